@@ -1,0 +1,39 @@
+"""Tests under core/ need NumPy alone; those that use torch or a peer skip without it."""
+
+import importlib.util
+
+import numpy as np
+import pytest
+
+import visionops
+from visionops import _kernels
+
+if importlib.util.find_spec("torchvision") is None:
+    collect_ignore = ["plugin", "with_torch"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rounds", type=int, default=1, help="repeat each property test with this many seeds")
+
+
+def pytest_generate_tests(metafunc):
+    if "rng" in metafunc.fixturenames and (rounds := metafunc.config.getoption("rounds")) > 1:
+        metafunc.parametrize("rng", range(rounds), indirect=True)
+
+
+@pytest.fixture
+def rng(request):
+    return np.random.default_rng(getattr(request, "param", 0))
+
+
+@pytest.fixture(params=_kernels.instruction_sets())
+def isa(request, monkeypatch):
+    """Runs a test on each instruction set that the host has."""
+    monkeypatch.setattr(_kernels, "active", _kernels.load(request.param))
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    visionops.set_num_threads(None)

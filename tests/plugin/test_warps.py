@@ -1,0 +1,252 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import native_linux, peak_growth, pick, run_code
+from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
+from torchvision import transforms as v1
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode, v2
+from torchvision.transforms import functional as F1
+from torchvision.transforms.v2 import functional as F2
+
+import transforms_plugin
+import visionops
+from transforms_plugin import _probe
+
+NEAREST, BILINEAR = MODES = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
+both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
+both_modes = pytest.mark.parametrize("mode", MODES, ids=["nearest", "bilinear"])
+CORNERS, MOVED = [[0, 0], [39, 0], [39, 29], [0, 29]], [[3, 2], [35, 4], [38, 25], [1, 28]]
+
+
+def noise(rng, *shape, dtype=torch.uint8):
+    values = torch.from_numpy(rng.uniform(0, 256, shape))
+    return values > 128 if dtype is torch.bool else (values / (2 if dtype is torch.int8 else 1)).to(dtype)
+
+
+def each_warp(F, mode=BILINEAR, fill=None):
+    displacement = torch.linspace(-0.1, 0.1, 30 * 40 * 2).reshape(1, 30, 40, 2)
+    return {
+        "rotate": lambda x: F.rotate(x, 30.0, mode, fill=fill),
+        "affine": lambda x: F.affine(x, 30.0, [1, 2], 1.1, [3.0, 4.0], mode, fill),
+        "perspective": lambda x: F.perspective(x, CORNERS, MOVED, mode, fill),
+        "elastic": lambda x: F.elastic_transform(x, displacement, mode, fill),
+    }.items()
+
+
+@pytest.mark.skipif(not X86, reason="identical results are promised on x86-64")
+def test_the_probe_finds_this_machines_arithmetic():
+    assert _probe.finding().identical
+    assert _probe.finding(1).identical
+
+
+@both_modes
+def test_the_headline_cases(rng, mode):
+    photograph = torch.from_numpy(pytest.importorskip("skimage.data").chelsea()).permute(2, 0, 1)[None]
+    floats = noise(rng, 4, 3, 480, 360, dtype=torch.float32)
+    for image, angle, center, expand in [
+        (photograph, -41.3, [0, 0], False),
+        (photograph, -41.3, None, True),
+        (floats, -41.3, [0, 0], False),
+        (floats, -41.3, [180, 240], True),
+        (noise(rng, 4, 3, 224, 224), 90, [112, 112], True),
+        (noise(rng, 4, 3, 480, 360), -41.3, None, True),
+    ]:
+        check(lambda: F1.rotate(image, angle, mode, expand, center, [0.0, 0.0, 0.0]), "rotate")
+
+
+@both_apis
+@pytest.mark.parametrize("op", ["rotate", "affine", "perspective", "elastic"])
+def test_random_calls_equal_stock(rng, F, op):
+    for _ in range(150):
+        height, width = (int(rng.integers(4, pick(rng, 10, 60, 60, 600))) for _ in range(2))
+        channels, mode = pick(rng, 1, 2, 3, 3, 4, 5), pick(rng, *MODES)
+        dtype = pick(rng, torch.uint8, torch.uint8, torch.float32, torch.float32, torch.int16, torch.int64, torch.bool)
+        image = noise(rng, *pick(rng, (), (1,), (2,)), height + 1, width + 2, channels, dtype=dtype).movedim(-1, -3)
+        image = pick(rng, image, image.contiguous())[..., 1:, 2:]
+        image = pick(rng, image, image.clone(), image.mT.contiguous().mT)
+        fill = pick(rng, None, 0, 7.5, [300], rng.uniform(0, 255, channels).tolist())
+        angle = pick(rng, rng.uniform(-400, 400), rng.uniform(-30, 30), 45, 90, 180, 0)
+        center = rng.uniform(0, (width, height)).round(pick(rng, 0, 5)).tolist()
+        if angle % 90:
+            center = pick(rng, None, center)
+        if op == "rotate":
+            arguments = (angle, mode, pick(rng, False, True), center, fill)
+        elif op == "affine":
+            translate, shear = (rng.uniform(-20, 20, 2).round(pick(rng, 0, 1)).tolist() for _ in range(2))
+            arguments = (angle, translate, pick(rng, 1.0, 0.5, rng.uniform(0.1, 4)), pick(rng, 0, shear), mode, fill, center)
+        elif op == "perspective":
+            corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
+            arguments = (corners.tolist(), rng.normal(corners, min(height, width) / 4).tolist(), mode, fill)
+        else:
+            arguments = (torch.from_numpy(rng.normal(0, 0.1, (1, height, width, 2))).float(), mode, fill)
+        function = F.elastic_transform if op == "elastic" else getattr(F, op)
+        assert check(lambda: function(image, *arguments), op).is_contiguous()
+
+
+@both_apis
+@both_modes
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_non_finite_pixels_and_positions_behave_as_in_stock(rng, F, mode, dtype):
+    image = noise(rng, 3, 30, 40, dtype=dtype)
+    if dtype is torch.float32:
+        image[0, 5, 5], image[1, 0, 0] = math.nan, math.inf
+    displacement = torch.zeros(1, 30, 40, 2)
+    displacement[0, 3, :16, 0], displacement[0, 4, 4, 1], displacement[0, 9, :, 0] = math.nan, math.inf, 1e30
+    for fill in (None, 5) if X86 else ():
+        check(lambda: F.elastic_transform(image, displacement, mode, fill), "elastic")
+    check(lambda: F.rotate(image, 20, mode, fill=5), "rotate")
+
+
+def test_each_api_keeps_its_own_quarter_turn(rng):
+    image = noise(rng, 1, 7, 8)
+    assert check(lambda: F1.rotate(image, 90, expand=True), "rotate").shape == (1, 9, 8)
+    turned = falls_back(lambda: F2.rotate(image, 90, expand=True), "rotate", "whole quarter turn")
+    assert torch.equal(turned, image.rot90(1, (1, 2)))
+
+
+@pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
+def test_transform_classes_reach_the_kernels(rng, T):
+    image = noise(rng, 3, 50, 60)
+    check(lambda: T.RandomRotation(30)(image), "rotate")
+    check(lambda: T.RandomAffine(30, (0.1, 0.1), (0.5, 2), 10)(image), "affine")
+    check(lambda: T.RandomPerspective(p=1)(image), "perspective")
+    check(lambda: T.ElasticTransform(sigma=2.0)(image), "elastic")
+    for policy in (T.RandAugment(), T.AutoAugment(), T.TrivialAugmentWide(), T.AugMix()):
+        check(lambda: [policy(image) for _ in range(60)], "affine")
+        assert transforms_plugin.stats()["rotate"]["fast"] > 0
+
+
+def test_tv_tensors_keep_their_types(rng):
+    sample = {
+        "image": tv_tensors.Image(noise(rng, 3, 30, 40)),
+        "video": tv_tensors.Video(noise(rng, 2, 2, 3, 30, 40)),
+        "mask": tv_tensors.Mask(noise(rng, 30, 40, dtype=torch.int64)),
+        "instances": tv_tensors.Mask(noise(rng, 7, 30, 40, dtype=torch.bool)),
+    }
+    for op, warp in each_warp(F2):
+        check(lambda: {name: warp(value) for name, value in sample.items()}, op)
+        assert transforms_plugin.stats()[op]["fast"] == 4
+    check(lambda: F1.rotate(sample["image"], 30), "rotate")
+
+
+def test_the_result_and_the_input_stay_ordinary_tensors():
+    image = torch.ones(3, 20, 20)
+    result = fast(lambda: F2.rotate(image, 30), "rotate")
+    assert result._base is None
+    assert image.resize_(10_000).shape == result.resize_(10_000).shape
+
+
+@both_apis
+def test_errors_are_stocks(F):
+    image = torch.zeros(3, 30, 40)
+    for call in (
+        lambda: F.rotate(image, 30, InterpolationMode.BICUBIC),
+        lambda: F.rotate(image, 30, fill=[1, 2]),
+        lambda: F.rotate(image, 30, fill=[]),
+        lambda: F.rotate(image, 30, fill=["1"]),
+        lambda: F.rotate(image, "30"),
+        lambda: F.rotate(image, 30, center=[1]),
+        lambda: F.rotate(image[0], 30),
+        lambda: F.rotate(image[0, 0], 30),
+        lambda: F.affine(image, 30, [0, 0], -1, [0, 0]),
+        lambda: F.affine(image, 30, [0], 1, [0, 0]),
+        lambda: F.perspective(image, CORNERS[:3], MOVED),
+        lambda: F.elastic_transform(image, torch.zeros(1, 3, 3, 2)),
+        lambda: F2.rotate_image(image),
+        lambda: F2.rotate_image(image, 30, colour=1),
+    ):
+        with pytest.raises(Exception) as expected:  # noqa: B017
+            stock(call)
+        with pytest.raises(expected.type) as actual:
+            call()
+        assert str(actual.value) == str(expected.value)
+
+
+@both_apis
+@both_modes
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_the_float32_result_rounded_once(rng, F, mode, dtype):
+    image = noise(rng, 3, 30, 40, dtype=dtype)
+    for op, warp in each_warp(F, mode, 0.3):
+        assert_same(fast(lambda: warp(image), op), warp(image.float()).to(dtype))
+    large = noise(rng, 1, 1024, 1024, dtype=dtype)
+    assert_same(fast(lambda: F.rotate(large, 30, mode), "rotate"), F.rotate(large.float(), 30, mode).to(dtype))
+
+
+@both_apis
+@pytest.mark.parametrize("angle", [30, 90.001, 1e-5])
+def test_autocast_changes_nothing(rng, F, angle):
+    image = noise(rng, 3, 224, 224)
+    _probe._probe.cache_clear()
+    with torch.autocast("cpu"):
+        result = fast(lambda: F.rotate(image, angle, expand=True), "rotate")
+    assert_same(result, check(lambda: F.rotate(image, angle, expand=True), "rotate"))
+
+
+@both_apis
+def test_wide_integers_survive(F):
+    label = 2**24 + 1
+    for op, warp in each_warp(F, NEAREST, label + 2):
+        assert fast(lambda: warp(torch.full((1, 30, 40), label)), op).unique().tolist() == [label, label + 2]
+    flat = torch.full((1, 60, 60), 1000, dtype=torch.uint16)
+    assert (fast(lambda: F.rotate(flat, 30, BILINEAR), "rotate")[:, 20:40, 20:40].int() == 1000).all()
+
+
+@both_apis
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float64])
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_non_finite_geometry_is_refused(F, dtype, bad):
+    image = torch.ones(3, 30, 40, dtype=dtype)
+    with pytest.raises(ValueError, match="angle|domain|finite"):  # v1 takes the cosine before the plugin is reached
+        F.rotate(image, bad)
+    with pytest.raises(ValueError, match="center"):
+        F.rotate(image, 30, center=[bad, 0])
+    with pytest.raises(ValueError, match="translate"):
+        F.affine(image, 30, [bad, 0], 1, [0, 0])
+    with pytest.raises(ValueError, match="startpoints"):
+        F.perspective(image, [[bad, 0], *CORNERS[1:]], MOVED)
+    with pytest.raises(ValueError, match="coefficients"):
+        F2.perspective(image, None, None, coefficients=[bad] * 8)
+
+
+@both_apis
+def test_inexact_mode_uses_visionops_arithmetic(rng, F):
+    flat, image = torch.full((3, 30, 40), 128, dtype=torch.uint8), noise(rng, 3, 30, 40, dtype=torch.float32)
+    assert F.rotate(flat, 30, BILINEAR, fill=128).min() < 100
+    transforms_plugin.patch(exact=False)
+    for op, warp in each_warp(F, BILINEAR, 128):
+        assert torch.equal(fast(lambda: warp(flat), op), flat)
+    for _, warp in each_warp(F):
+        torch.testing.assert_close(warp(image), stock(lambda: warp(image)), atol=0.02, rtol=0)
+    result = fast(lambda: F.rotate(image, 30, BILINEAR, fill=math.nan), "rotate")
+    assert 0.1 < result.isnan().float().mean() < 0.3
+    assert_same(result, visionops.rotate(image, 30, "bilinear", fill=math.nan))
+
+
+@pytest.mark.skipif(not X86, reason="x86-64 only")
+@pytest.mark.parametrize("isa_name", ["", "portable"])
+def test_an_unfused_torch_is_matched_too(isa_name):
+    code = """
+        import torch, transforms_plugin
+        from torchvision.transforms.v2.functional import rotate
+        image = torch.rand(3, 100, 120)
+        with transforms_plugin.disabled():
+            expected = rotate(image, 33, 2, fill=0.5)
+        assert torch.equal(rotate(image, 33, 2, fill=0.5), expected)
+        assert transforms_plugin.stats()["rotate"]["fast"] == 1
+    """
+    run_code(code, env={"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "VISIONOPS_ISA": isa_name})
+
+
+@native_linux
+def test_rotation_needs_little_memory_beyond_its_output():
+    setup = """
+        import torch, transforms_plugin
+        from torchvision.transforms.v2.functional import rotate
+        image = torch.ones(3, 4000, 6000, dtype=torch.uint8)
+        rotate(image[:, :99, :99], 30)
+    """
+    assert peak_growth(setup, "rotate(image, -41.3, 2, fill=0)") < 1.2 * 72e6

@@ -1,0 +1,69 @@
+import json
+import multiprocessing
+
+import pytest
+from helpers import run_python
+
+# A flat image rotated with its own fill keeps a dark rim only in torchvision's arithmetic.
+DATASET = """
+import json, sys, torch
+from torchvision.transforms import InterpolationMode, functional
+
+class Probe(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, _):
+        if "visionops" in sys.modules:
+            sys.modules["visionops"].set_num_threads(2)
+        flat = torch.full((3, 600, 600), 128, dtype=torch.uint8)
+        rim = functional.rotate(flat, 30, InterpolationMode.BILINEAR, fill=128).numpy().min() < 128
+        plugin = sys.modules.get("transforms_plugin")
+        if plugin is None or not plugin.stats(reset=True):
+            return "unpatched"
+        return "exact" if rim else "inexact"
+
+def worker_state(method):
+    loader = torch.utils.data.DataLoader(Probe(), None, num_workers=1, multiprocessing_context=method, timeout=120)
+    return next(iter(loader))
+"""
+
+METHODS = multiprocessing.get_all_start_methods()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_worker_starts_in_its_parents_state(tmp_path, method):
+    script = tmp_path / "train.py"
+    script.write_text(f"""{DATASET}
+import transforms_plugin
+
+if __name__ == "__main__":
+    Probe()[0]  # the parent has run threaded kernels
+    states = [worker_state("{method}")]
+    transforms_plugin.patch(exact=False)
+    states.append(worker_state("{method}"))
+    transforms_plugin.unpatch()
+    states.append(worker_state("{method}"))
+    print(json.dumps(states))
+""")
+    assert json.loads(run_python(script).stdout) == ["exact", "inexact", "unpatched"]
+
+
+def test_the_launcher_runs_an_unedited_script(tmp_path):
+    (tmp_path / "beside.py").write_text(DATASET)
+    (tmp_path / "train.py").write_text(f"""
+from beside import *
+
+if __name__ == "__main__":
+    print(json.dumps([sys.argv[1:], Probe()[0], *map(worker_state, {METHODS})]))
+    sys.exit(3)
+""")
+    result = run_python("-m", "transforms_plugin", tmp_path / "train.py", "--epochs", "2", check=False)
+    assert result.returncode == 3, result.stderr
+    assert json.loads(result.stdout) == [["--epochs", "2"], "exact", *["exact"] * len(METHODS)]
+
+
+def test_the_launcher_names_a_missing_script():
+    result = run_python("-m", "transforms_plugin", "missing.py", check=False)
+    assert result.returncode == 1
+    assert "missing.py" in result.stderr

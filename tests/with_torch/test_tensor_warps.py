@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from helpers import pick
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2 import functional as F
+
+import visionops
+
+BILINEAR = InterpolationMode.BILINEAR
+
+
+def test_warps_mean_what_torchvision_v2_means(rng, isa):
+    for _ in range(60):
+        height, width = rng.integers(5, 70, 2).tolist()
+        image = torch.from_numpy(rng.random((2, 3, height, width), np.float32))
+        angle = pick(rng, rng.uniform(-400, 400), 45, 90, -90, 180, 0, 1e-4, 53.13010235415598)
+        center = pick(rng, None, rng.integers(0, 40, 2).tolist(), rng.uniform(0, 40, 2).tolist())
+        corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
+        for name, arguments in [
+            ("rotate", (angle, BILINEAR, pick(rng, False, True), center)),
+            ("affine", (angle, [1.5, -2], 1.3, pick(rng, 10, [10], [10, -20]), BILINEAR, None, center)),
+            ("perspective", (corners.tolist(), (corners + rng.uniform(-1, 1, (4, 2))).tolist())),
+        ]:
+            expected = getattr(F, name)(image, *arguments)
+            torch.testing.assert_close(getattr(visionops, name)(image, *arguments), expected, atol=3e-4, rtol=0)
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_rounded_once(isa, dtype, interpolation):
+    image = torch.rand(3, 224, 224).to(dtype)
+    for view in (image, image[0], image.mT):
+        expected = visionops.rotate(view.float(), 30, interpolation, fill=0.5).to(dtype)
+        torch.testing.assert_close(visionops.rotate(view, 30, interpolation, fill=0.5), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bool, torch.uint16, torch.int64, torch.float64])
+def test_a_tensor_gives_what_an_array_gives(dtype):
+    image = (torch.rand(30, 40, 3) * 100).to(dtype)
+    expected = torch.from_numpy(visionops.rotate(image.numpy(), 30, "bilinear", fill=1))
+    assert torch.equal(visionops.rotate(image, torch.tensor(30), BILINEAR, fill=torch.tensor(1), layout="HWC"), expected)
+    with torch.autocast("cpu"):
+        result = visionops.rotate(tv_tensors.Image(image.permute(2, 0, 1)), 30, BILINEAR, fill=1)
+    assert result.dtype == dtype
+    assert torch.equal(result, expected.permute(2, 0, 1))
+
+
+def test_a_negative_view_is_read_with_its_sign():
+    image = torch.rand(3, 9, 9)
+    assert torch.equal(visionops.rotate(torch.complex(image, image).conj().imag, 0), -image)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_would_be_lost_silently_is_refused():
+    image = torch.rand(3, 9, 9)
+    for call, error, message in [
+        (lambda: visionops.rotate(image.clone().requires_grad_(), 3), ValueError, "image requires a gradient"),
+        (lambda: visionops.rotate(image, torch.tensor(3.0, requires_grad=True)), ValueError, "angle requires a grad"),
+        (lambda: visionops.rotate(image.to("meta"), 3), ValueError, "image must be on the CPU"),
+        (lambda: visionops.rotate(image.to_sparse(), 3), TypeError, "image must be a dense"),
+        (lambda: visionops.rotate(image.cfloat(), 3), TypeError, "real dtype"),
+        (lambda: visionops.rotate(torch.zeros(48, 64, 3), 3), ValueError, 'layout="HWC"'),
+        (lambda: torch.jit.trace(lambda x: visionops.rotate(x, 3), image), RuntimeError, "traced"),
+        (lambda: make_fx(lambda x: visionops.rotate(x, 3))(image), RuntimeError, "traced"),
+        (lambda: torch.vmap(lambda x: visionops.rotate(x, 3))(image), RuntimeError, "torch.func"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="gradient"):
+        visionops.rotate(forward_ad.make_dual(image, image), 3)
+    with torch.no_grad():
+        assert torch.equal(visionops.rotate(image.clone().requires_grad_(), 0), image)
+
+
+def test_compiled_code_may_call_a_warp():
+    compiled = torch.compile(lambda x: visionops.rotate(x * 2, 30) + 1, backend="eager")
+    for image in torch.rand(2, 3, 9, 9):
+        assert torch.equal(compiled(image), visionops.rotate(image * 2, 30) + 1)
+
+
+def test_the_thread_count_follows_torch():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        assert visionops.get_num_threads() == 3
+        visionops.set_num_threads(5)
+        assert visionops.get_num_threads() == 5
+    finally:
+        torch.set_num_threads(before)

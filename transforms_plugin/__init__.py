@@ -1,0 +1,21 @@
+"""Importing this package makes torchvision run its CPU warps, RoI pooling and box operations on visionops.
+
+Results are the same, bit for bit. `VISIONOPS_DISABLE=1` turns it off.
+"""
+
+import importlib.util
+
+if importlib.util.find_spec("torch") is None or importlib.util.find_spec("torchvision") is None:
+    raise ModuleNotFoundError(
+        "transforms_plugin speeds up torchvision, which is not installed: pip install 'torchvision>=0.24'",
+        name="torchvision",
+    )
+
+from . import _workers
+from ._patching import disabled, is_patched, patch, unpatch
+from ._state import stats
+
+__all__ = ["disabled", "is_patched", "patch", "stats", "unpatch"]
+
+_workers.pass_state_to_children()
+patch()

@@ -1,0 +1,47 @@
+"""The table of what is patched."""
+
+from typing import Protocol
+
+from torchvision.transforms import _functional_pil as pil
+from torchvision.transforms import _functional_tensor as v1
+from torchvision.transforms import functional
+from torchvision.transforms.v2.functional import _geometry as v2
+
+from . import _warps
+from ._functions import FunctionPatch, check_parameters
+
+
+class Patch(Protocol):
+    def apply(self) -> None: ...
+
+    def revert(self) -> None: ...
+
+
+def find_patches() -> list[Patch]:
+    """Raises, having changed nothing, if a private name is missing or has another shape."""
+    for helper, parameters in [
+        (v1._assert_grid_transform_inputs, "img matrix interpolation fill supported_interpolation_modes coeffs"),
+        (v2._assert_grid_transform_inputs, "image matrix interpolation fill supported_interpolation_modes coeffs"),
+        (v1._compute_affine_output_size, "matrix w h"),
+        (v2._compute_affine_output_size, "matrix w h"),
+        (v2._affine_parse_args, "angle translate scale shear interpolation center"),
+        (v2._check_interpolation, "interpolation"),
+        (v2._get_inverse_affine_matrix, "center angle translate scale shear inverted"),
+        (v2._perspective_coefficients, "startpoints endpoints coefficients"),
+    ]:
+        check_parameters(helper, parameters.split())
+
+    return [
+        FunctionPatch("rotate", v1.rotate, _warps.rotate_v1),
+        FunctionPatch("rotate", v2.rotate_image, _warps.rotate_v2),
+        FunctionPatch("rotate", pil.rotate, _warps.rotate_pil),
+        FunctionPatch("affine", v1.affine, _warps.affine_v1),
+        FunctionPatch("affine", v2.affine_image, _warps.affine_v2),
+        FunctionPatch("affine", pil.affine, _warps.affine_pil),
+        FunctionPatch("perspective", v1.perspective, _warps.perspective_v1),
+        FunctionPatch("perspective", v2.perspective_image, _warps.perspective_v2),
+        FunctionPatch("perspective", pil.perspective, _warps.perspective_pil),
+        FunctionPatch(None, functional._get_perspective_coeffs, _warps.perspective_coefficients),
+        FunctionPatch("elastic", v1.elastic_transform, _warps.elastic_v1),
+        FunctionPatch("elastic", v2.elastic_image, _warps.elastic_v2),
+    ]

@@ -1,0 +1,64 @@
+"""The demo's pictures: reading the user's, drawing the built-in one, and the contact sheet."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+SIZE = (480, 360)  # width, height: a batch needs one size
+MOST_FILES = 256
+
+
+def test_card() -> Image.Image:
+    """Smooth colour, fine rings and lettering, so that any wrong turn or blur shows."""
+    y, x = np.mgrid[0 : SIZE[1], 0 : SIZE[0]] / SIZE[0]
+    rings = 0.85 + 0.15 * np.cos(300 * ((x - 0.5) ** 2 + (y - 0.375) ** 2))
+    colours = np.stack([0.2 + 0.8 * x, 0.9 - 0.8 * y, 1 - 0.7 * x], axis=-1) * rings[..., None]
+    card = Image.fromarray((255 * colours).astype(np.uint8))
+    draw = ImageDraw.Draw(card)
+    draw.rectangle((8, 8, SIZE[0] - 9, SIZE[1] - 9), outline="white", width=4)
+    draw.text((SIZE[0] / 2, SIZE[1] / 2), "visionops", "white", ImageFont.load_default(80), "mm")
+    return card
+
+
+def _read(path: Path) -> Image.Image:
+    with Image.open(path) as file:
+        picture = ImageOps.exif_transpose(file)
+    if picture.mode.startswith("I") or picture.mode == "F":  # convert() would clip these to white
+        levels = np.nan_to_num(np.asarray(picture, np.float32), posinf=0).clip(0)
+        picture = Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
+    background = Image.new("RGBA", picture.size, "white")
+    return ImageOps.fit(Image.alpha_composite(background, picture.convert("RGBA")).convert("RGB"), SIZE)
+
+
+def read_pictures(source: Path) -> list[Image.Image]:
+    """One file, or the first MOST_FILES pictures under a folder. An unreadable one is named and skipped."""
+    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    paths = [source]
+    if source.is_dir():
+        paths = sorted(path for path in source.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    pictures = []
+    for path in paths:
+        try:
+            pictures.append(_read(path))
+        except Exception as error:  # Pillow's decoders raise many kinds
+            print(f"skipped {path}: {error}", file=sys.stderr)
+        if len(pictures) == MOST_FILES:
+            break
+    return pictures
+
+
+def contact_sheet(rows: dict[str, Sequence[np.ndarray]]) -> Image.Image:
+    """A captioned row of thumbnails for each list of [H, W, 3] images."""
+    width, height, caption, gap = SIZE[0] // 3, SIZE[1] // 3, 28, 4
+    columns = max(map(len, rows.values()))
+    sheet = Image.new("RGB", (max(columns, 2) * (width + gap) + gap, len(rows) * (height + caption) + gap), "white")
+    draw = ImageDraw.Draw(sheet)
+    for row, (title, images) in enumerate(rows.items()):
+        top = row * (height + caption)
+        draw.text((gap, top + 6), title, "black", ImageFont.load_default(16))
+        for column, image in enumerate(images):
+            sheet.paste(Image.fromarray(image).resize((width, height)), (gap + column * (width + gap), top + caption))
+    return sheet

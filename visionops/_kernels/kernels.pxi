@@ -1,0 +1,25 @@
+# The body of every instruction set's module.
+#
+# Each job is an object that checks its buffers when built and whose run(start, stop) does a range
+# of its `units` without the GIL. Units write to disjoint memory, so any threads may share them.
+
+cimport cython
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport INFINITY, NAN, ceil, fabs, floor, isfinite, round
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+include "simd.pxi"
+include "arrays.pxi"
+
+include "warp_types.pxi"
+include "warp_maps.pxi"
+include "warp_taps.pxi"
+include "warp_copy.pxi"
+include "warp_store.pxi"
+include "warp_bilinear.pxi"
+include "warp_spans.pxi"
+include "warp.pxi"
+

@@ -1,0 +1,46 @@
+/* Vector primitives. Every back end gives the same results lane by lane, except that the
+ * portable one does not fuse vf_fma. simd.pxi declares and documents them.
+ *
+ * A back end defines vf (8 floats), vi (8 int32; a mask is a vi of 0 or -1) and their operations.
+ */
+#ifndef VISIONOPS_SIMD_H
+#define VISIONOPS_SIMD_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define ALWAYS_INLINE __forceinline
+#else
+#define ALWAYS_INLINE inline __attribute__((always_inline, unused))
+#endif
+#define PRIMITIVE static ALWAYS_INLINE
+
+/* Loops are specialised by passing constants to `cdef inline` functions, so inlining is a must. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE ALWAYS_INLINE
+
+#define LANES 8
+#define EACH_LANE for (int i = 0; i < LANES; i++)
+
+PRIMITIVE int32_t load_word(const void *p) { int32_t v; memcpy(&v, p, 4); return v; }
+
+#if defined(VISIONOPS_AVX2)
+#include "simd_avx2.h"
+#elif defined(VISIONOPS_NEON)
+#include "simd_neon.h"
+#else
+#include "simd_portable.h"
+#endif
+
+#if defined(__GNUC__) || defined(__clang__)
+PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
+}
+#else
+PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) { (void)base; (void)offset; }
+#endif
+
+#endif

@@ -1,0 +1,185 @@
+# The warp job: splits images into tiles and blocks, and runs the passes over each block.
+
+cdef enum:
+    MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
+    TILE_ROWS = 32
+    LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
+    LARGE_BYTES = 3 << 20  # larger images repay prefetching
+    CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
+
+
+cdef void plan_loads(Sampler* sampler) noexcept nogil:
+    cdef const Image* source = &sampler.source
+    cdef Py_ssize_t down = (source.height - 1) * source.row_stride, across = (source.width - 1) * source.col_stride
+    cdef bint packed = source.itemsize == 1 and source.channel_stride == 1 and 1 < source.channels <= GROUP
+    cdef Py_ssize_t unit = source.channels if packed else source.itemsize
+    cdef Py_ssize_t end = max(down, 0) + max(across, 0) + unit, start = min(down, 0) + min(across, 0)
+    sampler.gathers = 4 <= end - start < INT32_MAX // 2
+    sampler.packed_bytes = packed and sampler.gathers
+    sampler.last_word = <int32_t>(end - 4) if sampler.gathers else 0
+
+
+@cython.final
+cdef class Warp:
+    """Resamples source into target: [..., C, H, W], or [..., H, W, C] if channels_last.
+
+    geometry is M float64 3x3 matrices, or for MAP_FIELD a pair of float32 [M, height, width]
+    arrays; each serves a run of consecutive images. Nearest copies any dtype, with fill in that
+    dtype. Otherwise images are uint8, float32 or float64 and fill is float64.
+
+    rescale is a float64 gain and bias per channel. canvases are the intermediate images of a fused
+    chain, in order, as CANVAS_DOUBLES each: what falls off one takes its row of canvas_fills.
+    """
+    cdef readonly Py_ssize_t units
+    cdef tuple owners
+    cdef Array source, target
+    cdef Sampler sampler
+    cdef Map map
+    cdef SpanPlan plan
+    cdef Scratch blank_row
+    cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
+    cdef int tile_cols
+    cdef const double* canvases
+    cdef const char* canvas_fills
+
+    def __cinit__(
+        self, source, target, bint channels_last, int kind, geometry, Py_ssize_t map_count, int taps, int border,
+        fill, int arithmetic=0, bint fused_grid=False, rescale=None, canvases=None, canvas_fills=None,
+    ):
+        cdef Sampler* sampler = &self.sampler
+        self.owners = (source, target, geometry, fill, rescale, canvases, canvas_fills)
+        describe(source, &self.source, 0)
+        describe(target, &self.target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
+        require(self.source.ndim >= 3 and self.target.ndim >= 3, "images need 3 dimensions")
+        require(self.source.size > 0 and self.target.size > 0, "images are empty")
+        sampler.source = image_of(&self.source, channels_last)
+        sampler.target = image_of(&self.target, channels_last)
+        cdef Py_ssize_t channels = sampler.source.channels, pixels = sampler.target.height * sampler.target.width
+        cdef Py_ssize_t images = self.source.size // (channels * sampler.source.height * sampler.source.width)
+        require(sampler.target.channels == channels and self.target.size == images * channels * pixels,
+                "source and target do not match")
+        require(max(sampler.source.height, sampler.source.width) <= MAX_SIDE, "the image is too large")
+        require(map_count > 0 and images % map_count == 0, "the maps do not divide the images")
+        require(taps in (NEAREST, BILINEAR, BICUBIC), "unknown interpolation")
+
+        sampler.taps, sampler.border = <Interpolation>taps, <Border>border
+        sampler.arithmetic, sampler.fused_grid = <Arithmetic>arithmetic, fused_grid
+        sampler.copies = taps == NEAREST and rescale is None
+        if sampler.copies:
+            require(self.source.itemsize == self.target.itemsize and fill is not None, "nearest needs one dtype")
+        elif self.source.itemsize == 8:
+            require(self.target.itemsize == 8 and rescale is None and canvases is None, "float64 is only warped")
+        else:
+            require(self.source.itemsize in (1, 4) and self.target.itemsize in (1, 4), "unsupported dtype")
+        self.fill_bytes = channels * (self.source.itemsize if sampler.copies else 8)
+        sampler.fill = packed_data(fill, self.fill_bytes)
+        sampler.rescale = <const double*>packed_data(rescale, channels * 16)
+        self.canvas_count = 0 if canvases is None else len(canvases)
+        self.canvases = <const double*>packed_data(canvases, self.canvas_count * CANVAS_DOUBLES * 8)
+        self.canvas_fills = packed_data(canvas_fills, self.canvas_count * self.fill_bytes)
+
+        self.map.kind = <MapKind>kind
+        self.images_per_map = images // map_count
+        if kind == MAP_FIELD:
+            self.map.field_x = <const float*>packed_data(geometry[0], map_count * pixels * 4)
+            self.map.field_y = <const float*>packed_data(geometry[1], map_count * pixels * 4)
+        else:
+            self.map.matrix = <const double*>packed_data(geometry, map_count * 72)
+
+        plan_loads(sampler)
+        sampler.layout = choose_layout(sampler)
+        # Tiles fix the rounding of positions, so they depend on nothing but the output's size.
+        self.tiles_down = divide_up(sampler.target.height, TILE_ROWS)
+        self.tiles_across = divide_up(sampler.target.width, 256 if pixels > LARGE_PIXELS else BLOCK_PIXELS)
+        self.tile_cols = <int>divide_up(divide_up(sampler.target.width, self.tiles_across), LANES) * LANES
+        self.units = images * self.tiles_down * self.tiles_across
+        if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
+            self.prepare_blank_row()
+            self.plan.prefetches = channels * pixels * self.source.itemsize > LARGE_BYTES
+
+    cdef int prepare_blank_row(self) except -1:
+        """A row of what lies wholly outside the source, made by the very passes that would store it."""
+        cdef Sampler sampler = self.sampler
+        cdef Image* row = &sampler.target
+        cdef Py_ssize_t channel, plane, done, row_bytes = self.tile_cols * row.col_stride
+        self.blank_row = Scratch(self.tile_cols * row.channels * row.itemsize)
+        row.data = self.blank_row.data
+        cdef Py_ssize_t planes = 1 if is_interleaved(row) else row.channels
+        if planes > 1:
+            row.channel_stride = row_bytes
+        self.plan.blank = row[0]
+
+        cdef Block block
+        block.vectors, block.target[0], block.lanes[0], block.origin_x, block.origin_y = 1, 0, LANES, 0, 0
+        block.x[0] = block.y[0] = vf_splat(-9)
+        self.warp_block(&sampler, &block, NULL, NULL, NULL)
+        for plane in range(planes):
+            done = LANES * row.col_stride
+            while done < row_bytes:
+                memcpy(row.data + plane * row_bytes + done, row.data + plane * row_bytes, min(done, row_bytes - done))
+                done *= 2
+        return 0
+
+    def run(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Py_ssize_t unit
+        require(0 <= start <= stop <= self.units, "the range is out of bounds")
+        with nogil:
+            for unit in range(start, stop):
+                self.warp_tile(unit)
+
+    cdef void warp_tile(self, Py_ssize_t unit) noexcept nogil:
+        """Units run down the image first, which keeps the source they share in cache."""
+        cdef Py_ssize_t image = unit // (self.tiles_down * self.tiles_across), index = image // self.images_per_map
+        cdef Sampler sampler = self.sampler
+        sampler.source.data += leading_offset(&self.source, 3, image)
+        sampler.target.data += leading_offset(&self.target, 3, image)
+        cdef Area tile, area
+        tile.row = unit % self.tiles_down * TILE_ROWS
+        tile.col = unit // self.tiles_down % self.tiles_across * self.tile_cols
+        tile.rows = <int>min(<Py_ssize_t>TILE_ROWS, sampler.target.height - tile.row)
+        tile.cols = <int>min(<Py_ssize_t>self.tile_cols, sampler.target.width - tile.col)
+
+        cdef Map map = self.map
+        if map.kind == MAP_FIELD:
+            map.field_x += index * sampler.target.height * sampler.target.width
+            map.field_y += index * sampler.target.height * sampler.target.width
+        else:
+            map.matrix += index * 9
+        cdef Tracer tracer
+        prepare_tracer(&tracer, &sampler, &map, &tile)
+        if self.plan.blank.data != NULL and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile):
+            return
+
+        cdef Block block
+        cdef int row, col
+        for col in range(0, tile.cols, 64):
+            for row in range(0, tile.rows, 8):
+                area = Area(tile.row + row, tile.col + col, min(8, tile.rows - row), min(64, tile.cols - col))
+                trace(&block, &sampler, &tracer, &tile, &area)
+                self.warp_block(&sampler, &block, &tracer, &tile, &area)
+
+    cdef void warp_block(
+        self, const Sampler* sampler, Block* block, const Tracer* tracer, const Area* tile, const Area* area
+    ) noexcept nogil:
+        """Sample and store a traced block. Only canvases need the last three arguments."""
+        cdef vf* coverage = block.fraction_x
+        cdef Py_ssize_t channel, k
+        if sampler.copies:
+            copy_anywhere(sampler, block)
+            for k in range(self.canvas_count):
+                trace_coverage(block, area, self.canvases + k * CANVAS_DOUBLES, False, coverage)
+                cut_copies(&sampler.target, block, coverage, self.canvas_fills + k * self.fill_bytes)
+        elif sampler.source.itemsize == 8:
+            warp_by_lane(sampler, block)
+        else:
+            sort_vectors(sampler, block)
+            for channel in range(0, sampler.source.channels, 4):
+                if channel and self.canvas_count:  # canvases reuse the block's arrays
+                    trace(block, sampler, tracer, tile, area)
+                    sort_vectors(sampler, block)
+                sample_group(sampler, block, channel)
+                for k in range(self.canvas_count):
+                    trace_coverage(block, area, self.canvases + k * CANVAS_DOUBLES, sampler.taps != NEAREST, coverage)
+                    cut_group(block, coverage, self.canvas_fills + k * self.fill_bytes, channel,
+                              group_size(&sampler.source, channel))
+                store_group(sampler, block, channel, False)

@@ -1,0 +1,165 @@
+# Nearest: elements of any dtype go from the source to the output untouched.
+#
+# With `inside`, every lane of the block is known to be valid and clear of the image's end.
+
+cdef inline void locate_nearest(const Sampler* sampler, Block* block, bint constant) noexcept nogil:
+    cdef Image source = sampler.source
+    cdef vi last_col = vi_splat(<int32_t>source.width - 1), last_row = vi_splat(<int32_t>source.height - 1)
+    cdef vi origin_x = vi_splat(block.origin_x), origin_y = vi_splat(block.origin_y), col, row, valid
+    cdef AxisTaps cols, rows
+    cdef int v
+    for v in range(block.vectors):
+        if constant:
+            col, row = vi_add(vf_round(block.x[v]), origin_x), vi_add(vf_round(block.y[v]), origin_y)
+            valid = vi_and(vi_within(col, last_col), vi_within(row, last_row))
+        else:
+            find_both_taps(sampler, block, v, NEAREST, &cols, &rows)
+            col, row, valid = cols.index[0], rows.index[0], vi_and(cols.valid[0], rows.valid[0])
+        block.offset[v] = vi_and(valid, byte_offsets(&source, row, col))
+        block.valid[v] = valid
+
+
+cdef inline void store_words(char* target, vi words, int size) noexcept nogil:
+    """The low `size` bytes of each lane."""
+    if size == 1:
+        vi_store_bytes(target, words)
+    elif size == 2:
+        vi_store_halves(target, words)
+    elif size == 3:
+        vi_store_triples(target, words)
+    else:
+        vi_store(target, words)
+
+
+cdef inline void store_some_words(char* target, vi words, int size, int lanes) noexcept nogil:
+    cdef char[32] tail
+    if lanes == LANES:
+        store_words(target, words, size)
+    else:
+        store_words(tail, words, size)
+        memcpy(target, tail, lanes * size)
+
+
+cdef inline void copy_words(
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, int size, bint split, bint inside
+) noexcept nogil:
+    """Copy units of 1 to 4 bytes. With `split`, each byte of a unit goes to a plane of its own."""
+    cdef const char* plane = pixel_address(&sampler.source, channel, 0, 0)
+    cdef char* target = pixel_address(&sampler.target, channel, 0, 0)
+    cdef Py_ssize_t plane_stride = sampler.target.channel_stride, at
+    cdef int32_t fill_word = 0, last_word = sampler.last_word if size < 4 else INT32_MAX
+    memcpy(&fill_word, sampler.fill + channel * sampler.source.itemsize, size)
+    cdef vi words
+    cdef int v, c, lanes
+    for v in range(block.vectors):
+        at, lanes = block.target[v], <int>LANES if inside else block.lanes[v]
+        if inside:
+            words = vi_gather(plane, <const int32_t*>&block.offset[v])
+        else:
+            words = vi_select(block.valid[v], gather_near_end(plane, block.offset[v], last_word), vi_splat(fill_word))
+        if split:
+            for c in range(size):
+                store_some_words(target + at + c * plane_stride, vi_byte(words, c), 1, lanes)
+        else:
+            store_some_words(target + at, words, size, lanes)
+
+
+cdef inline void copy_units(
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, size_t size, bint inside
+) noexcept nogil:
+    """Copy units of any size, one at a time."""
+    cdef const char* plane = pixel_address(&sampler.source, channel, 0, 0)
+    cdef const char* fill = sampler.fill + channel * sampler.source.itemsize
+    cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
+    cdef Py_ssize_t step = sampler.target.col_stride
+    cdef const int32_t* offsets
+    cdef char* target
+    cdef int v, lane
+    for v in range(block.vectors):
+        target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
+        if not inside:
+            for lane in range(block.lanes[v]):
+                memcpy(target + lane * step, plane + offsets[lane] if int_lane(&block.valid[v], lane) else fill, size)
+        elif size == 12:  # one 16-byte move each, overwriting the excess of the one before
+            for lane in range(LANES - 1):
+                memcpy(target + lane * 12, plane + offsets[lane], 16)
+            memcpy(target + (LANES - 1) * 12, plane + offsets[LANES - 1], 12)
+        else:
+            for lane in range(LANES):
+                memcpy(target + lane * step, plane + offsets[lane], size)
+
+
+cdef void split_word_pixels(const Sampler* sampler, const Block* block, int count) noexcept nogil:
+    """Inside pixels of 3 or 4 adjacent 4-byte channels, to planes."""
+    cdef const char* source = sampler.source.data
+    cdef char* output = sampler.target.data
+    cdef Py_ssize_t plane_stride = sampler.target.channel_stride
+    cdef const int32_t* offsets
+    cdef char* target
+    cdef vf[4] pixels
+    cdef int v, c
+    for v in range(block.vectors):
+        target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
+        for c in range(4):
+            pixels[c] = vf_load_quads(source + offsets[c], source + offsets[c + 4])
+        vf_transpose_quads(pixels)
+        for c in range(4):
+            if c < 3 or count == 4:
+                vf_store(target + c * plane_stride, pixels[c])
+
+
+cdef inline void copy_channel(
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, Py_ssize_t size, bint inside
+) noexcept nogil:
+    cdef bint dense = sampler.target.col_stride == size
+    if size == 1 and dense:
+        copy_words(sampler, block, channel, 1, False, inside)
+    elif size == 2 and dense:
+        copy_words(sampler, block, channel, 2, False, inside)
+    elif size == 3:
+        copy_words(sampler, block, channel, 3, False, inside)
+    elif size == 4 and dense:
+        copy_words(sampler, block, channel, 4, False, inside)
+    elif size == 1:
+        copy_units(sampler, block, channel, 1, inside)
+    elif size == 4:
+        copy_units(sampler, block, channel, 4, inside)
+    elif size == 8:
+        copy_units(sampler, block, channel, 8, inside)
+    elif size == 12:
+        copy_units(sampler, block, channel, 12, inside)
+    elif size == 16:
+        copy_units(sampler, block, channel, 16, inside)
+    else:
+        copy_units(sampler, block, channel, size, inside)
+
+
+cdef inline void copy_located(const Sampler* sampler, const Block* block, bint inside) noexcept nogil:
+    cdef const Image* source = &sampler.source
+    cdef bint adjacent = source.channel_stride == source.itemsize
+    cdef bint whole_pixels = adjacent and is_interleaved(&sampler.target)
+    cdef Py_ssize_t channel
+    if not whole_pixels and sampler.packed_bytes and source.channels == 3:
+        copy_words(sampler, block, 0, 3, True, inside)
+    elif not whole_pixels and sampler.packed_bytes and source.channels == 4:
+        copy_words(sampler, block, 0, 4, True, inside)
+    elif not whole_pixels and adjacent and inside and source.itemsize == 4 and 3 <= source.channels <= 4:
+        split_word_pixels(sampler, block, <int>source.channels)
+    else:
+        for channel in range(1 if whole_pixels else source.channels):
+            copy_channel(sampler, block, channel, source.itemsize * (source.channels if whole_pixels else 1), inside)
+
+
+cdef void copy_inside(const Sampler* sampler, const Block* block) noexcept nogil:
+    copy_located(sampler, block, True)
+
+
+cdef void copy_anywhere(const Sampler* sampler, Block* block) noexcept nogil:
+    if not sampler.gathers:
+        warp_by_lane(sampler, block)
+        return
+    if sampler.border == BORDER_CONSTANT:
+        locate_nearest(sampler, block, True)
+    else:
+        locate_nearest(sampler, block, False)
+    copy_located(sampler, block, False)
