@@ -51,3 +51,97 @@ def source_positions(matrix, size):
 
 def warp(image, matrix, size, **options):
     return remap(image, *source_positions(matrix, size), **options)
+
+
+def _samples(start, step, index, ratio, size):
+    """Each sample of a bin as a list of (pixel, weight), which is empty off the map."""
+    grid = ratio if ratio > 0 else math.ceil(step)
+    samples = []
+    for q in range(grid):
+        position = start + index * step + (q + 0.5) * step / grid
+        clamped = min(max(position, 0), size - 1)
+        low = int(clamped)
+        taps = [(low, 1 - (clamped - low)), (min(low + 1, size - 1), clamped - low)]
+        samples.append(taps if -1 <= position <= size else [])
+    return samples
+
+
+def roi_align(maps, rois, size, scale=1.0, ratio=-1, aligned=False, mode="avg"):
+    result = np.zeros((len(rois), maps.shape[1], *size))
+    for k, (image, *corners) in enumerate(np.asarray(rois, float)):
+        x1, y1, x2, y2 = np.multiply(corners, scale) - 0.5 * aligned
+        width, height = (x2 - x1, y2 - y1) if aligned else (max(x2 - x1, 1), max(y2 - y1, 1))
+        planes = maps[int(image)].astype(float)
+        for i, j in np.ndindex(size):
+            terms = [
+                [planes[:, y, x] * down * across for y, down in rows for x, across in cols] or [0 * planes[:, 0, 0]] * 4
+                for rows in _samples(y1, height / size[0], i, ratio, maps.shape[2])
+                for cols in _samples(x1, width / size[1], j, ratio, maps.shape[3])
+            ]
+            if terms:
+                samples = np.max(terms, 1) if mode == "max_corner" else np.sum(terms, 1)
+                result[k, :, i, j] = samples.mean(0) if mode == "avg" else samples.max(0)
+    return result
+
+
+def _pixel_bins(low, high, scale, bins, size, convention):
+    if convention == "rfcn":
+        start, stop = math.floor(low + 0.5) * scale, (math.floor(high + 0.5) + 1) * scale
+        step = max(stop - start, 0.1) / bins
+        edges = [(math.floor(j * step + start), math.ceil((j + 1) * step + start)) for j in range(bins)]
+    else:
+        start, stop = (int(math.copysign(math.floor(abs(v * scale) + 0.5), v)) for v in (low, high))
+        step = max(stop - start + (convention == "roi_pool"), 1) / bins
+        edges = [(math.floor(j * step) + start, math.ceil((j + 1) * step) + start) for j in range(bins)]
+    return [slice(*np.clip(pair, 0, size - (convention == "torchvision"))) for pair in edges]
+
+
+def pixel_pool(maps, rois, size, scale, convention):
+    """The maximum of each bin for "roi_pool", else the mean, over all channels."""
+    result = np.zeros((len(rois), maps.shape[1], *size))
+    for k, (image, x1, y1, x2, y2) in enumerate(np.asarray(rois, float)):
+        for i, rows in enumerate(_pixel_bins(y1, y2, scale, size[0], maps.shape[2], convention)):
+            for j, cols in enumerate(_pixel_bins(x1, x2, scale, size[1], maps.shape[3], convention)):
+                if (pixels := maps[int(image), :, rows, cols].astype(float)).size:
+                    result[k, :, i, j] = pixels.max((1, 2)) if convention == "roi_pool" else pixels.mean((1, 2))
+    return result
+
+
+def position_sensitive(pooled):
+    """From all channels in every bin, keep each bin's own."""
+    count, _, height, width = pooled.shape
+    return np.einsum("kdijij->kdij", pooled.reshape(count, -1, height, width, height, width))
+
+
+def box_overlap(a, b, mode="iou", offset=0):
+    """Of two xyxy boxes."""
+    a, b = (np.array(box, float) + np.array([0, 0, offset, offset]) for box in (a, b))
+    sides_a, sides_b = a[2:] - a[:2], b[2:] - b[:2]
+    shared = np.prod((np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0))
+    union = np.prod(sides_a) + np.prod(sides_b) - shared
+    iou = shared / union if shared else 0.0
+    if mode in ("iou", "iof"):
+        return shared / np.prod(sides_a) if mode == "iof" and shared else iou
+    hull = np.maximum(a[2:], b[2:]) - np.minimum(a[:2], b[:2])
+    if mode == "giou":
+        return iou - 1 + union / np.prod(hull)
+    diou = iou - np.sum((a[:2] + a[2:] - b[:2] - b[2:]) ** 2) / 4 / (np.sum(hull**2) + 1e-7)
+    skew = (2 / np.pi * (math.atan2(*sides_a) - math.atan2(*sides_b))) ** 2
+    return diou if mode == "diou" else diou - skew**2 / (1 - iou + skew + 1e-7)
+
+
+def nms(boxes, scores, threshold, classes=None):
+    kept = []
+    for i in sorted(range(len(boxes)), key=lambda i: -float(scores[i])):
+        rivals = [k for k in kept if classes is None or classes[k] == classes[i]]
+        if all(box_overlap(boxes[i], boxes[k]) <= threshold for k in rivals):
+            kept.append(i)
+    return kept
+
+
+def encode_boxes(anchors, targets, means, stds, offset):
+    (centre, size), (target_centre, target_size) = (
+        ((boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2] + offset)
+        for boxes in (anchors.astype(float), targets.astype(float))
+    )
+    return (np.hstack([(target_centre - centre) / size, np.log(target_size / size)]) - means) / stds

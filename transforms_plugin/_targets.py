@@ -5,9 +5,14 @@ from typing import Protocol
 from torchvision.transforms import _functional_pil as pil
 from torchvision.transforms import _functional_tensor as v1
 from torchvision.transforms import functional
+from torchvision.ops import boxes
+from torchvision import transforms
+from torchvision.transforms.v2 import ElasticTransform
+from torchvision.transforms.v2.functional import gaussian_blur_image
 from torchvision.transforms.v2.functional import _geometry as v2
 
-from . import _warps
+from . import _boxes, _elastic_noise, _pooling, _warps
+from ._dispatcher import KernelPatch
 from ._functions import FunctionPatch, check_parameters
 
 
@@ -44,4 +49,22 @@ def find_patches() -> list[Patch]:
         FunctionPatch(None, functional._get_perspective_coeffs, _warps.perspective_coefficients),
         FunctionPatch("elastic", v1.elastic_transform, _warps.elastic_v1),
         FunctionPatch("elastic", v2.elastic_image, _warps.elastic_v2),
+        FunctionPatch(None, transforms.ElasticTransform.get_params, _elastic_noise.parameters_v1),
+        FunctionPatch(None, ElasticTransform.make_params, _elastic_noise.parameters_v2),
+        FunctionPatch(None, v1.gaussian_blur, _elastic_noise.blur_v1),
+        FunctionPatch(None, gaussian_blur_image, _elastic_noise.blur_v2),
+        FunctionPatch("box_iou", boxes.box_iou, _boxes.box_iou),
+        FunctionPatch("generalized_box_iou", boxes.generalized_box_iou, _boxes.generalized_box_iou),
+        # These two are behind wrappers that script them while tracing.
+        FunctionPatch("batched_nms", boxes._batched_nms_coordinate_trick.__wrapped__, _boxes.batched_nms_shifting),
+        FunctionPatch("batched_nms", boxes._batched_nms_vanilla.__wrapped__, _boxes.batched_nms_by_class),
+        KernelPatch("nms", _boxes.nms),
+        KernelPatch("roi_align", _pooling.roi_align),
+        KernelPatch("_roi_align_backward", _pooling.roi_align_backward),
+        KernelPatch("roi_pool", _pooling.roi_pool),
+        KernelPatch("_roi_pool_backward", _pooling.roi_pool_backward),
+        KernelPatch("ps_roi_align", _pooling.ps_roi_align),
+        KernelPatch("_ps_roi_align_backward", _pooling.ps_roi_align_backward),
+        KernelPatch("ps_roi_pool", _pooling.ps_roi_pool),
+        KernelPatch("_ps_roi_pool_backward", _pooling.ps_roi_pool_backward),
     ]

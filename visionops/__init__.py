@@ -1,5 +1,7 @@
 """Fast CPU kernels for vision geometry and pooling, for NumPy arrays and torch tensors."""
 
+from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
+from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_pool
 from ._threads import get_num_threads, set_num_threads
 from ._warps import affine, perspective, remap, rotate, warp
 
@@ -7,9 +9,19 @@ __version__ = "0.1.0"
 
 __all__ = [
     "affine",
+    "batched_nms",
+    "box_iou",
+    "decode_boxes",
+    "encode_boxes",
     "get_num_threads",
+    "match_boxes",
+    "nms",
     "perspective",
+    "ps_roi_align",
+    "ps_roi_pool",
     "remap",
+    "roi_align",
+    "roi_pool",
     "rotate",
     "set_num_threads",
     "warp",

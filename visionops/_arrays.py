@@ -31,12 +31,12 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-@functools.cache
 def tensor_bridge() -> Any:
     """The module that imports torch. Call this only once a tensor has turned up."""
-    from . import _tensors
-
-    return _tensors
+    bridge = sys.modules.get("visionops._tensors")
+    if bridge is None or not hasattr(bridge, "checked"):  # an import statement costs a microsecond
+        from . import _tensors as bridge
+    return bridge
 
 
 def as_array(value: Any, name: str) -> np.ndarray:

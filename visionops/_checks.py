@@ -1,6 +1,5 @@
 """Checks of plain arguments. Every error names the argument."""
 
-import math
 import operator
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -56,8 +55,8 @@ def finite_numbers(value: Any, name: str) -> np.ndarray:
 
 
 def finite_number(value: Any, name: str) -> float:
-    if type(value) is float and math.isfinite(value):
-        return value
+    if type(value) in (float, int) and abs(value) < 1e300:
+        return float(value)
     array = finite_numbers(value, name)
     if array.size != 1:
         raise ValueError(f"{name} must be one number, not {array.size}")

@@ -71,7 +71,7 @@ def _from_float32(samples: Tensor, dtype: torch.dtype, version: int) -> Tensor:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _fill_elements(dtype: torch.dtype, version: int, *fill: float) -> bytes:
+def fill_elements(dtype: torch.dtype, version: int, *fill: float) -> bytes:
     """The fill in the image's dtype. Labels too large for float32 are kept whole."""
     if dtype in (torch.int32, torch.int64, torch.uint32, torch.uint64):
         limits = torch.iinfo(dtype)
@@ -95,9 +95,9 @@ def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Te
     if fill is not None:
         fill = fill * channels if len(fill) == 1 else fill
         if not bilinear:
-            elements = _fill_elements(dtype, version, *fill)
+            elements = fill_elements(dtype, version, *fill)
         elif order is None and dtype is torch.uint8:
-            elements = np.frombuffer(_fill_elements(dtype, version, *fill), np.uint8).astype(np.float64)
+            elements = np.frombuffer(fill_elements(dtype, version, *fill), np.uint8).astype(np.float64)
         else:
             elements = np.array(fill, np.float64)
             if order is not None:

@@ -76,6 +76,13 @@ def is_recording() -> bool:
     return torch._C._len_torch_dispatch_stack() > 0 and torch._C._get_dispatch_mode(proxy) is not None
 
 
+def is_watched(tensor: Tensor) -> bool:
+    """Whether autograd, a compiler or a tracer must see what is done to this tensor."""
+    if torch.compiler.is_compiling() or needs_gradient(tensor):
+        return True
+    return is_recording() or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def check_dense_cpu(tensor: Tensor, name: str) -> None:
     if not tensor.is_cpu:
         raise ValueError(f"{name} must be on the CPU, not on {tensor.device}")

@@ -250,3 +250,14 @@ def test_rotation_needs_little_memory_beyond_its_output():
         rotate(image[:, :99, :99], 30)
     """
     assert peak_growth(setup, "rotate(image, -41.3, 2, fill=0)") < 1.2 * 72e6
+
+
+@pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
+def test_inexact_elastic_blurs_the_same_noise_separably(rng, T):
+    image, transform = noise(rng, 3, 60, 90, dtype=torch.float32), T.ElasticTransform(50.0, [3.0, 5.0])
+    transforms_plugin.patch(exact=False)
+    check(lambda: transform(image), "elastic", "elastic_blur", exactly=False)
+    assert_same(T.GaussianBlur(5, 2.0)(image), stock(lambda: T.GaussianBlur(5, 2.0)(image)))
+    transforms_plugin.patch(exact=True)
+    check(lambda: transform(image), "elastic")
+    assert "elastic_blur" not in transforms_plugin.stats()

@@ -5,13 +5,15 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY, NAN, ceil, fabs, floor, isfinite, round
+from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, M_PI, NAN, atan2, ceil, exp, fabs, floor, isfinite, log, nextafterf, round
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 include "simd.pxi"
+include "packs.pxi"
 include "arrays.pxi"
 
 include "warp_types.pxi"
@@ -22,4 +24,12 @@ include "warp_store.pxi"
 include "warp_bilinear.pxi"
 include "warp_spans.pxi"
 include "warp.pxi"
+include "separable.pxi"
 
+include "pool_bins.pxi"
+include "pool_ops.pxi"
+include "pool.pxi"
+
+include "box_overlap.pxi"
+include "box_nms.pxi"
+include "box_coding.pxi"

@@ -34,6 +34,7 @@ PRIMITIVE int32_t load_word(const void *p) { int32_t v; memcpy(&v, p, 4); return
 #else
 #include "simd_portable.h"
 #endif
+#include "simd_packs.h"
 
 #if defined(__GNUC__) || defined(__clang__)
 PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) {

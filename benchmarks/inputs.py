@@ -1,0 +1,17 @@
+"""Photographs and boxes for the benchmarks."""
+
+import cv2
+import numpy as np
+import skimage.data
+
+
+def photograph(height: int, width: int, dtype: str = "uint8", name: str = "astronaut") -> np.ndarray:
+    return cv2.resize(getattr(skimage.data, name)(), (width, height), interpolation=cv2.INTER_AREA).astype(dtype)
+
+
+def random_boxes(count: int, height: float = 800, width: float = 1088, seed: int = 0) -> np.ndarray:
+    """Sides log-uniform between 16 and 400, centres uniform, clipped to the image."""
+    rng = np.random.default_rng(seed)
+    centres = rng.uniform(0, (width, height), (count, 2))
+    halves = np.exp(rng.uniform(np.log(16), np.log(400), (count, 2))) / 2
+    return np.hstack([centres - halves, centres + halves]).clip(0, (width, height) * 2).astype(np.float32)

@@ -1,0 +1,117 @@
+"""Times contenders side by side, and formats tables."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+import transforms_plugin
+import visionops
+from visionops import _kernels
+
+Call = Callable[[], Any]
+
+
+def race(*calls: Call, seconds: float = 1.0, rounds: int = 7) -> list[float]:
+    """Median wall times. Contenders take turns; within a turn, a short call repeats after a warm-up."""
+    repeats = []
+    for call in calls:
+        call()
+        start = time.perf_counter()
+        call()
+        repeats.append(min(int(0.02 / (time.perf_counter() - start)), 20))
+    times: list[list[float]] = [[] for _ in calls]
+    deadline = time.perf_counter() + seconds
+    while rounds > 0 or time.perf_counter() < deadline:
+        rounds -= 1
+        for call, count, samples in zip(calls, repeats, times):
+            if isinstance(call, Prepared):
+                call.prepare()
+                call = call.call
+            if count:
+                call()
+            for _ in range(max(count, 1)):
+                start = time.perf_counter()
+                call()
+                samples.append(time.perf_counter() - start)
+    return [statistics.median(samples) for samples in times]
+
+
+class Prepared:
+    """A call that needs the plugin in a certain state. race() switches it before timing."""
+
+    def __init__(self, prepare: Call, call: Call) -> None:
+        self.prepare, self.call = prepare, call
+
+    def __call__(self) -> Any:
+        self.prepare()
+        return self.call()
+
+
+def stock(call: Call) -> Call:
+    return Prepared(transforms_plugin.unpatch, call)
+
+
+def patched(call: Call, op: str, exact: bool = True) -> Prepared:
+    """Also checks that the call takes the fast path."""
+    run = Prepared(lambda: transforms_plugin.patch(exact=exact), call)
+    transforms_plugin.stats(reset=True)
+    run()
+    assert transforms_plugin.stats()[op]["fast"] > 0
+    return run
+
+
+def on_threads(count: int, call: Call) -> Call:
+    def run() -> Any:
+        visionops.set_num_threads(count)
+        try:
+            return call()
+        finally:
+            visionops.set_num_threads(None)
+
+    return run
+
+
+def seeded(call: Call) -> Any:
+    torch.manual_seed(0)
+    return call()
+
+
+@contextlib.contextmanager
+def instruction_set(name: str) -> Iterator[None]:
+    before, _kernels.active = _kernels.active, _kernels.load(name)
+    try:
+        yield
+    finally:
+        _kernels.active = before
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.0f}×" if ratio >= 20 else f"{ratio:.1f}×" if ratio >= 2 else f"{ratio:.2f}×"
+
+
+@dataclass
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: list[Sequence[str]] = field(default_factory=list)
+    footer: str = ""
+
+    def add(self, *cells: str) -> None:
+        self.rows.append(cells)
+
+    def __str__(self) -> str:
+        rows = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
+        lines.insert(1, ["-" * widths[0], *["-" * (width - 1) + ":" for width in widths[1:]]])
+        body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return f"### {self.title}\n\n{body}\n" + (f"\n{self.footer}\n" if self.footer else "")

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import references
+from helpers import native_linux, peak_growth, pick, random_rois, restrided
+from numpy.testing import assert_allclose, assert_array_equal
+
+import visionops
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+OPS = [visionops.roi_align, visionops.roi_pool, visionops.ps_roi_align, visionops.ps_roi_pool]
+each_op = pytest.mark.parametrize("op", OPS)
+MAPS = np.ones((2, 20, 17, 23), "f4")
+
+
+def random_case(rng, dtype, position_sensitive=False):
+    size, scale = tuple(rng.integers(1, pick(rng, 4, 10), 2).tolist()), pick(rng, 1.0, 0.25)
+    channels = pick(rng, 1, 3, 8, 19, 32) * (size[0] * size[1] if position_sensitive else 1)
+    maps = rng.normal(size=(2, channels, *rng.integers(1, 25, 2))).astype(dtype)
+    rois = random_rois(rng, pick(rng, 1, 8), 2, maps.shape[2] / scale, maps.shape[3] / scale)
+    return pick(rng, maps, restrided(rng, maps), maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)), rois, size, scale
+
+
+@pytest.mark.parametrize("mode", ["avg", "max", "max_corner"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_roi_align_matches_the_reference(rng, dtype, mode):
+    for _ in range(12):
+        arguments = (*random_case(rng, dtype), pick(rng, -1, 0, 1, 2, 3), pick(rng, False, True))
+        result = visionops.roi_align(*arguments, mode=mode)
+        assert result.dtype == dtype
+        assert_allclose(result, references.roi_align(*arguments, mode), atol=1e-4 if dtype == "f4" else 1e-12)
+
+
+def test_ps_roi_align_matches_the_reference(rng):
+    for _ in range(10):
+        arguments = (*random_case(rng, pick(rng, "f4", "f8"), True), pick(rng, -1, 2))
+        expected = references.position_sensitive(references.roi_align(*arguments, True))
+        assert_allclose(visionops.ps_roi_align(*arguments), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("convention", ["roi_pool", "torchvision", "rfcn"])
+def test_pixel_pooling_matches_the_reference(rng, convention):
+    for _ in range(25):
+        maps, rois, size, scale = random_case(rng, "f8", convention != "roi_pool")
+        if set(size) <= {1, 2, 4, 8}:  # bin edges are exact, so float32 finds the same ones
+            maps = maps.astype("f4")
+        expected = references.pixel_pool(maps, rois, size, scale, convention)
+        if convention == "roi_pool":
+            assert_array_equal(visionops.roi_pool(maps, rois, size, scale), expected)
+        else:
+            result = visionops.ps_roi_pool(maps, rois, size, scale, convention=convention)
+            assert_allclose(result, references.position_sensitive(expected), atol=1e-5)
+
+
+def test_figures_that_can_be_checked_by_hand():
+    maps, box = np.arange(1.0, 17).reshape(1, 1, 4, 4), np.array([[0, 0, 0, 4, 4]])
+    assert visionops.ps_roi_pool(maps, box, 1).item() == 6
+    assert visionops.ps_roi_pool(maps, box, 1, convention="rfcn").item() == 8.5
+    assert visionops.roi_pool(maps, box, 2).ravel().tolist() == [11, 12, 15, 16]
+    assert visionops.roi_align(maps * 0 + 1, np.array([[0, 0, 0, 1, 1]]), 1, mode="max_corner").item() == 0.25
+
+
+@each_op
+def test_boxes_may_be_a_list_or_of_another_dtype_or_absent(rng, op):
+    maps = rng.normal(size=MAPS.shape).astype("f4")
+    rois = np.array([[0, 1, 2, 9, 8], [1, 0, 0, 20, 11], [1, 3, 3, 5, 9]], "f4")
+    expected = op(maps, rois, 2)
+    for boxes in (rois.astype("f8"), rois.astype("i8"), rois.astype(">f4"), [rois[:1, 1:], rois[1:, 1:]]):
+        assert_array_equal(op(maps.astype(">f4"), boxes, 2), expected, strict=True)
+    assert op(maps, rois[:0], 2).shape == op(maps[:0], [], 2).shape == (0, *expected.shape[1:])
+    assert op(maps[:, :0], rois, 2).shape == (3, 0, 2, 2)
+
+
+@each_op
+def test_bad_arguments(op):
+    good = [0, 1, 1, 5, 5]
+    for index in (-1, 2, 1000, np.nan):
+        with pytest.raises(ValueError, match="row 1 has image index"):
+            op(MAPS, np.array([good, [index, 1, 1, 5, 5]]), 2)
+    for corner in (np.nan, np.inf, -np.inf, 1e300):
+        with pytest.raises(ValueError, match="row 1 is not finite"):
+            op(MAPS, np.array([good, [0, 1, corner, 5, 5]]), 2)
+    rois = np.array([good])
+    for arguments, error, message in [
+        ((MAPS, rois, 0), ValueError, "output_size"),
+        ((MAPS, rois, (2, 2, 2)), ValueError, "output_size"),
+        ((MAPS, rois, 2.5), TypeError, "output_size"),
+        ((MAPS, rois, 2, np.nan), ValueError, "spatial_scale"),
+        ((MAPS[..., :0], rois, 2), ValueError, "no pixels"),
+        ((MAPS[0], rois, 2), ValueError, r"\[N, C, H, W\]"),
+        ((MAPS, rois[:, 1:], 2), ValueError, r"\[K, 5\]"),
+        ((MAPS, [rois], 2), ValueError, r"\[L, 4\]"),
+        ((MAPS.astype(int), rois, 2), TypeError, "floating-point"),
+    ]:
+        with pytest.raises(error, match=message):
+            op(*arguments)
+
+
+def test_bad_options():
+    rois = np.zeros((1, 5))
+    for call, message in [
+        (lambda: visionops.ps_roi_pool(MAPS, rois, 3), r"\[N, D\*3\*3, H, W\]"),
+        (lambda: visionops.ps_roi_pool(MAPS, rois, 2, convention="caffe"), "convention"),
+        (lambda: visionops.roi_align(MAPS, rois, 2, mode="min"), "mode"),
+        (lambda: visionops.roi_align(MAPS, rois, 2, 1, 10**6), "sampling_ratio"),
+        (lambda: visionops.roi_align(MAPS, rois, 2**16), "limit"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("side", [1e5, 1e7, 1e12, 1e37])
+def test_a_giant_box_costs_no_more_than_the_map(side):
+    for start in (0, -side):
+        rois = np.array([[0, start, start, side, side]])
+        assert abs(visionops.roi_align(MAPS, rois, 7)).max() < 1e-4
+        assert abs(visionops.ps_roi_align(MAPS, rois, 2)).max() < 1e-4
+        assert visionops.roi_pool(MAPS, rois, 7).max() == 1
+    assert visionops.roi_align(MAPS, np.array([[0, 0, 0, side, side]]), 7, mode="max").max() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("box", [[9, 2, 3, 8], [2, 9, 8, 3], [4, 4, 4, 4], [9, 9, 3, 3]])
+def test_an_inverted_or_empty_box_gives_zero(box):
+    rois = np.array([[0, *box]])
+    assert not visionops.ps_roi_align(MAPS, rois, 2).any()
+    for mode in ("avg", "max", "max_corner"):
+        assert not visionops.roi_align(MAPS, rois, 2, aligned=True, mode=mode).any()
+    maps = np.arange(MAPS.size, dtype=float).reshape(MAPS.shape)
+    assert_allclose(visionops.roi_align(maps, rois, 2, 1, 2, True), references.roi_align(maps, rois, (2, 2), 1, 2, True))
+
+
+def test_nan_reaches_only_the_bins_that_hold_it():
+    maps = MAPS.copy()
+    maps[:, :, 0, 0] = np.nan
+    for op in OPS:
+        assert np.isfinite(op(maps, np.array([[0, 15, 10, 40, 30]]), 2)).all()
+    for channels in (1, 20):
+        pooled = visionops.roi_pool(maps[:, :channels], np.array([[0, 0, 0, 9, 9]] * 9), 2)
+        assert (np.isnan(pooled) == [[True, False], [False, False]]).all()
+    assert np.isneginf(visionops.roi_pool(MAPS * -np.inf, np.array([[0, 0, 0, 9, 9]]), 2)).all()
+
+
+def test_float16_sums_in_float32(rng):
+    maps, rois = rng.normal(0.5, 0.01, (1, 1, 201, 201)).astype("f2"), np.array([[0, 0, 0, 200, 200]])
+    for op in (visionops.roi_align, visionops.ps_roi_align, visionops.ps_roi_pool):
+        assert op(maps, rois, 1).dtype == "f2"
+        assert op(maps, rois, 1).item() == pytest.approx(0.5, abs=1e-3)
+
+
+@native_linux
+def test_scratch_memory_does_not_grow_with_a_box():
+    setup = "import numpy as np, visionops; maps = np.ones((1, 16, 50, 50), 'f4')"
+    assert peak_growth(setup, "visionops.roi_align(maps, np.array([[0, -9e4, -9e4, 9e4, 9e4]] * 200), 7)") < 4e6

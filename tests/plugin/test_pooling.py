@@ -1,0 +1,130 @@
+import math
+
+import pytest
+import torch
+from helpers import pick, random_rois, run_code
+from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
+from torchvision import ops
+
+import transforms_plugin
+import visionops
+
+NAMES = ["roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool"]
+each_op = pytest.mark.parametrize("name", NAMES)
+MAPS, ROIS = torch.rand(2, 20, 17, 23, generator=torch.Generator().manual_seed(0)), torch.tensor([[1, 1.0, 2, 30, 20]])
+
+
+def value_and_gradient(function, input, *arguments):
+    input = input.detach().requires_grad_()
+    pooled = function(input, *arguments)
+    return pooled, torch.autograd.grad(pooled, input, torch.randn_like(pooled))[0]
+
+
+@each_op
+@pytest.mark.parametrize("threads", [1, 3])
+def test_outputs_and_gradients_equal_stock(rng, isa, name, threads):
+    torch.set_num_threads(threads)
+    for _ in range(40):
+        size, scale = rng.integers(1, pick(rng, 4, 12), 2).tolist(), pick(rng, 1.0, 0.25, 0.3)
+        channels = pick(rng, 1, 3, 16, 22, 40) * (math.prod(size) if name.startswith("ps") else 1)
+        dtype = pick(rng, torch.float32, torch.float32, torch.float64)
+        maps = torch.from_numpy(rng.normal(size=(2, channels, *rng.integers(1, 30, 2)))).to(dtype)
+        maps = pick(rng, maps, maps.round(), maps.contiguous(memory_format=torch.channels_last))
+        rois = torch.from_numpy(random_rois(rng, pick(rng, 1, 5, 60), 2, maps.shape[2] / scale, maps.shape[3] / scale))
+        options = [pick(rng, -1, 1, 2, 3), pick(rng, False, True)][: {"roi_align": 2, "ps_roi_align": 1}.get(name, 0)]
+        arguments = (maps, rois.to(dtype), size, scale, *options)
+        check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward", exactly=X86)
+
+
+def test_second_results_equal_stock():
+    maps = MAPS.clone()
+    maps[1, 0], maps[1, 1, 3, 3] = -math.inf, math.nan
+    rois = torch.cat([ROIS] * 9 + [torch.tensor([[0, 50.0, 50, 60, 60]])])
+    check(lambda: torch.ops.torchvision.roi_pool(maps, rois, 1.0, 2, 2), "roi_pool", exactly=True)
+    check(lambda: torch.ops.torchvision.ps_roi_pool(MAPS, rois, 1.0, 2, 2), "ps_roi_pool", exactly=X86)
+    check(lambda: torch.ops.torchvision.ps_roi_align(MAPS, rois, 1.0, 2, 2, 2), "ps_roi_align", exactly=X86)
+
+
+@each_op
+def test_what_crashes_stock_is_an_error(name):
+    op = getattr(ops, name)
+    for row, message in [
+        *[([index, 1, 1, 5, 5], "row 1 has image index") for index in (-1, 2, 1000)],
+        *[([0, 1, 1, corner, 5], "row 1 is not finite") for corner in (math.nan, math.inf)],
+    ]:
+        with pytest.raises(ValueError, match=message):
+            op(MAPS, torch.cat([ROIS, torch.tensor([row])]), 2)
+    with pytest.raises(ValueError, match="output_size"):
+        op(MAPS, ROIS, 0)
+    with pytest.raises(ValueError, match="no pixels"):
+        op(MAPS[..., :0], ROIS, 2)
+    with pytest.raises(ValueError, match=r"\[N, C, H, W\]"):
+        op(MAPS[0], ROIS, 2)
+    assert fast(lambda: value_and_gradient(op, MAPS, ROIS[:0], 2), name)[1].count_nonzero() == 0
+
+
+def test_awkward_boxes():
+    maps = MAPS.clone()
+    maps[:, :, 0, 0] = math.nan
+    for name, options in [("roi_align", {"aligned": True}), ("ps_roi_align", {})]:
+
+        def pool(maps, *box):
+            rois = torch.tensor([[0.0, *box]])
+            return fast(lambda: value_and_gradient(lambda x: getattr(ops, name)(x, rois, 2, **options), maps), name)
+
+        assert pool(MAPS, 0, 0, 1e5, 1e5)[0].abs().max() < 1e-5
+        assert not any(result.any() for box in [(9, 2, 3, 8), (4, 4, 4, 4)] for result in pool(MAPS, *box))
+        assert pool(maps, 15, 10, 40, 30)[0].isfinite().all()
+
+
+@each_op
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_computed_in_float32(name, dtype):
+    op, maps = getattr(ops, name), (0.5 + 0.01 * torch.randn(1, 1, 201, 201)).to(dtype)
+    rois = torch.tensor([[0, 0, 0, 200, 200]], dtype=dtype)
+    pooled, gradient = fast(lambda: value_and_gradient(op, maps, rois, 1), name, f"{name}_backward")
+    assert_same(pooled, op(maps.float(), rois.float(), 1).to(dtype))
+    assert pooled.item() == pytest.approx(0.5, abs=0.06)
+    assert gradient.dtype == dtype
+
+
+def test_stock_keeps_its_own_errors():
+    with pytest.raises(RuntimeError) as expected:
+        stock(lambda: ops.roi_align(MAPS, ROIS.double(), 2))
+    with pytest.raises(RuntimeError) as actual:
+        ops.roi_align(MAPS, ROIS.double(), 2)
+    assert str(actual.value).splitlines()[0] == str(expected.value).splitlines()[0]
+    falls_back(lambda: pytest.raises(RuntimeError, ops.ps_roi_pool, MAPS, ROIS, 3), "ps_roi_pool", "unusual argument")
+
+
+def test_inexact_mode_gives_the_true_gradient_at_the_border():
+    def gradient(function):
+        torch.manual_seed(0)
+        return value_and_gradient(function, MAPS, ROIS, 2)[1]
+
+    assert not torch.equal(gradient(ops.ps_roi_pool), gradient(visionops.ps_roi_pool))
+    transforms_plugin.patch(exact=False)
+    assert torch.equal(fast(lambda: gradient(ops.ps_roi_pool), "ps_roi_pool_backward"), gradient(visionops.ps_roi_pool))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scripted_and_compiled_modules_get_the_kernels():
+    module = ops.RoIAlign((3, 3), 0.5, 2)
+    for captured in (torch.jit.script(module), torch.compile(module, backend="aot_eager")):
+        check(lambda: value_and_gradient(captured, MAPS, ROIS), "roi_align", "roi_align_backward", exactly=X86)
+    with torch.autocast("cpu"):
+        check(lambda: module(MAPS.bfloat16(), ROIS), "roi_align", exactly=X86)
+
+
+def test_patching_prints_nothing_and_unpatching_restores_the_kernel():
+    code = """
+        import torch, torchvision
+        before = torch._C._dispatch_dump("torchvision::roi_align")
+        import transforms_plugin
+        assert torch._C._dispatch_dump("torchvision::roi_align") != before
+        transforms_plugin.unpatch()
+        assert torch._C._dispatch_dump("torchvision::roi_align") == before
+        transforms_plugin.patch()
+    """
+    result = run_code(code)
+    assert result.stdout + result.stderr == ""

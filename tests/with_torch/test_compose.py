@@ -1,0 +1,214 @@
+import copy
+import io
+import pickle
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, native_linux, peak_growth, pick, run_python
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode, v2
+
+from visionops.transforms import Compose, _chain
+
+BILINEAR = InterpolationMode.BILINEAR
+FINISH = [v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5, 0.4, 0.3], [0.2, 0.3, 0.4])]
+
+
+def both(transforms, *inputs, seed=0):
+    """Ours, then stock's, checking that they draw alike."""
+    results, states = [], []
+    for compose in (Compose, v2.Compose):
+        torch.manual_seed(int(seed))
+        results.append(compose(transforms)(*copy.deepcopy(inputs)))
+        states.append(torch.get_rng_state())
+    assert torch.equal(*states)
+    return results
+
+
+def smooth(height, width):
+    y, x = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+    return torch.stack([150 + 60 * torch.sin(x / 23 + c) + 40 * torch.cos(y / 17 + x / 41) for c in range(3)])
+
+
+def random_chain(rng):
+    def size():
+        return rng.integers(70, 150, 2).tolist()
+
+    options = {"interpolation": BILINEAR}
+    makers = [
+        lambda: v2.RandomRotation(40, expand=pick(rng, False, True), center=pick(rng, None, [50, 40]), **options),
+        lambda: v2.RandomAffine(20, (0.1, 0.1), (0.8, 1.3), [-9, 9, -9, 9], **options),
+        lambda: v2.RandomPerspective(0.3, 0.8, **options),
+        lambda: v2.Resize(pick(rng, size(), 90), antialias=pick(rng, False, True)),
+        lambda: v2.RandomResizedCrop(size(), (0.4, 1), antialias=pick(rng, False, True)),
+        lambda: v2.CenterCrop(size()),
+        lambda: v2.RandomCrop(size(), pick(rng, None, [1, 2, 3, 4]), pad_if_needed=True),
+        v2.RandomHorizontalFlip,
+        v2.RandomVerticalFlip,
+    ]
+    return [pick(rng, *makers)() for _ in range(rng.integers(1, 5))]
+
+
+def eroded(mask, pixels):
+    return torch.nn.functional.max_pool2d((~mask).float()[None], 2 * pixels + 1, 1, pixels)[0] == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_random_chains_agree_with_stock_on_smooth_images(rng, isa, dtype):
+    for _ in range(80):
+        chain, image, seed = random_chain(rng), smooth(120, 141).to(dtype), rng.integers(2**31)
+        image = pick(rng, image, image.permute(1, 2, 0).contiguous().permute(2, 0, 1))
+        ours, theirs = both(chain, image, seed=seed)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        coverage = both(chain, torch.ones(1, 120, 141), seed=seed)[1][0]
+        inside, outside = eroded(coverage > 0.999, 1), eroded(coverage == 0, 3)
+        assert (ours.float() - theirs.float())[:, inside].abs().mean() < 1, chain
+        assert not ours[:, outside].any(), chain  # what was cut off stays cut off
+
+
+def test_a_blob_and_its_mask_land_where_stock_puts_the_blob(rng):
+    def centroid(weights):
+        grid = torch.stack(torch.meshgrid(*map(torch.arange, weights.shape), indexing="ij"))
+        return (grid * weights).sum((1, 2)) / weights.sum()
+
+    y, x = torch.meshgrid(torch.arange(120), torch.arange(141), indexing="ij")
+    blob = torch.exp(-((x - 68.3) ** 2 + (y - 61.6) ** 2) / 50)[None]
+    compared = 0
+    for _ in range(60):
+        sample = tv_tensors.Image(blob), tv_tensors.Mask(blob[0] > 0.1)
+        (ours, mask), (theirs, _) = both(random_chain(rng), *sample, seed=rng.integers(2**31))
+        if theirs.max() > 0.9 and max(theirs[0, [0, -1]].max(), theirs[0, :, [0, -1]].max()) < 1e-3:
+            compared += 1
+            assert (centroid(ours[0]) - centroid(theirs[0])).abs().max() < 0.1
+            assert (centroid(mask.float()) - centroid((ours[0] > 0.1).float())).abs().max() < 0.4
+    assert compared > 30
+
+
+def test_boxes_keypoints_and_labels_come_out_as_in_stock(rng):
+    sample = {
+        "labels": torch.tensor([4, 7]),
+        "image": tv_tensors.Image(smooth(120, 141).byte()),
+        "video": tv_tensors.Video(smooth(120, 141).byte().expand(2, 3, 120, 141)),
+        "masks": tv_tensors.Mask(torch.ones(0, 120, 141, dtype=torch.uint8)),
+        "boxes": tv_tensors.BoundingBoxes([[20.0, 30, 70, 80], [60, 50, 90, 60]], format="xyxy", canvas_size=(120, 141)),
+        "points": tv_tensors.KeyPoints([[40.0, 50]], canvas_size=(120, 141)),
+        "name": "a.jpg",
+    }
+    for _ in range(40):
+        chain = [step for step in random_chain(rng) if not getattr(step, "expand", False)]
+        ours, theirs = both([*chain, *FINISH], sample, seed=rng.integers(2**31))
+        assert ours.pop("name") == "a.jpg"
+        for key, value in ours.items():
+            assert (type(value), value.shape, value.dtype) == (type(theirs[key]), theirs[key].shape, theirs[key].dtype)
+        assert all(torch.equal(ours[key], theirs[key]) for key in ("labels", "boxes", "points"))
+        assert torch.equal(ours["video"][1], ours["image"])
+    ours = Compose([v2.RandomRotation((90, 90), expand=True), v2.RandomCrop(50)])(sample)
+    assert ours["boxes"].canvas_size == ours["points"].canvas_size == (50, 50)
+    ours = Compose([v2.RandomRotation((90, 90), expand=True)])(sample)
+    assert ours["boxes"].canvas_size == ours["image"].shape[1:] == (141, 120)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_resizing_noise_matches_stock(rng, isa, dtype, antialias):
+    for _ in range(40):
+        image = torch.from_numpy(rng.uniform(0, 255, (*rng.integers(1, 60, 2), pick(rng, 1, 3, 5)))).to(dtype).movedim(2, 0)
+        image = pick(rng, image, image.contiguous(), image.mT)
+        chain = [v2.Resize(rng.integers(2, 50, 2).tolist(), antialias=antialias), v2.RandomHorizontalFlip()]
+        torch.testing.assert_close(*both(chain, image), atol=1 if dtype is torch.uint8 else 0.01, rtol=0)
+
+
+def test_a_shrunk_checkerboard_is_grey(isa):
+    board = (255 * (torch.arange(300)[:, None] + torch.arange(300)).remainder(2)).byte()[None]
+    turn = v2.RandomRotation((10, 10), BILINEAR)
+    for chain in ([v2.Resize(100)], [turn, v2.Resize(100)], [v2.Resize(100), turn]):
+        assert (Compose(chain)(board)[:, 20:80, 20:80].float() - 127.5).abs().max() < 8
+    assert Compose([v2.Resize(100, antialias=False)])(board).float().std() > 100
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_a_rotation_and_its_inverse_cancel_but_lose_the_corners(isa, dtype):
+    image = (1 + 254 * torch.rand(3, 100, 100)).to(dtype)
+    result = Compose([v2.RandomRotation((a, a), BILINEAR, fill=f) for a, f in ((37, 9), (-37, 0))])(image)
+    assert torch.equal(result[:, 20:80, 20:80], image[:, 20:80, 20:80])
+    assert not result[:, :5, :5].any()
+
+
+def test_each_step_keeps_its_own_fill_for_each_type(isa):
+    def shift(image_fill, mask_fill):
+        return v2.RandomCrop(50, 5, fill={tv_tensors.Image: image_fill, "others": mask_fill})
+
+    sample = tv_tensors.Image(torch.rand(6, 40, 40)), tv_tensors.Mask(torch.randint(9, (40, 40)))
+    chain = [shift([1, 2, 3, 4, 5, 6], 100), v2.RandomRotation((90, 90)), v2.CenterCrop(60), v2.RandomCrop(70, 5, fill=7)]
+    torch.testing.assert_close(*both(chain, *sample), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("geometry", [v2.RandomHorizontalFlip(1), v2.RandomCrop(30, 4), v2.RandomRotation((180, 180))])
+@pytest.mark.parametrize(
+    "finish",
+    [
+        FINISH,
+        FINISH[:1],
+        [v2.ToDtype(torch.float32), v2.Normalize([9], [2])],
+        [v2.ToDtype(torch.float64, scale=True), FINISH[1]],
+        [v2.ToDtype({tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64}, scale=True), FINISH[1]],
+    ],
+)
+def test_dtype_and_normalisation_match_stock(isa, geometry, finish):
+    image = torch.randint(256, (3, 33, 41), dtype=torch.uint8)
+    torch.testing.assert_close(*both([geometry, *finish], tv_tensors.Image(image), tv_tensors.Mask(image[0])))
+
+
+def test_a_whole_chain_is_one_kernel_call(monkeypatch):
+    calls, resample = [], _chain._engine.resample
+    monkeypatch.setattr(_chain._engine, "resample", lambda *arguments: calls.append(resample(*arguments)))
+    chain = [v2.RandomRotation(30, BILINEAR), v2.RandomResizedCrop(32, antialias=False), v2.RandomVerticalFlip(), *FINISH]
+    for transform in chain:
+        monkeypatch.setattr(transform, "transform", None)
+    assert Compose(chain)(smooth(50, 60).byte()).shape == (3, 32, 32)
+    assert len(calls) == 1
+
+
+def test_what_cannot_be_fused_runs_as_in_stock():
+    chain, image = [v2.RandomRotation(30, BILINEAR), v2.Resize(20)], smooth(40, 50)
+    assert np.array_equal(*both(chain, v2.functional.to_pil_image(image.byte())))
+    assert torch.equal(*both(chain, image.double()))
+    assert Compose(chain)(image.requires_grad_()).requires_grad
+    opaque = [v2.RandomCrop(40, 4, padding_mode="reflect"), v2.ColorJitter(0.5), lambda x: x + 1, v2.Resize(9, 3)]
+    assert torch.equal(*both(opaque, image.detach().byte()))
+    with pytest.raises(ValueError, match="std evaluated to zero"):
+        Compose([*chain, v2.Normalize([0], [0])])(image.detach())
+
+
+def test_repr_shows_what_is_fused_and_pickles_keep_working():
+    compose = Compose([v2.CenterCrop(30), v2.ColorJitter(), v2.RandomRotation((9, 9)), v2.Resize(20), *FINISH])
+    names = [line.split("(")[0].strip() for line in repr(compose).splitlines()[1:-1]]
+    assert names == ["CenterCrop", "ColorJitter", "Fused", "RandomRotation", "Resize", "ToDtype", "Normalize", ")"]
+    image = smooth(40, 50).byte()
+    assert torch.equal(pickle.load(io.BytesIO(pickle.dumps(compose)))(image), compose(image))
+
+
+@native_linux
+def test_memory_stays_flat_over_20000_samples():
+    setup = """
+        import torch, transforms_plugin
+        from torchvision.transforms import v2
+        from visionops.transforms import Compose
+        steps = [v2.RandomRotation(30, 2), v2.RandomResizedCrop(24), v2.ToDtype(torch.float32)]
+        def load(count):
+            for index in range(count):
+                Compose(steps)(steps[0](torch.zeros(3, 30 + index % 97, 40 + index % 89, dtype=torch.uint8)))
+        load(1000)
+    """
+    assert peak_growth(setup, "load(20_000)") < 2e6
+
+
+@pytest.mark.parametrize("launcher", [[], ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]])
+def test_the_example_learns(launcher):
+    script, loopback = ROOT / "examples" / "train.py", {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    result = run_python(*launcher, script, "--epochs", "4", "--workers", "1", env=loopback)
+    losses = [float(line.split("loss ")[1].split(",")[0]) for line in result.stdout.splitlines() if "loss " in line]
+    assert len(losses) == 4
+    assert losses[-1] < 0.7 * losses[0]

@@ -1,0 +1,112 @@
+"""Adapters for torchvision's RoI kernels. Parameters are named as in the ops' schemas."""
+
+import torch
+from torch import Tensor
+
+from visionops import _pool_engine as engine
+from visionops._pool_engine import Spec
+from visionops._pool_torch import backward, forward
+
+from . import _state
+from ._guard import Fallback
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+
+
+def _check(values: Tensor, rois: Tensor) -> None:
+    """torchvision refuses these calls before it reads anything, so they keep its errors."""
+    if values.dtype not in _FLOATS or rois.dtype is not values.dtype:
+        raise Fallback("unsupported dtype")
+    if rois.ndim == 2 and rois.shape[1] != 5:
+        raise Fallback("unusual argument")
+
+
+def _forward(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
+    _check(input, rois)
+    return forward(spec, input, rois, spec.reduction != engine.MEAN)
+
+
+def _backward(spec: Spec, grad: Tensor, rois: Tensor, winners: Tensor | None, *shape: int) -> Tensor:
+    _check(grad, rois)
+    return backward(spec, grad, rois, winners, shape)
+
+
+def _position_sensitive(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
+    """The second result names the input channel of each output. Backward works that out again."""
+    if input.ndim == 4 and spec.height > 0 and spec.width > 0 and input.shape[1] % (spec.height * spec.width):
+        raise Fallback("unusual argument")
+    pooled = _forward(spec, input, rois)[0]
+    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device).view(pooled.shape[1:])
+    return pooled, channels.expand(pooled.shape).contiguous()
+
+
+def _align(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
+    binning = engine.SAMPLED_ALIGNED if aligned else engine.SAMPLED
+    return Spec(binning, engine.MEAN, position_sensitive, height, width, scale, ratio)
+
+
+def _maximum(height: int, width: int, scale: float) -> Spec:
+    reduction = engine.MAXIMUM_HIDING_NAN if _state.exact else engine.MAXIMUM
+    return Spec(engine.WHOLE_PIXELS, reduction, False, height, width, scale)
+
+
+# fmt: off
+def roi_align(
+    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
+    aligned: bool,
+) -> Tensor:
+    return _forward(_align(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio), input, rois)[0]
+
+
+def roi_align_backward(
+    grad: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+    batch_size: int, channels: int, height: int, width: int, sampling_ratio: int, aligned: bool,
+) -> Tensor:
+    spec = _align(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    return _backward(spec, grad, rois, None, batch_size, channels, height, width)
+
+
+def roi_pool(
+    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+) -> tuple[Tensor, Tensor]:
+    return _forward(_maximum(pooled_height, pooled_width, spatial_scale), input, rois)
+
+
+def roi_pool_backward(
+    grad: Tensor, rois: Tensor, argmax: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+    batch_size: int, channels: int, height: int, width: int,
+) -> Tensor:
+    spec = _maximum(pooled_height, pooled_width, spatial_scale)
+    return _backward(spec, grad, rois, argmax, batch_size, channels, height, width)
+
+
+def ps_roi_align(
+    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
+) -> tuple[Tensor, Tensor]:
+    spec = _align(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    return _position_sensitive(spec, input, rois)
+
+
+def ps_roi_align_backward(
+    grad: Tensor, rois: Tensor, channel_mapping: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+    sampling_ratio: int, batch_size: int, channels: int, height: int, width: int,
+) -> Tensor:
+    spec = _align(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    return _backward(spec, grad, rois, None, batch_size, channels, height, width)
+
+
+def ps_roi_pool(
+    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+) -> tuple[Tensor, Tensor]:
+    spec = Spec(engine.WHOLE_PIXELS_PS, engine.MEAN, True, pooled_height, pooled_width, spatial_scale)
+    return _position_sensitive(spec, input, rois)
+
+
+def ps_roi_pool_backward(
+    grad: Tensor, rois: Tensor, channel_mapping: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
+    batch_size: int, channels: int, height: int, width: int,
+) -> Tensor:
+    binning = engine.WHOLE_PIXELS_PS_UNCLIPPED if _state.exact else engine.WHOLE_PIXELS_PS
+    spec = Spec(binning, engine.MEAN, True, pooled_height, pooled_width, spatial_scale)
+    return _backward(spec, grad, rois, None, batch_size, channels, height, width)
+# fmt: on

@@ -1,0 +1,175 @@
+# Which pixels each bin of a box reads, as one table per axis. The order of operations is torchvision's.
+
+# The values of these two enums are repeated in visionops/_pool_engine.py.
+cdef enum Binning:
+    SAMPLED
+    SAMPLED_ALIGNED
+    WHOLE_PIXELS  # roi_pool's
+    WHOLE_PIXELS_PS  # torchvision's ps_roi_pool, which never reads the last row or column
+    WHOLE_PIXELS_PS_UNCLIPPED  # the bins of torchvision's backward, which does
+    WHOLE_PIXELS_RFCN
+
+cdef enum Reduction:
+    MEAN
+    MAXIMUM
+    MAXIMUM_CORNER
+    MAXIMUM_HIDING_NAN  # torchvision's
+
+cdef enum:
+    GIANT_GRID = 1 << 20  # past this, float32 cannot tell neighbouring samples apart
+
+cdef struct Tap:  # one sample's two neighbours along an axis
+    int32_t low, high
+    Real low_weight, high_weight
+
+cdef struct Range:  # of taps when sampling, else of pixels
+    int32_t start, stop
+
+cdef struct Axis:
+    Range* bins
+    Tap* taps
+    double grid  # samples per bin, those off the map included
+
+cdef struct Bins:
+    Axis down, across
+
+cdef struct Pooling:
+    Binning binning
+    Reduction reduction
+    Py_ssize_t height, width, bins_down, bins_across
+    double scale
+    int sampling_ratio
+
+
+cdef inline bint is_sampled(const Pooling* pooling) noexcept nogil:
+    return pooling.binning <= SAMPLED_ALIGNED
+
+
+cdef inline Py_ssize_t most_taps(const Pooling* pooling, Py_ssize_t bins, Py_ssize_t size) noexcept nogil:
+    """Adaptive samples are over half a pixel apart unless a bin has just one, and only those on the map are kept."""
+    return bins * pooling.sampling_ratio if pooling.sampling_ratio > 0 else 4 * (size + bins) + 64
+
+
+cdef inline void set_tap(Tap* tap, real position, Py_ssize_t size) noexcept nogil:
+    cdef real fraction = 0, rest
+    tap.low = tap.high = <int32_t>min(<Py_ssize_t>position, size - 1) if position > 0 else 0
+    if tap.low < size - 1:
+        tap.high += 1
+        fraction = position - tap.low if position > 0 else 0
+    rest = 1 - fraction
+    if real is float:
+        tap.low_weight.single, tap.high_weight.single = rest, fraction
+    else:
+        tap.low_weight.wide, tap.high_weight.wide = rest, fraction
+
+
+cdef inline real sample_position(real start, real step, Py_ssize_t sample, real grid) noexcept nogil:
+    return start + (<real>sample + <real>0.5) * step / grid
+
+
+cdef bint sample_axis(
+    const Pooling* pooling, real first, real last, Py_ssize_t bins, Py_ssize_t size, Py_ssize_t room, Axis* axis
+) noexcept nogil:
+    """Returns False if the taps do not fit in `room`."""
+    cdef real shift = 0.5 if pooling.binning == SAMPLED_ALIGNED else 0, scale = <real>pooling.scale
+    cdef real origin = first * scale - shift, extent = (last * scale - shift) - origin
+    if pooling.binning == SAMPLED:
+        extent = max(extent, <real>1)
+    cdef real step = extent / <real>bins, start, position
+    cdef bint adaptive = pooling.sampling_ratio <= 0, fits = True
+    axis.grid = max(ceil(step), 0.0) if adaptive else pooling.sampling_ratio
+    cdef real grid = <real>axis.grid
+    cdef Py_ssize_t j, sample, stop, middle, count = 0
+    for j in range(bins):
+        start = origin + <real>j * step
+        sample, stop = 0, <Py_ssize_t>min(axis.grid, <double>GIANT_GRID)
+        if axis.grid > GIANT_GRID:  # samples are a pixel apart, so take the centres of the pixels in the bin
+            sample = <Py_ssize_t>min(max(<double>start, 0.0), <double>size)
+            stop = <Py_ssize_t>min(max(<double>start + step, 0.0), <double>size)
+        elif adaptive and start < -1:  # skip to the first sample on the map
+            middle = stop
+            while sample < middle:
+                if sample_position(start, step, (sample + middle) // 2, grid) < -1:
+                    sample = (sample + middle) // 2 + 1
+                else:
+                    middle = (sample + middle) // 2
+
+        axis.bins[j].start = <int32_t>count
+        while sample < stop:
+            position = <real>sample if axis.grid > GIANT_GRID else sample_position(start, step, sample, grid)
+            sample += 1
+            if -1 <= position <= size:
+                if count == room:
+                    fits = False
+                    break
+                set_tap(&axis.taps[count], position, size)
+                count += 1
+            elif adaptive:
+                break
+        axis.bins[j].stop = <int32_t>count
+    return fits
+
+
+cdef inline int32_t clipped(double position, Py_ssize_t limit) noexcept nogil:
+    return <int32_t>min(position, <double>limit) if position > 0 else 0
+
+
+cdef void split_axis(
+    const Pooling* pooling, real first, real last, Py_ssize_t bins, Py_ssize_t size, Axis* axis
+) noexcept nogil:
+    cdef real scale = <real>pooling.scale, inner = 0, step
+    cdef double outer = 0
+    cdef Py_ssize_t j, limit = size - 1 if pooling.binning == WHOLE_PIXELS_PS else size
+    if pooling.binning == WHOLE_PIXELS_RFCN:
+        inner = <real>floor(first + <real>0.5) * scale
+        step = max((<real>floor(last + <real>0.5) + 1) * scale - inner, <real>0.1)
+    else:
+        outer = round(first * scale)
+        step = <real>max(round(last * scale) - outer + (pooling.binning == WHOLE_PIXELS), 1.0)
+    step /= <real>bins
+    for j in range(bins):
+        axis.bins[j].start = clipped(floor(<real>j * step + inner) + outer, limit)
+        axis.bins[j].stop = max(clipped(ceil(<real>(j + 1) * step + inner) + outer, limit), axis.bins[j].start)
+
+
+cdef inline Py_ssize_t table_bytes(const Pooling* pooling, Py_ssize_t taps) noexcept nogil:
+    return (pooling.bins_down + pooling.bins_across) * sizeof(Range) + taps * is_sampled(pooling) * sizeof(Tap)
+
+
+cdef bint find_bins(
+    const Pooling* pooling, const real* roi, char* memory, Py_ssize_t room_down, Py_ssize_t room_across, Bins* bins
+) noexcept nogil:
+    """Build a box's tables in table_bytes of memory. Returns False if they had to be cut short."""
+    bins.down.bins = <Range*>memory
+    bins.across.bins = bins.down.bins + pooling.bins_down
+    if not is_sampled(pooling):
+        split_axis(pooling, roi[2], roi[4], pooling.bins_down, pooling.height, &bins.down)
+        split_axis(pooling, roi[1], roi[3], pooling.bins_across, pooling.width, &bins.across)
+        return True
+    bins.down.taps = <Tap*>(bins.across.bins + pooling.bins_across)
+    bins.across.taps = bins.down.taps + room_down
+    return (sample_axis(pooling, roi[2], roi[4], pooling.bins_down, pooling.height, room_down, &bins.down)
+            & sample_axis(pooling, roi[1], roi[3], pooling.bins_across, pooling.width, room_across, &bins.across))
+
+
+cdef inline bint is_usable(const real* roi, Py_ssize_t images, double scale) noexcept nogil:
+    cdef real factor = <real>scale, width = roi[3] * factor - roi[1] * factor, height = roi[4] * factor - roi[2] * factor
+    return 0 <= roi[0] < images and isfinite(width) and isfinite(height)
+
+
+cdef Range axis_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t bins) noexcept nogil:
+    """The pixels between the first and the last that an axis reads. An inverted box's taps run backwards."""
+    if not is_sampled(pooling):
+        return Range(axis.bins[0].start, axis.bins[bins - 1].stop)
+    cdef Range extent = Range(INT32_MAX, 0)
+    cdef int t
+    for t in range(axis.bins[bins - 1].stop):
+        extent = Range(min(extent.start, axis.taps[t].low), max(extent.stop, axis.taps[t].high + 1))
+    return extent
+
+
+cdef double axis_reads(const Pooling* pooling, const Axis* axis, Py_ssize_t bins) noexcept nogil:
+    cdef Py_ssize_t j, reads = 0
+    for j in range(bins):
+        reads += axis.bins[j].stop - axis.bins[j].start
+    return reads * (2 if is_sampled(pooling) else 1)

@@ -1,0 +1,244 @@
+# What happens in each bin. A `pack` is one pixel: a slab of channels in vector lanes, or a single channel.
+#
+# Sums keep torchvision's order and are unfused. Each function does `count` consecutive bins from `first`.
+
+cdef inline void corner_weights(const Tap* row, const Tap* col, pack* weights) noexcept nogil:
+    cdef pack top = splat_real(row.low_weight, weights), bottom = splat_real(row.high_weight, weights)
+    cdef pack left = splat_real(col.low_weight, weights), right = splat_real(col.high_weight, weights)
+    weights[0], weights[1] = times(top, left), times(top, right)
+    weights[2], weights[3] = times(bottom, left), times(bottom, right)
+
+
+cdef inline void corner_terms(
+    const pack* pixels, Py_ssize_t width, const Tap* row, const Tap* col, pack* terms
+) noexcept nogil:
+    cdef const pack* top = pixels + row.low * width
+    cdef const pack* bottom = pixels + row.high * width
+    corner_weights(row, col, terms)
+    terms[0], terms[1] = times(terms[0], <pack>top[col.low]), times(terms[1], <pack>top[col.high])
+    terms[2], terms[3] = times(terms[2], <pack>bottom[col.low]), times(terms[3], <pack>bottom[col.high])
+
+
+cdef inline pack sum_of_four(pack* terms) noexcept nogil:
+    return plus(plus(plus(terms[0], terms[1]), terms[2]), terms[3])
+
+
+cdef inline void next_bin(const Pooling* pooling, Py_ssize_t* i, Py_ssize_t* j) noexcept nogil:
+    j[0] += 1
+    if j[0] == pooling.bins_across:
+        i[0] += 1
+        j[0] = 0
+
+
+cdef inline double sample_count(const Bins* bins) noexcept nogil:
+    return max(bins.down.grid * bins.across.grid, 1.0)
+
+
+cdef inline bint has_exact_inverse(double count) noexcept nogil:
+    """Dividing by a power of two is the same as the faster multiplication."""
+    return count <= 1024 and <int>count & (<int>count - 1) == 0
+
+
+cdef inline pack sum_samples(
+    pack* pixels, Py_ssize_t width, const Tap* rows, int row_count, const Tap* cols, int col_count
+) noexcept nogil:
+    cdef pack total = splat(0, pixels)
+    cdef pack[4] terms
+    cdef int y, x
+    for y in range(row_count):
+        for x in range(col_count):
+            corner_terms(pixels, width, rows + y, cols + x, terms)
+            total = plus(total, sum_of_four(terms))
+    return total
+
+
+cdef void sampled_mean(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results
+) noexcept nogil:
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width
+    cdef bint multiplies = has_exact_inverse(sample_count(&bins))
+    cdef pack total, factor = splat(1 / sample_count(&bins) if multiplies else sample_count(&bins), pixels)
+    cdef const Tap* rows
+    cdef const Tap* cols
+    cdef int n, row_count, col_count
+    for n in range(count):
+        rows, row_count = bins.down.taps + bins.down.bins[i].start, bins.down.bins[i].stop - bins.down.bins[i].start
+        cols = bins.across.taps + bins.across.bins[j].start
+        col_count = bins.across.bins[j].stop - bins.across.bins[j].start
+        if row_count == 2 and col_count == 2:  # the usual grids, unrolled
+            total = sum_samples(pixels, width, rows, 2, cols, 2)
+        elif row_count == 1 and col_count == 1:
+            total = sum_samples(pixels, width, rows, 1, cols, 1)
+        else:
+            total = sum_samples(pixels, width, rows, row_count, cols, col_count)
+        results[n] = times(total, factor) if multiplies else over(total, factor)
+        next_bin(pooling, &i, &j)
+
+
+cdef inline void spread_samples(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* gradients, bint multiplies
+) noexcept nogil:
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width
+    cdef pack gradient, factor = splat(1 / sample_count(&bins) if multiplies else sample_count(&bins), pixels)
+    cdef pack[4] shares
+    cdef pack* top
+    cdef pack* bottom
+    cdef Range rows, cols
+    cdef Tap row, col
+    cdef int n, y, x, k
+    for n in range(count):
+        gradient, rows, cols = gradients[n], bins.down.bins[i], bins.across.bins[j]
+        for y in range(rows.start, rows.stop):
+            row = bins.down.taps[y]
+            top, bottom = pixels + row.low * width, pixels + row.high * width
+            for x in range(cols.start, cols.stop):
+                col = bins.across.taps[x]
+                corner_weights(&row, &col, shares)
+                for k in range(4):
+                    shares[k] = times(gradient, shares[k])
+                    shares[k] = times(shares[k], factor) if multiplies else over(shares[k], factor)
+                top[col.low] = plus(top[col.low], shares[0])
+                top[col.high] = plus(top[col.high], shares[1])
+                bottom[col.low] = plus(bottom[col.low], shares[2])
+                bottom[col.high] = plus(bottom[col.high], shares[3])
+        next_bin(pooling, &i, &j)
+
+
+cdef void sampled_maximum(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners
+) noexcept nogil:
+    """A winner is 4 times its sample's number within the bin, plus its corner, or -1."""
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, number
+    cdef pack best, where
+    cdef pack[4] terms
+    cdef Range rows, cols
+    cdef bint whole
+    cdef int n, y, x, k
+    for n in range(count):
+        rows, cols = bins.down.bins[i], bins.across.bins[j]
+        # A sample off the map counts as 0.
+        whole = <double>(rows.stop - rows.start) * (cols.stop - cols.start) == sample_count(&bins)
+        best, where, number = splat(-INFINITY if whole else 0, pixels), splat_index(-1, pixels), 0
+        for y in range(rows.start, rows.stop):
+            for x in range(cols.start, cols.stop):
+                corner_terms(pixels, pooling.width, bins.down.taps + y, bins.across.taps + x, terms)
+                if pooling.reduction == MAXIMUM_CORNER:
+                    for k in range(4):
+                        keep_largest(terms[k], number + k, &best, &where, True)
+                else:
+                    keep_largest(sum_of_four(terms), number, &best, &where, True)
+                number += 4
+        results[n], winners[n] = best, where
+        next_bin(pooling, &i, &j)
+
+
+cdef void spread_to_winning_samples(
+    const Pooling* pooling, Bins bins, real* pixels, Py_ssize_t first, int count, real* gradients, const int32_t* winners
+) noexcept nogil:
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, across, at
+    cdef real[4] weights
+    cdef const Tap* row
+    cdef const Tap* col
+    cdef Range rows, cols
+    cdef int n, k
+    for n in range(count):
+        rows, cols = bins.down.bins[i], bins.across.bins[j]
+        across = cols.stop - cols.start
+        if 0 <= winners[n] < 4 * across * (rows.stop - rows.start):
+            row = bins.down.taps + rows.start + winners[n] // 4 // across
+            col = bins.across.taps + cols.start + winners[n] // 4 % across
+            corner_weights(row, col, weights)
+            for k in range(4):
+                if pooling.reduction == MAXIMUM or k == winners[n] % 4:
+                    at = (row.high if k & 2 else row.low) * pooling.width + (col.high if k & 1 else col.low)
+                    pixels[at] += gradients[n] * weights[k]
+        next_bin(pooling, &i, &j)
+
+
+cdef inline void pixel_maximum(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners,
+    bint keeps_nan, bint keeps_winners,
+) noexcept nogil:
+    """A winner is its pixel's index in the plane, or -1."""
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width, y, at
+    cdef double lowest = -INFINITY if keeps_nan else -DBL_MAX if lane_bytes(pixels) == 8 else -FLT_MAX
+    cdef pack best, where, nan
+    cdef Range rows, cols
+    cdef bint empty
+    cdef int n
+    for n in range(count):
+        rows, cols = bins.down.bins[i], bins.across.bins[j]
+        empty = rows.start == rows.stop or cols.start == cols.stop
+        best = nan = splat(0 if empty else lowest, pixels)
+        where = splat_index(rows.start * width + cols.start if keeps_nan and not empty else -1, pixels)
+        for y in range(rows.start, rows.stop):
+            for at in range(y * width + cols.start, y * width + cols.stop):
+                if keeps_winners:
+                    keep_largest(pixels[at], at, &best, &where, keeps_nan)
+                else:
+                    best, nan = larger(pixels[at], best), if_nan(pixels[at], pixels[at], nan)
+        results[n], winners[n] = if_nan(nan, nan, best), where
+        next_bin(pooling, &i, &j)
+
+
+cdef inline void pixel_mean(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* values, bint backward
+) noexcept nogil:
+    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width, y, at
+    cdef pack area, value
+    cdef Range rows, cols
+    cdef int n
+    for n in range(count):
+        rows, cols = bins.down.bins[i], bins.across.bins[j]
+        area = splat(max(<double>(rows.stop - rows.start) * (cols.stop - cols.start), 1.0), pixels)
+        value = over(values[n], area) if backward else splat(0, pixels)
+        for y in range(rows.start, rows.stop):
+            for at in range(y * width + cols.start, y * width + cols.stop):
+                if backward:
+                    pixels[at] = plus(pixels[at], value)
+                else:
+                    value = plus(value, pixels[at])
+        if not backward:
+            values[n] = over(value, area)
+        next_bin(pooling, &i, &j)
+
+
+cdef inline void pool_forward(
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners,
+    bint keeps_winners,
+) noexcept nogil:
+    if is_sampled(pooling) and pooling.reduction == MEAN:
+        sampled_mean(pooling, bins[0], pixels, first, count, results)
+    elif is_sampled(pooling):
+        sampled_maximum(pooling, bins[0], pixels, first, count, results, winners)
+    elif pooling.reduction == MEAN:
+        pixel_mean(pooling, bins[0], pixels, first, count, results, False)
+    elif pooling.reduction == MAXIMUM_HIDING_NAN:
+        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, False, True)
+    elif keeps_winners:
+        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, True, True)
+    else:
+        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, True, False)
+
+
+cdef inline void pool_backward(
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t first, int count, pack* gradients,
+    const int32_t* winners,
+) noexcept nogil:
+    """A maximum sends each channel's gradient to a different pixel, so it takes single channels only."""
+    cdef Py_ssize_t area = pooling.height * pooling.width
+    cdef int n
+    if pooling.reduction != MEAN:
+        if pack is float or pack is double:
+            if is_sampled(pooling):
+                spread_to_winning_samples(pooling, bins[0], pixels, first, count, gradients, winners)
+            else:
+                for n in range(count):
+                    if 0 <= winners[n] < area:
+                        pixels[winners[n]] += gradients[n]
+    elif not is_sampled(pooling):
+        pixel_mean(pooling, bins[0], pixels, first, count, gradients, True)
+    elif has_exact_inverse(sample_count(bins)):
+        spread_samples(pooling, bins[0], pixels, first, count, gradients, True)
+    else:
+        spread_samples(pooling, bins[0], pixels, first, count, gradients, False)

@@ -1,0 +1,112 @@
+"""Runs the pooling kernel, forward and backward. Every pooling op, the plugin's too, comes through here."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _kernels, _threads
+from ._arrays import FLOAT32, FLOAT64, INT32, allocate
+
+# These mirror the enums in _kernels/pool_bins.pxi.
+SAMPLED, SAMPLED_ALIGNED, WHOLE_PIXELS, WHOLE_PIXELS_PS, WHOLE_PIXELS_PS_UNCLIPPED, WHOLE_PIXELS_RFCN = range(6)
+MEAN, MAXIMUM, MAXIMUM_CORNER, MAXIMUM_HIDING_NAN = range(4)
+
+MAX_OUTPUT_SIDE = 2**16
+MAX_SAMPLING_RATIO = 2**10
+MAX_MAP_SIDE = 2**24
+MAX_MAP_PIXELS = 2**31 - 1
+MAX_MAP_PIXELS_SAMPLED_MAXIMUM = 2**26  # the number of the winning sample must fit in 32 bits
+
+
+class Spec(NamedTuple):
+    binning: int
+    reduction: int
+    position_sensitive: bool
+    height: int  # of the output
+    width: int
+    spatial_scale: float
+    sampling_ratio: int = 0
+
+
+def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int]) -> tuple[int, int, int, int]:
+    """Checks everything that shapes alone can show. The sizes may be symbolic."""
+    if len(maps) != 4:
+        raise ValueError(f"input must have shape [N, C, H, W], not {tuple(maps)}")
+    if len(rois) != 2 or rois[1] != 5:
+        raise ValueError(f"boxes must have shape [K, 5], or be a list of [L, 4], not {tuple(rois)}")
+    if not (0 < spec.height <= MAX_OUTPUT_SIDE and 0 < spec.width <= MAX_OUTPUT_SIDE):
+        raise ValueError(f"output_size must be between 1 and {MAX_OUTPUT_SIDE}, not {(spec.height, spec.width)}")
+    if spec.sampling_ratio > MAX_SAMPLING_RATIO:
+        raise ValueError(f"sampling_ratio must be at most {MAX_SAMPLING_RATIO}, not {spec.sampling_ratio}")
+    if maps[2] == 0 or maps[3] == 0:
+        raise ValueError(f"input has no pixels: its shape is {tuple(maps)}")
+    sets = spec.height * spec.width if spec.position_sensitive else 1
+    if maps[1] % sets:
+        raise ValueError(f"input must have shape [N, D*{spec.height}*{spec.width}, H, W], not {tuple(maps)}")
+    return rois[0], maps[1] // sets, spec.height, spec.width
+
+
+def _checked_rois(spec: Spec, rois: np.ndarray, dtype: np.dtype, maps: Sequence[int]) -> np.ndarray:
+    images, _, height, width = maps
+    sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction != MEAN
+    limit = MAX_MAP_PIXELS_SAMPLED_MAXIMUM if sampled_maximum else MAX_MAP_PIXELS
+    if height * width > limit or max(height, width) > MAX_MAP_SIDE:
+        raise ValueError(f"input is {height}x{width}, past the limit of {limit} pixels or {MAX_MAP_SIDE} a side")
+    if not math.isfinite(spec.spatial_scale):
+        raise ValueError(f"spatial_scale must be finite, not {spec.spatial_scale}")
+    # A copy, so that no other thread can change what was checked.
+    if rois.dtype == dtype:
+        rois = rois.copy()
+    else:
+        with np.errstate(over="ignore"):
+            rois = rois.astype(dtype, order="C")
+    row = _kernels.active.first_unusable_roi(rois, images, spec.spatial_scale)
+    if row < 0:
+        return rois
+    if not 0 <= rois[row, 0] < images:
+        raise ValueError(f"boxes row {row} has image index {rois[row, 0]:g}, but input has {images} image(s)")
+    raise ValueError(f"boxes row {row} is not finite once scaled: {rois[row, 1:].tolist()}")
+
+
+def _computable(array: np.ndarray) -> np.ndarray:
+    dtype = FLOAT64 if array.itemsize >= 8 else FLOAT32
+    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+
+
+def _run(spec: Spec, maps: np.ndarray, rois: np.ndarray, pooled: np.ndarray, winners: Any, backward: bool) -> None:
+    pooled = pooled.reshape(*pooled.shape[:2], spec.height * spec.width)
+    job = _kernels.active.Pool(maps, rois, pooled, winners, *spec[:-1], max(spec.sampling_ratio, 0), backward)
+    _threads.run(job, job.nanoseconds)
+
+
+def forward(spec: Spec, maps: np.ndarray, rois: np.ndarray, *, tensor: bool, winners: bool = False) -> tuple[Any, Any]:
+    """The pooled values in float32 or float64, and if asked, which pixel or sample won each maximum."""
+    shape = pooled_shape(spec, maps.shape, rois.shape)
+    maps = _computable(maps)
+    rois = _checked_rois(spec, rois, maps.dtype, maps.shape)
+    result, pooled = allocate(shape, maps.dtype, tensor)
+    indices, indices_array = allocate(shape, INT32, tensor) if winners else (None, None)
+    if pooled.size:
+        _run(spec, maps, rois, pooled, indices_array, False)
+    return result, indices
+
+
+def backward(
+    spec: Spec, gradient: np.ndarray, rois: np.ndarray, winners: np.ndarray | None, shape: tuple[int, ...]
+) -> Any:
+    """The gradient of maps of this shape, as a float32 or float64 tensor."""
+    expected = pooled_shape(spec, shape, rois.shape)
+    if gradient.shape != expected:
+        raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
+    if winners is not None:
+        if winners.shape != expected:
+            raise ValueError(f"the indices of the maxima must have shape {expected}, not {winners.shape}")
+        winners = np.ascontiguousarray(winners, INT32)
+    gradient = _computable(gradient)
+    rois = _checked_rois(spec, rois, gradient.dtype, shape)
+    result, maps = allocate(shape, gradient.dtype, True)
+    if maps.size:
+        _run(spec, maps, rois, gradient, winners, True)
+    return result
