@@ -17,7 +17,7 @@ FLAGS = {
     "msvc": ["/O2", "/fp:precise", "/std:c11"],
 }
 AVX2_FLAGS = {"gnu": ["-mavx2", "-mfma"], "msvc": ["/arch:AVX2"]}
-SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
 def vector_instruction_sets() -> list[str]:

@@ -28,7 +28,9 @@ def main() -> None:
             text += f"{table}\n"
         if options.publish:
             section = re.compile(f"(?s)(<!-- {group} -->\n).*?(<!-- end -->)")
-            PAGE.write_text(section.sub(lambda match, text=text: match[1] + text + match[2], PAGE.read_text("utf-8")), "utf-8")
+            PAGE.write_text(
+                section.sub(lambda match, text=text: match[1] + text + match[2], PAGE.read_text("utf-8")), "utf-8"
+            )
 
 
 if __name__ == "__main__":

@@ -62,8 +62,16 @@ def coding() -> Table:
     coder, stds = BoxCoder((10, 10, 5, 5)), (0.1, 0.1, 0.2, 0.2)
     deltas = coder.encode_single(targets, anchors)
     for name, theirs, ours in [
-        ("encode", lambda: coder.encode_single(targets, anchors), lambda: visionops.encode_boxes(anchors, targets, stds=stds)),
-        ("decode", lambda: coder.decode_single(deltas, anchors), lambda: visionops.decode_boxes(anchors, deltas, stds=stds)),
+        (
+            "encode",
+            lambda: coder.encode_single(targets, anchors),
+            lambda: visionops.encode_boxes(anchors, targets, stds=stds),
+        ),
+        (
+            "decode",
+            lambda: coder.decode_single(deltas, anchors),
+            lambda: visionops.decode_boxes(anchors, deltas, stds=stds),
+        ),
     ]:
         torch.testing.assert_close(ours(), theirs(), atol=1e-3, rtol=1e-4)
         result = race(theirs, ours, anchors.clone)

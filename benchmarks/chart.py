@@ -5,7 +5,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-CONTENDERS = [("torchvision", 0, "#9e9e9e"), ("OpenCV", 2, "#546e7a"), ("torchvision + plugin", 1, "#ef6c00"), ("visionops", 3, "#1565c0")]
+CONTENDERS = [
+    ("torchvision", 0, "#9e9e9e"),
+    ("OpenCV", 2, "#546e7a"),
+    ("torchvision + plugin", 1, "#ef6c00"),
+    ("visionops", 3, "#1565c0"),
+]
 
 
 def draw_chart(results: dict[str, list[float]]) -> None:

@@ -33,7 +33,11 @@ class Case(NamedTuple):
 
 
 BOX_HEAD = Case("box head", (256, 200, 272), 1 / 4, 1000, 7, 2)
-HEADS = [BOX_HEAD, Case("mask head", (256, 100, 136), 1 / 8, 100, 14, 2), Case("C4", (1024, 50, 68), 1 / 16, 300, 14, 0)]
+HEADS = [
+    BOX_HEAD,
+    Case("mask head", (256, 100, 136), 1 / 8, 100, 14, 2),
+    Case("C4", (1024, 50, 68), 1 / 16, 300, 14, 0),
+]
 FEW = [BOX_HEAD._replace(name="1 box", boxes=1), BOX_HEAD._replace(name="10 boxes", boxes=10)]
 OTHERS = [
     *FEW,
@@ -45,7 +49,9 @@ R_FCN = Case("R-FCN", (22 * 49, 38, 50), 1 / 16, 300, 7, 2)
 
 def onnx_session(op: str, inputs: dict[str, np.ndarray], output_type: int, **attributes: Any) -> Call:
     helper = onnx.helper
-    declared = [helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), None) for k, v in inputs.items()]
+    declared = [
+        helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), None) for k, v in inputs.items()
+    ]
     node = helper.make_node(op, list(inputs), ["output"], **attributes)
     graph = helper.make_graph([node], op, declared, [helper.make_tensor_value_info("output", output_type, None)])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
@@ -56,7 +62,11 @@ def onnx_session(op: str, inputs: dict[str, np.ndarray], output_type: int, **att
 
 
 def onnx_roi_align(case: Case, maps: torch.Tensor, rois: torch.Tensor) -> Call:
-    inputs = {"X": maps.contiguous().numpy(), "rois": rois[:, 1:].numpy().copy(), "batch": np.zeros(len(rois), np.int64)}
+    inputs = {
+        "X": maps.contiguous().numpy(),
+        "rois": rois[:, 1:].numpy().copy(),
+        "batch": np.zeros(len(rois), np.int64),
+    }
     return onnx_session(
         "RoiAlign",
         inputs,
@@ -86,7 +96,10 @@ def contenders(op: str, case: Case, backward: bool) -> list[Call]:
     calls = [stock(theirs), patched(theirs, op + "_backward" * backward), call(visionops)]
     expected = calls[0]()
     assert torch.equal(calls[1](), expected)
-    assert torch.equal(calls[2](), expected) or (op, backward) == ("ps_roi_pool", True)  # stock's is wrong at the border
+    assert torch.equal(calls[2](), expected) or (op, backward) == (
+        "ps_roi_pool",
+        True,
+    )  # stock's is wrong at the border
     calls.append(expected.numpy().copy)
     if op == "roi_align" and not backward:
         calls.append(onnx_roi_align(case, maps, rois))
@@ -120,7 +133,16 @@ def detector() -> Table:
 
 
 def run() -> Iterator[Table]:
-    header = ["Case", "Stock", "onnxruntime", "Plugin", "visionops", "Copy", "Plugin / best peer", "visionops / best peer"]
+    header = [
+        "Case",
+        "Stock",
+        "onnxruntime",
+        "Plugin",
+        "visionops",
+        "Copy",
+        "Plugin / best peer",
+        "visionops / best peer",
+    ]
     table = Table("RoIAlign (ms)", header)
     means = [geometric_mean([add_case(table, "roi_align", case, back) for case in HEADS]) for back in (False, True)]
     for backward in (False, True):
@@ -136,7 +158,11 @@ def run() -> Iterator[Table]:
 
     table = Table("Other pooling (ms)", header)
     one_box = R_FCN._replace(name="1 box", boxes=1)
-    for op, cases in [("roi_pool", [*HEADS, FEW[0]]), ("ps_roi_pool", [R_FCN, one_box]), ("ps_roi_align", [R_FCN, one_box])]:
+    for op, cases in [
+        ("roi_pool", [*HEADS, FEW[0]]),
+        ("ps_roi_pool", [R_FCN, one_box]),
+        ("ps_roi_align", [R_FCN, one_box]),
+    ]:
         for case in cases:
             add_case(table, op, case, False)
         add_case(table, op, cases[0], True)

@@ -100,7 +100,9 @@ def loader() -> Table:
     unmodified, fused, theirs = v2.Compose(steps()), Compose(steps()), albumentations_pipeline()
 
     def epoch(workers: int, load: Callable[[torch.Tensor], Any]) -> Call:
-        batches = DataLoader(Photographs(load), 32, num_workers=workers, multiprocessing_context="fork" if workers else None)
+        batches = DataLoader(
+            Photographs(load), 32, num_workers=workers, multiprocessing_context="fork" if workers else None
+        )
         return lambda: sum(map(len, batches))
 
     def with_torchvision(file: torch.Tensor) -> torch.Tensor:
@@ -135,11 +137,17 @@ def batches() -> Table:
             lambda: visionops.rotate(batch, angles, "bilinear"),
         ),
         *[
-            (f"ElasticTransform, 224×224, exact={exact}", "stock", stock(lambda: elastic(image)), patched(lambda: elastic(image), "elastic", exact))
+            (
+                f"ElasticTransform, 224×224, exact={exact}",
+                "stock",
+                stock(lambda: elastic(image)),
+                patched(lambda: elastic(image), "elastic", exact),
+            )
             for exact in (True, False)
         ],
     ]:
-        assert (seeded(theirs).float() - seeded(ours).float()).abs().mean() < 0.01
+        expected = seeded(theirs).float()
+        assert (seeded(ours) - expected).abs().mean() < 0.01 * expected.mean()
         slow, quick = race(theirs, ours)
         table.add(name, peer, ms(slow), ms(quick), times(slow / quick))
     return table

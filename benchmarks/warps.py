@@ -21,7 +21,13 @@ HEADER = ["Case", "Stock", "Plugin", "OpenCV", "visionops", "Copy", "Plugin / st
 
 
 def contenders(
-    size: tuple[int, int], dtype: str, mode: str, planar: bool, op: str = "rotate", angle: float = -41.3, grey: bool = False
+    size: tuple[int, int],
+    dtype: str,
+    mode: str,
+    planar: bool,
+    op: str = "rotate",
+    angle: float = -41.3,
+    grey: bool = False,
 ) -> list[Call]:
     """Stock, the plugin, OpenCV, visionops and a plain copy, checked to give the same picture."""
     height, width = size

@@ -21,6 +21,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("rng", range(rounds), indirect=True)
 
 
+def pytest_itemcollected(item):
+    if "rng" in item.fixturenames:
+        item.add_marker("seeded")
+
+
 @pytest.fixture
 def rng(request):
     return np.random.default_rng(getattr(request, "param", 0))

@@ -35,7 +35,12 @@ def blur_v2(original: Any, image: Any, kernel_size: Any, sigma: Any = None) -> T
     if not getattr(_thread, "drawing_noise", False):
         raise Fallback("not elastic noise")
     noise = plain(image)
-    if noise.dtype is not torch.float32 or len(sigma) != 2 or min(sigma) <= 0 or max(kernel_size) // 2 >= min(noise.shape[-2:]):
+    if (
+        noise.dtype is not torch.float32
+        or len(sigma) != 2
+        or min(sigma) <= 0
+        or max(kernel_size) // 2 >= min(noise.shape[-2:])
+    ):
         raise Fallback("unusual argument")
     _state.record("elastic_blur")
     return _separable.gaussian_blur(view(noise), kernel_size, sigma)

@@ -2,14 +2,14 @@
 
 from typing import Protocol
 
+from torchvision import transforms
+from torchvision.ops import boxes
 from torchvision.transforms import _functional_pil as pil
 from torchvision.transforms import _functional_tensor as v1
 from torchvision.transforms import functional
-from torchvision.ops import boxes
-from torchvision import transforms
 from torchvision.transforms.v2 import ElasticTransform
-from torchvision.transforms.v2.functional import gaussian_blur_image
 from torchvision.transforms.v2.functional import _geometry as v2
+from torchvision.transforms.v2.functional import gaussian_blur_image
 
 from . import _boxes, _elastic_noise, _pooling, _warps
 from ._dispatcher import KernelPatch

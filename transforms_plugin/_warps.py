@@ -40,7 +40,7 @@ def _number(value: Any) -> float:
 
 def _finite(values: Sequence[Any], name: str) -> list[float]:
     numbers = [value if type(value) is float else _number(value) for value in values]
-    if not all([abs(number) <= _FLOAT32_MAX for number in numbers]):
+    if not all(abs(number) <= _FLOAT32_MAX for number in numbers):
         raise ValueError(f"{name} must be finite in float32, not {numbers}")
     return numbers
 
@@ -135,7 +135,9 @@ def rotate_v2(
     if not math.isfinite(_number(angle)):
         raise ValueError(f"angle must be finite, not {angle}")
     angle = angle % 360
-    if center is None and (angle in (0, 180) or (angle in (90, 270) and (expand or image.shape[-1] == image.shape[-2]))):
+    if center is None and (
+        angle in (0, 180) or (angle in (90, 270) and (expand or image.shape[-1] == image.shape[-2]))
+    ):
         raise Fallback("whole quarter turn")
     mode = v2._check_interpolation(interpolation).value
     matrix = v2._get_inverse_affine_matrix(_from_middle(center, image), -angle, [0.0, 0.0], 1.0, [0.0, 0.0])
@@ -177,7 +179,9 @@ def perspective_v2(
     return _perspective(image, 2, coefficients, v2._check_interpolation(interpolation).value, fill)
 
 
-def elastic_v2(original: Any, image: Any, displacement: Any, interpolation: Any = _BILINEAR, fill: Any = None) -> Tensor:
+def elastic_v2(
+    original: Any, image: Any, displacement: Any, interpolation: Any = _BILINEAR, fill: Any = None
+) -> Tensor:
     return _elastic(_image(image, 2), 2, plain(displacement), v2._check_interpolation(interpolation).value, fill)
 
 
@@ -194,5 +198,7 @@ def affine_pil(original: Any, img: Any, matrix: Any, interpolation: Any = 0, fil
     raise Fallback("PIL image")
 
 
-def perspective_pil(original: Any, img: Any, perspective_coeffs: Any, interpolation: Any = 0, fill: Any = 0) -> NoReturn:
+def perspective_pil(
+    original: Any, img: Any, perspective_coeffs: Any, interpolation: Any = 0, fill: Any = 0
+) -> NoReturn:
     raise Fallback("PIL image")

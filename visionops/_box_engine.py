@@ -80,7 +80,8 @@ def code(anchors: np.ndarray, values: np.ndarray, dtype: np.dtype, tensor: bool,
     if output.size:
         anchors = _packed(anchors, dtype, (*values.shape[:-1], 4))
         sizes = dtype.itemsize, anchors.size // 4, values.shape[-1] // 4
-        _threads.run(_kernels.active.Coder(anchors, _packed(values, dtype), output, *sizes, decodes, *coding), output.size)
+        settings: tuple[Any, ...] = (*sizes, decodes, *coding)
+        _threads.run(_kernels.active.Coder(anchors, _packed(values, dtype), output, *settings), output.size)
     return result
 
 

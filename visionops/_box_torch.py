@@ -47,7 +47,9 @@ def _slant(sides: Tensor) -> Tensor:
     return torch.atan2(sides[..., 0], torch.where(empty, 1, sides[..., 1]))
 
 
-def overlap(boxes1: Any, boxes2: Any, box_format: int, measure: int, offset: float, area_padding: float, paired: bool) -> Tensor:
+def overlap(
+    boxes1: Any, boxes2: Any, box_format: int, measure: int, offset: float, area_padding: float, paired: bool
+) -> Tensor:
     first, second = _widened(boxes1=boxes1, boxes2=boxes2)
     if not paired:
         first, second = first.unsqueeze(-2), second.unsqueeze(-3)
@@ -91,7 +93,9 @@ def encode(anchors: Any, targets: Any, coding: Coding) -> Tensor:
 def decode(anchors: Any, deltas: Any, coding: Coding) -> Tensor:
     anchors, deltas = _widened(anchors=anchors, deltas=deltas)
     centres, sides = _centres_and_sides(anchors.unsqueeze(-2), coding.offset)
-    raw = deltas.unflatten(-1, (deltas.shape[-1] // 4, 4)) * deltas.new_tensor(coding.stds) + deltas.new_tensor(coding.means)
+    raw = deltas.unflatten(-1, (deltas.shape[-1] // 4, 4)) * deltas.new_tensor(coding.stds) + deltas.new_tensor(
+        coding.means
+    )
     centres = centres + sides * raw[..., :2]
     growth = raw[..., 2:].clamp(-coding.largest_log_ratio, coding.largest_log_ratio).exp()
     reach = (sides * growth - coding.offset) / 2

@@ -39,7 +39,9 @@ def _narrowed(result: Any, first: np.ndarray, second: np.ndarray) -> Any:
 
 def _differentiable(first: Any, second: Any) -> Any:
     """The module of torch formulas, if autograd or a tracer must see this call."""
-    if (is_tensor(first) and tensor_bridge().is_watched(first)) or (is_tensor(second) and tensor_bridge().is_watched(second)):
+    if (is_tensor(first) and tensor_bridge().is_watched(first)) or (
+        is_tensor(second) and tensor_bridge().is_watched(second)
+    ):
         from . import _box_torch
 
         return _box_torch
@@ -75,7 +77,11 @@ def box_iou(
     first, second = _check_boxes(boxes1, "boxes1"), _check_boxes(boxes2, "boxes2")
     if paired and first[-2] != second[-2]:
         raise ValueError(f"paired needs as many boxes1 as boxes2, not {first[-2]} and {second[-2]}")
-    settings = choice(fmt, "fmt", engine.FORMATS), choice(mode, "mode", engine.MEASURES), finite_number(offset, "offset")
+    settings = (
+        choice(fmt, "fmt", engine.FORMATS),
+        choice(mode, "mode", engine.MEASURES),
+        finite_number(offset, "offset"),
+    )
     return overlap(boxes1, boxes2, *settings, 0.0, paired=bool(paired))
 
 

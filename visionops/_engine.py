@@ -41,7 +41,8 @@ def matrices(inverses: Sequence[Matrix]) -> Maps:
     return Maps(AFFINE if all(map(is_affine, inverses)) else PROJECTIVE, np.array(inverses, np.float64), len(inverses))
 
 
-def check_sides(height: int, width: int, name: str) -> None:
+def check_sides(shape: Sequence[int], name: str) -> None:
+    height, width = shape[-2:]
     if height > MAX_SIDE or width > MAX_SIDE:
         raise ValueError(f"{name} is {height}x{width} pixels, past the limit of {MAX_SIDE} a side")
 

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from . import _engine
-from ._arrays import FLOAT32, FLOAT64, UINT8, allocate, as_array, cast_like, check_output_shape, is_tensor, tensor_bridge
+from ._arrays import (
+    FLOAT32,
+    FLOAT64,
+    UINT8,
+    allocate,
+    as_array,
+    cast_like,
+    check_output_shape,
+    is_tensor,
+    tensor_bridge,
+)
 from ._checks import choice, numbers
 
 _LAYOUTS = {"chw": False, "hwc": True}
@@ -39,15 +49,15 @@ class Image:
                 f"image of shape {array.shape} would have {self.channels} channels: "
                 f'pass layout="{likely}", or layout="{assumed}" if that is meant'
             )
-        _engine.check_sides(self.height, self.width, "image")
+        _engine.check_sides((self.height, self.width), "image")
         self.array, self.channels_last, self.leading = array, channels_last, array.shape[:-3]
 
     def resampled(self, maps: _engine.Maps, size: tuple[int, int], interpolation: Any, fill: Any, border: Any) -> Any:
         taps = choice(interpolation, "interpolation", _engine.INTERPOLATIONS)
         border = choice(border, "border", _engine.BORDERS)
-        _engine.check_sides(*size, "the output")
+        _engine.check_sides(size, "the output")
         shape = (*self.leading, *size, self.channels) if self.channels_last else (*self.leading, self.channels, *size)
-        if not self.array.size and math.prod(shape):
+        if not self.array.size and all(shape):
             raise ValueError("image has no pixels")
 
         tensor, source = self.tensor, self.array
@@ -67,7 +77,9 @@ class Image:
                 fill = fill.astype(FLOAT64)
             elif as_bits:
                 fill = tensor_bridge().bits(tensor.new_tensor(fill))  # type: ignore[union-attr]
-        _engine.resample(source, target[None] if self.is_plane else target, self.channels_last, maps, taps, border, fill)
+        _engine.resample(
+            source, target[None] if self.is_plane else target, self.channels_last, maps, taps, border, fill
+        )
 
         if source is self.array:
             return result.view(tensor.dtype) if as_bits else result  # type: ignore[union-attr]

@@ -109,4 +109,8 @@ def pool(spec: Spec, input: Tensor, boxes: Any) -> Tensor:
 
 
 def _is_captured() -> bool:
-    return torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._functorch.peek_interpreter_stack() is not None
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._functorch.peek_interpreter_stack() is not None
+    )

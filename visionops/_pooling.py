@@ -14,7 +14,12 @@ CONVENTIONS = {"torchvision": engine.WHOLE_PIXELS_PS, "rfcn": engine.WHOLE_PIXEL
 
 
 def make_spec(
-    binning: int, reduction: int, position_sensitive: bool, output_size: Any, spatial_scale: Any, sampling_ratio: Any = 0
+    binning: int,
+    reduction: int,
+    position_sensitive: bool,
+    output_size: Any,
+    spatial_scale: Any,
+    sampling_ratio: Any = 0,
 ) -> Spec:
     return Spec(
         binning,
@@ -81,7 +86,9 @@ def roi_pool(input: Data, boxes: Any, output_size: Any, spatial_scale: float = 1
     return _pool(make_spec(engine.WHOLE_PIXELS, engine.MAXIMUM, False, output_size, spatial_scale), input, boxes)
 
 
-def ps_roi_align(input: Data, boxes: Any, output_size: Any, spatial_scale: float = 1.0, sampling_ratio: int = -1) -> Data:
+def ps_roi_align(
+    input: Data, boxes: Any, output_size: Any, spatial_scale: float = 1.0, sampling_ratio: int = -1
+) -> Data:
     """Aligned `roi_align` in which bin (i, j) of output channel d reads input channel `(d*height + i)*width + j`."""
     spec = make_spec(engine.SAMPLED_ALIGNED, engine.MEAN, True, output_size, spatial_scale, sampling_ratio)
     return _pool(spec, input, boxes)

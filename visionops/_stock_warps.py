@@ -83,8 +83,8 @@ def fill_elements(dtype: torch.dtype, version: int, *fill: float) -> bytes:
 def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Tensor:
     image, version, bilinear, fill, order = request
     dtype = image.dtype
-    _engine.check_sides(*image.shape[-2:], "the image")
-    _engine.check_sides(*size, "the output")
+    _engine.check_sides(image.shape, "the image")
+    _engine.check_sides(size, "the output")
     converts = bilinear and dtype is not torch.uint8 and dtype is not torch.float32
     source = _tensors.bits(image.float() if converts else image)
     channels = source.shape[-3]
@@ -105,7 +105,9 @@ def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Te
 
     kernels, fused_grid = order or (None, False)
     taps = _engine.BILINEAR if bilinear else _engine.NEAREST
-    _engine.resample(source, target, False, maps, taps, _engine.CONSTANT, elements, arithmetic, fused_grid, kernels=kernels)
+    _engine.resample(
+        source, target, False, maps, taps, _engine.CONSTANT, elements, arithmetic, fused_grid, kernels=kernels
+    )
     if converts:
         return _from_float32(result, dtype, version)
     return result if result.dtype is dtype else result.view(dtype)

@@ -67,7 +67,7 @@ def _share(job: Job, chunks: int, threads: int) -> None:
         while (chunk := next(tickets)) < chunks:
             try:
                 job.run(job.units * chunk // chunks, job.units * (chunk + 1) // chunks)
-            except MemoryError as error:  # the only thing a built job raises
+            except MemoryError as error:  # all that a built job raises in a helper
                 outcomes.put(error)
             else:
                 outcomes.put(None)

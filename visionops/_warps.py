@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _engine, _geometry
-from ._arrays import FLOAT32, Data, outside_compiler
+from ._arrays import FLOAT32, Data, check_output_shape, outside_compiler
 from ._checks import finite_numbers, numbers, size_pair
 from ._geometry import Matrix
 from ._images import Image
@@ -49,7 +49,7 @@ def _maps(image: Image, inverse: Callable[..., Matrix], *parameters: Any) -> _en
         return _engine.matrices([inverse(*parameters)])
     for parameter in batched:
         _check_batch(image, parameter.name, parameter.shape)
-    count = math.prod(max((parameter.shape for parameter in batched), key=len))
+    count = math.prod(image.leading[: max(len(parameter.shape) for parameter in batched)])
     return _engine.matrices(
         [
             inverse(*[p.values[i * len(p.values) // count] if type(p) is _PerSample else p for p in parameters])
@@ -215,9 +215,13 @@ def remap(
         raise ValueError(f"x and y must have matching shapes, not {x.shape} and {y.shape}") from None
     if len(shape) < 2:
         raise ValueError(f"x and y must have shape [..., height, width], not {shape}")
+    _engine.check_sides(shape, "the field (x, y)")
+    check_output_shape(shape)
     count = math.prod(shape[:-2])
     if count != 1:
         _check_batch(source, "the field (x, y)", shape[:-2])
     with np.errstate(over="ignore"):
-        fields = tuple(np.require(np.broadcast_to(axis, shape), FLOAT32, "CA") for axis in (x, y))
-    return source.resampled(_engine.Maps(_engine.FIELD, fields, count), (shape[-2], shape[-1]), interpolation, fill, border)
+        fields = tuple(np.require(np.broadcast_to(axis, shape), FLOAT32, ["C", "A"]) for axis in (x, y))
+    return source.resampled(
+        _engine.Maps(_engine.FIELD, fields, count), (shape[-2], shape[-1]), interpolation, fill, border
+    )

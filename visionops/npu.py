@@ -123,7 +123,9 @@ def npu_bounding_box_encode(
     _check(anchor_box, "anchor_box", ("N", 4))
     _check(ground_truth_box, "ground_truth_box", (len(anchor_box), 4))
     coding = _boxes.make_coding((means0, means1, means2, means3), (stds0, stds1, stds2, stds3), 1)
-    return _like(_boxes.encode_with(anchor_box, ground_truth_box, coding._replace(padding=1e-7, absolute=True)), anchor_box)
+    return _like(
+        _boxes.encode_with(anchor_box, ground_truth_box, coding._replace(padding=1e-7, absolute=True)), anchor_box
+    )
 
 
 def npu_bounding_box_decode(

@@ -84,7 +84,9 @@ def test_encode_matches_the_reference_and_decode_inverts_it(rng, dtype, offset):
         options = {"means": rng.normal(0, 0.1, 4), "stds": rng.uniform(0.1, 1, 4), "offset": offset}
         deltas = visionops.encode_boxes(restrided(rng, anchors), targets, **options)
         tolerance = 1e-5 if dtype == "f4" else 1e-13
-        assert_allclose(deltas, references.encode_boxes(anchors, targets, **options), atol=5 * tolerance, rtol=tolerance)
+        assert_allclose(
+            deltas, references.encode_boxes(anchors, targets, **options), atol=5 * tolerance, rtol=tolerance
+        )
         assert_allclose(visionops.decode_boxes(anchors, deltas, **options), targets, atol=100 * tolerance)
 
 
@@ -101,10 +103,14 @@ def test_float32_logarithm_and_exponential_over_their_whole_range():
 
 def test_decode_clips_and_takes_classes_and_batches(rng):
     anchor = np.array([[10.0, 10, 20, 20]])
-    assert_allclose(visionops.decode_boxes(anchor, np.array([[0, 0, 99, -99]]), wh_ratio_clip=0.5), [[5, 12.5, 25, 17.5]])
+    assert_allclose(
+        visionops.decode_boxes(anchor, np.array([[0, 0, 99, -99]]), wh_ratio_clip=0.5), [[5, 12.5, 25, 17.5]]
+    )
     assert visionops.decode_boxes(anchor, np.array([[0, 0, 3, 3]]), max_shape=(30, 40)).tolist() == [[0, 0, 40, 30]]
     anchors, deltas = random_boxes(rng, 11, 99, 99), rng.normal(size=(2, 11, 12)).astype("f4")
-    assert_array_equal(visionops.decode_boxes(anchors, deltas)[1, :, 4:8], visionops.decode_boxes(anchors, deltas[1, :, 4:8]))
+    assert_array_equal(
+        visionops.decode_boxes(anchors, deltas)[1, :, 4:8], visionops.decode_boxes(anchors, deltas[1, :, 4:8])
+    )
 
 
 @each_float

@@ -1,6 +1,5 @@
 import importlib
 
-import numpy as np
 import pytest
 from helpers import pick, random_rois
 from numpy.testing import assert_allclose
@@ -21,7 +20,10 @@ def evaluate(model, inputs):
 
 
 def make_model(opset, **attributes):
-    helper, types = onnx.helper, {"X": onnx.TensorProto.FLOAT, "rois": onnx.TensorProto.FLOAT, "batch": onnx.TensorProto.INT64}
+    helper, types = (
+        onnx.helper,
+        {"X": onnx.TensorProto.FLOAT, "rois": onnx.TensorProto.FLOAT, "batch": onnx.TensorProto.INT64},
+    )
     graph = helper.make_graph(
         [helper.make_node("RoiAlign", list(types), ["Y"], **attributes)],
         "roi_align",
@@ -50,7 +52,11 @@ def test_random_cases_agree_with_onnxruntime(rng, opset, coordinates, mode):
     onnxruntime.set_default_logger_severity(3)
     for _ in range(8):
         rois = random_rois(rng, 12, 2, 40, 60)
-        inputs = {"X": rng.normal(size=(2, 19, 20, 30)).astype("f4"), "rois": rois[:, 1:].copy(), "batch": rois[:, 0].astype("i8")}
+        inputs = {
+            "X": rng.normal(size=(2, 19, 20, 30)).astype("f4"),
+            "rois": rois[:, 1:].copy(),
+            "batch": rois[:, 0].astype("i8"),
+        }
         sizes = {"output_height": 3, "output_width": 5, "sampling_ratio": pick(rng, 0, 1, 2), "spatial_scale": 0.5}
         attributes = {"mode": mode, "coordinate_transformation_mode": coordinates, **pick(rng, sizes, sizes, {})}
         session = onnxruntime.InferenceSession(make_model(min(opset, 16), **attributes).SerializeToString())

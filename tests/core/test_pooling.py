@@ -18,7 +18,12 @@ def random_case(rng, dtype, position_sensitive=False):
     channels = pick(rng, 1, 3, 8, 19, 32) * (size[0] * size[1] if position_sensitive else 1)
     maps = rng.normal(size=(2, channels, *rng.integers(1, 25, 2))).astype(dtype)
     rois = random_rois(rng, pick(rng, 1, 8), 2, maps.shape[2] / scale, maps.shape[3] / scale)
-    return pick(rng, maps, restrided(rng, maps), maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)), rois, size, scale
+    return (
+        pick(rng, maps, restrided(rng, maps), maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)),
+        rois,
+        size,
+        scale,
+    )
 
 
 @pytest.mark.parametrize("mode", ["avg", "max", "max_corner"])
@@ -126,7 +131,9 @@ def test_an_inverted_or_empty_box_gives_zero(box):
     for mode in ("avg", "max", "max_corner"):
         assert not visionops.roi_align(MAPS, rois, 2, aligned=True, mode=mode).any()
     maps = np.arange(MAPS.size, dtype=float).reshape(MAPS.shape)
-    assert_allclose(visionops.roi_align(maps, rois, 2, 1, 2, True), references.roi_align(maps, rois, (2, 2), 1, 2, True))
+    assert_allclose(
+        visionops.roi_align(maps, rois, 2, 1, 2, True), references.roi_align(maps, rois, (2, 2), 1, 2, True)
+    )
 
 
 def test_nan_reaches_only_the_bins_that_hold_it():

@@ -64,8 +64,13 @@ def test_any_strides_give_the_result_of_a_clean_copy(rng, interpolation):
     for _ in range(120):
         height, width, channels = rng.integers(1, 45), rng.integers(1, 45), pick(rng, 1, 2, 3, 3, 4, 5, 9)
         layout, dtype = pick(rng, "HWC", "CHW"), pick(rng, "u1", "u1", "f4", "f4", *DTYPES)
-        shape = pick(rng, (), (2,), (2, 1, 2)) + ((height, width, channels) if layout == "HWC" else (channels, height, width))
-        image, matrix = random_image(rng, shape, dtype), random_matrix(rng, height, width, pick(rng, False, False, True))
+        shape = pick(rng, (), (2,), (2, 1, 2)) + (
+            (height, width, channels) if layout == "HWC" else (channels, height, width)
+        )
+        image, matrix = (
+            random_image(rng, shape, dtype),
+            random_matrix(rng, height, width, pick(rng, False, False, True)),
+        )
         options = {"interpolation": interpolation, "layout": layout, "fill": pick(rng, None, 1)}
         options["border"] = pick(rng, "constant", "constant", *BORDERS)
         result = visionops.warp(restrided(rng, image), matrix, **options)
@@ -94,7 +99,9 @@ def test_unusual_arrays(rng, interpolation):
 def test_every_dtype(rng, dtype, interpolation):
     image = random_image(rng, (21, 26, 3), dtype) if dtype != "g" else random_image(rng, (21, 26, 3), "f8").astype("g")
     for turns in range(-1, 5):
-        assert_array_equal(visionops.rotate(image, 90 * turns, interpolation, True), np.rot90(image, turns), strict=True)
+        assert_array_equal(
+            visionops.rotate(image, 90 * turns, interpolation, True), np.rot90(image, turns), strict=True
+        )
     expected = visionops.rotate(image.astype("f8"), 33, interpolation)
     if image.dtype.kind != "f":
         expected = expected.clip(*((0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)))
@@ -190,7 +197,8 @@ def test_a_per_sample_batch_equals_a_loop(rng, dtype, interpolation):
         assert_array_equal(call(clips, *parameters), [call(*sample) for sample in zip(clips, *parameters)])
     per_frame = rng.uniform(0, 90, (3, 2))
     assert_array_equal(
-        visionops.rotate(clips, per_frame, center=pairs)[2, 1], visionops.rotate(clips[2, 1], per_frame[2, 1], center=pairs[2])
+        visionops.rotate(clips, per_frame, center=pairs)[2, 1],
+        visionops.rotate(clips[2, 1], per_frame[2, 1], center=pairs[2]),
     )
 
 
@@ -233,7 +241,11 @@ IMAGE = np.zeros((20, 20, 3), "u1")
         (lambda: visionops.warp(IMAGE, np.eye(3), (2**22, 2**22)), ValueError, "limit"),
         (lambda: visionops.warp(IMAGE[:0], np.eye(3), (4, 4)), ValueError, "no pixels"),
         (lambda: visionops.rotate(np.broadcast_to(0, (1, 2**24)), 3), ValueError, "limit"),
-        (lambda: visionops.perspective(IMAGE, SQUARE, [[0, 0], [1, 1], [2, 2], [0, 9]]), ValueError, "endpoints are coll"),
+        (
+            lambda: visionops.perspective(IMAGE, SQUARE, [[0, 0], [1, 1], [2, 2], [0, 9]]),
+            ValueError,
+            "endpoints are coll",
+        ),
         (lambda: visionops.remap(IMAGE, np.zeros((2, 3)), np.zeros((3, 2))), ValueError, "x and y"),
     ],
 )

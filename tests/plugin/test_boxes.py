@@ -36,7 +36,10 @@ def test_nms_equals_stock(rng):
         dtype, count = pick(rng, torch.float32, torch.float32, torch.float64), pick(rng, 0, 1, 50, 1000, 1001, 1500)
         boxes, scores = boxes_of(rng, count, dtype), torch.from_numpy(rng.normal(size=count)).to(dtype)
         scores = pick(rng, scores, scores.round(), scores.where(scores < 2, math.nan), scores.clone().requires_grad_())
-        classes, threshold = torch.from_numpy(rng.integers(0, 90, count)) // pick(rng, 1, 30), pick(rng, 0, 0.2, 1 / 3, 0.5, 0.7)
+        classes, threshold = (
+            torch.from_numpy(rng.integers(0, 90, count)) // pick(rng, 1, 30),
+            pick(rng, 0, 0.2, 1 / 3, 0.5, 0.7),
+        )
         check(lambda: ops.batched_nms(boxes, scores, classes, threshold), "batched_nms", exactly=True)
         boxes[:1, 2] = pick(rng, math.nan, math.inf, -5)
         check(lambda: ops.nms(boxes, scores, threshold), "nms", exactly=True)
@@ -82,7 +85,9 @@ def test_inexact_mode_gives_zero_for_two_empty_boxes():
 def test_what_goes_to_stock(rng):
     boxes = torch.from_numpy(random_boxes(rng, 5, 99, 99))
     assert falls_back(lambda: ops.box_iou(boxes.clone().requires_grad_(), boxes), "box_iou", "needs a gradient").grad_fn
-    falls_back(lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "rotated or unknown format")
+    falls_back(
+        lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "rotated or unknown format"
+    )
     falls_back(lambda: pytest.raises(RuntimeError, ops.nms, boxes, torch.ones(2), 0.5), "nms", "unusual argument")
     for captured in (torch.jit.script(ops.box_iou), torch.jit.trace(ops.box_iou, (boxes, boxes))):
         assert_same(captured(boxes + 3, boxes), stock(lambda: ops.box_iou(boxes + 3, boxes)))

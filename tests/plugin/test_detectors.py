@@ -11,7 +11,12 @@ import transforms_plugin
 pytestmark = pytest.mark.skipif(not X86, reason="identical results are promised on x86-64")
 
 IMAGES = list(torch.rand(2, 3, 128, 160, generator=torch.Generator().manual_seed(0)))
-RCNN = {"box_score_thresh": 0.0, "box_detections_per_img": 10, "rpn_post_nms_top_n_test": 100, "box_batch_size_per_image": 32}
+RCNN = {
+    "box_score_thresh": 0.0,
+    "box_detections_per_img": 10,
+    "rpn_post_nms_top_n_test": 100,
+    "box_batch_size_per_image": 32,
+}
 
 
 def build(kind, **options):
@@ -41,7 +46,11 @@ def test_a_mask_rcnn_training_step_is_identical():
     model = build(detection.MaskRCNN, **RCNN).train()
     masks = torch.zeros(2, 128, 160, dtype=torch.uint8)
     masks[0, 20:70, 15:80] = masks[1, 60:110, 90:140] = 1
-    target = {"boxes": torch.tensor([[10.0, 15, 90, 80], [80, 50, 150, 120]]), "labels": torch.tensor([1, 3]), "masks": masks}
+    target = {
+        "boxes": torch.tensor([[10.0, 15, 90, 80], [80, 50, 150, 120]]),
+        "labels": torch.tensor([1, 3]),
+        "masks": masks,
+    }
     torch.set_num_threads(1)  # torch's own threaded backward is not repeatable
 
     def step():

@@ -48,7 +48,7 @@ def test_unpatching_restores_everything():
 
 
 def test_disabled_nests_and_survives_an_exception():
-    with pytest.raises(KeyError), transforms_plugin.disabled():  # noqa: PT012
+    with pytest.raises(KeyError), transforms_plugin.disabled():
         with transforms_plugin.disabled():
             pass
         assert not transforms_plugin.is_patched()
@@ -132,7 +132,12 @@ def test_captured_graphs_hold_torchvisions_code(F, capture):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scripting():
-    for transform in (v2.RandomRotation(30), v2.RandomAffine(30), v2.RandomPerspective(p=1.0), v2.ElasticTransform(sigma=1.0)):
+    for transform in (
+        v2.RandomRotation(30),
+        v2.RandomAffine(30),
+        v2.RandomPerspective(p=1.0),
+        v2.ElasticTransform(sigma=1.0),
+    ):
         assert torch.jit.script(transform)(FIRST).shape == FIRST.shape
     for function in (F1.rotate, F2.rotate, F2.rotate_image):
         assert_same(torch.jit.script(function)(FIRST, 30.0), stock(lambda: function(FIRST, 30.0)))
@@ -161,7 +166,7 @@ def test_unknown_internals_get_one_warning_and_no_patch(monkeypatch, replacement
     transforms_plugin.unpatch()
     monkeypatch.setattr(transforms_plugin._patching, "_warned", False)
     monkeypatch.setattr(_functional_tensor, "affine", replacement)
-    with pytest.warns(RuntimeWarning, match="does not recognise") as caught:  # noqa: PT031
+    with pytest.warns(RuntimeWarning, match="does not recognise") as caught:
         transforms_plugin.patch()
         transforms_plugin.patch()
     assert len(caught) == 1

@@ -76,7 +76,15 @@ def test_random_calls_equal_stock(rng, F, op):
             arguments = (angle, mode, pick(rng, False, True), center, fill)
         elif op == "affine":
             translate, shear = (rng.uniform(-20, 20, 2).round(pick(rng, 0, 1)).tolist() for _ in range(2))
-            arguments = (angle, translate, pick(rng, 1.0, 0.5, rng.uniform(0.1, 4)), pick(rng, 0, shear), mode, fill, center)
+            arguments = (
+                angle,
+                translate,
+                pick(rng, 1.0, 0.5, rng.uniform(0.1, 4)),
+                pick(rng, 0, shear),
+                mode,
+                fill,
+                center,
+            )
         elif op == "perspective":
             corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
             arguments = (corners.tolist(), rng.normal(corners, min(height, width) / 4).tolist(), mode, fill)
@@ -158,7 +166,7 @@ def test_errors_are_stocks(F):
         lambda: F2.rotate_image(image),
         lambda: F2.rotate_image(image, 30, colour=1),
     ):
-        with pytest.raises(Exception) as expected:  # noqa: B017
+        with pytest.raises(Exception) as expected:
             stock(call)
         with pytest.raises(expected.type) as actual:
             call()
@@ -200,7 +208,7 @@ def test_wide_integers_survive(F):
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 def test_non_finite_geometry_is_refused(F, dtype, bad):
     image = torch.ones(3, 30, 40, dtype=dtype)
-    with pytest.raises(ValueError, match="angle|domain|finite"):  # v1 takes the cosine before the plugin is reached
+    with pytest.raises(ValueError, match=r"angle|domain|finite"):  # v1 takes the cosine before the plugin is reached
         F.rotate(image, bad)
     with pytest.raises(ValueError, match="center"):
         F.rotate(image, 30, center=[bad, 0])

@@ -92,7 +92,9 @@ def test_boxes_keypoints_and_labels_come_out_as_in_stock(rng):
         "image": tv_tensors.Image(smooth(120, 141).byte()),
         "video": tv_tensors.Video(smooth(120, 141).byte().expand(2, 3, 120, 141)),
         "masks": tv_tensors.Mask(torch.ones(0, 120, 141, dtype=torch.uint8)),
-        "boxes": tv_tensors.BoundingBoxes([[20.0, 30, 70, 80], [60, 50, 90, 60]], format="xyxy", canvas_size=(120, 141)),
+        "boxes": tv_tensors.BoundingBoxes(
+            [[20.0, 30, 70, 80], [60, 50, 90, 60]], format="xyxy", canvas_size=(120, 141)
+        ),
         "points": tv_tensors.KeyPoints([[40.0, 50]], canvas_size=(120, 141)),
         "name": "a.jpg",
     }
@@ -114,7 +116,9 @@ def test_boxes_keypoints_and_labels_come_out_as_in_stock(rng):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
 def test_resizing_noise_matches_stock(rng, isa, dtype, antialias):
     for _ in range(40):
-        image = torch.from_numpy(rng.uniform(0, 255, (*rng.integers(1, 60, 2), pick(rng, 1, 3, 5)))).to(dtype).movedim(2, 0)
+        image = (
+            torch.from_numpy(rng.uniform(0, 255, (*rng.integers(1, 60, 2), pick(rng, 1, 3, 5)))).to(dtype).movedim(2, 0)
+        )
         image = pick(rng, image, image.contiguous(), image.mT)
         chain = [v2.Resize(rng.integers(2, 50, 2).tolist(), antialias=antialias), v2.RandomHorizontalFlip()]
         torch.testing.assert_close(*both(chain, image), atol=1 if dtype is torch.uint8 else 0.01, rtol=0)
@@ -141,7 +145,12 @@ def test_each_step_keeps_its_own_fill_for_each_type(isa):
         return v2.RandomCrop(50, 5, fill={tv_tensors.Image: image_fill, "others": mask_fill})
 
     sample = tv_tensors.Image(torch.rand(6, 40, 40)), tv_tensors.Mask(torch.randint(9, (40, 40)))
-    chain = [shift([1, 2, 3, 4, 5, 6], 100), v2.RandomRotation((90, 90)), v2.CenterCrop(60), v2.RandomCrop(70, 5, fill=7)]
+    chain = [
+        shift([1, 2, 3, 4, 5, 6], 100),
+        v2.RandomRotation((90, 90)),
+        v2.CenterCrop(60),
+        v2.RandomCrop(70, 5, fill=7),
+    ]
     torch.testing.assert_close(*both(chain, *sample), atol=0, rtol=0)
 
 
@@ -164,7 +173,12 @@ def test_dtype_and_normalisation_match_stock(isa, geometry, finish):
 def test_a_whole_chain_is_one_kernel_call(monkeypatch):
     calls, resample = [], _chain._engine.resample
     monkeypatch.setattr(_chain._engine, "resample", lambda *arguments: calls.append(resample(*arguments)))
-    chain = [v2.RandomRotation(30, BILINEAR), v2.RandomResizedCrop(32, antialias=False), v2.RandomVerticalFlip(), *FINISH]
+    chain = [
+        v2.RandomRotation(30, BILINEAR),
+        v2.RandomResizedCrop(32, antialias=False),
+        v2.RandomVerticalFlip(),
+        *FINISH,
+    ]
     for transform in chain:
         monkeypatch.setattr(transform, "transform", None)
     assert Compose(chain)(smooth(50, 60).byte()).shape == (3, 32, 32)
@@ -205,7 +219,9 @@ def test_memory_stays_flat_over_20000_samples():
     assert peak_growth(setup, "load(20_000)") < 2e6
 
 
-@pytest.mark.parametrize("launcher", [[], ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]])
+@pytest.mark.parametrize(
+    "launcher", [[], ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]]
+)
 def test_the_example_learns(launcher):
     script, loopback = ROOT / "examples" / "train.py", {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     result = run_python(*launcher, script, "--epochs", "4", "--workers", "1", env=loopback)

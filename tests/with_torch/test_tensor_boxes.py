@@ -16,7 +16,12 @@ def pair(rng):
 
 @pytest.mark.parametrize(
     ("mode", "theirs"),
-    [("iou", ops.box_iou), ("giou", ops.generalized_box_iou), ("diou", ops.distance_box_iou), ("ciou", ops.complete_box_iou)],
+    [
+        ("iou", ops.box_iou),
+        ("giou", ops.generalized_box_iou),
+        ("diou", ops.distance_box_iou),
+        ("ciou", ops.complete_box_iou),
+    ],
 )
 def test_values_and_gradients_match_torchvision(pair, mode, theirs):
     ours, expected = visionops.box_iou(*pair, mode=mode, paired=True), theirs(*pair).diagonal()

@@ -20,7 +20,9 @@ OPS = {
 }
 each_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 # Inside, the whole map, over each corner, and wholly outside.
-ROIS = torch.tensor([[0, 1.2, 0.7, 4.1, 3.3], [1, 0, 0, 6, 5], [1, -2.3, -1.6, 2.2, 2.4], [0, 3.1, 2.2, 9, 8], [0, 20, 20, 30, 30]])
+ROIS = torch.tensor(
+    [[0, 1.2, 0.7, 4.1, 3.3], [1, 0, 0, 6, 5], [1, -2.3, -1.6, 2.2, 2.4], [0, 3.1, 2.2, 9, 8], [0, 20, 20, 30, 30]]
+)
 
 
 def maps(channels=12, dtype=torch.float32):
@@ -60,7 +62,9 @@ def test_compiled_training(op, dynamic):
 
     torch.compiler.reset()
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=dynamic)
-    torch.testing.assert_close(value_and_gradient(compiled, maps()), value_and_gradient(function, maps()), atol=0, rtol=0)
+    torch.testing.assert_close(
+        value_and_gradient(compiled, maps()), value_and_gradient(function, maps()), atol=0, rtol=0
+    )
 
 
 @each_op

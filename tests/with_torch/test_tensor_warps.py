@@ -42,7 +42,9 @@ def test_half_precision_is_rounded_once(isa, dtype, interpolation):
 def test_a_tensor_gives_what_an_array_gives(dtype):
     image = (torch.rand(30, 40, 3) * 100).to(dtype)
     expected = torch.from_numpy(visionops.rotate(image.numpy(), 30, "bilinear", fill=1))
-    assert torch.equal(visionops.rotate(image, torch.tensor(30), BILINEAR, fill=torch.tensor(1), layout="HWC"), expected)
+    assert torch.equal(
+        visionops.rotate(image, torch.tensor(30), BILINEAR, fill=torch.tensor(1), layout="HWC"), expected
+    )
     with torch.autocast("cpu"):
         result = visionops.rotate(tv_tensors.Image(image.permute(2, 0, 1)), 30, BILINEAR, fill=1)
     assert result.dtype == dtype

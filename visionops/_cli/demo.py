@@ -82,7 +82,9 @@ def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> N
         _fail(f"found no readable image in {source}")
     dataset = Rotated([v2.functional.pil_to_tensor(picture) for picture in pictures], samples)
     torch.set_num_threads(1)  # as in a worker
-    print(f"RandomRotation on {samples} samples of {len(pictures)} picture(s) at {SIZE[0]}x{SIZE[1]}, {workers} workers")
+    print(
+        f"RandomRotation on {samples} samples of {len(pictures)} picture(s) at {SIZE[0]}x{SIZE[1]}, {workers} workers"
+    )
 
     with transforms_plugin.disabled():
         stock = _load(dataset, workers, "stock")
@@ -97,9 +99,13 @@ def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> N
     ratio = patched.images_per_second / stock.images_per_second
     print(f"stock:   {rates[0]}")
     print(f"patched: {rates[1]}, {ratio:.1f}x, on the {_kernels.active_name()} kernels")
-    print("The batches are identical." if identical else "The batches differ: this machine matches only within rounding.")
+    print(
+        "The batches are identical." if identical else "The batches differ: this machine matches only within rounding."
+    )
     try:
-        contact_sheet({f"torchvision: {rates[0]}": stock.shown, f"with the plugin: {rates[1]}": patched.shown}).save(output)
+        contact_sheet({f"torchvision: {rates[0]}": stock.shown, f"with the plugin: {rates[1]}": patched.shown}).save(
+            output
+        )
     except (OSError, ValueError) as error:
         _fail(f"cannot write {output}: {error}")
     print(f"Wrote {output}")

@@ -103,7 +103,8 @@ cdef void copy_matrix(Matrix source, Matrix target, Py_ssize_t rows, Py_ssize_t 
         for r in range(rows):  # the last vector or square overlaps the one before
             for c in range(0, cols * itemsize, 32):
                 left = min(c, cols * itemsize - 32)
-                vf_store(target.data + r * target.row_stride + left, vf_load(source.data + r * source.row_stride + left))
+                vf_store(target.data + r * target.row_stride + left,
+                         vf_load(source.data + r * source.row_stride + left))
     elif itemsize == 4 and source.col_stride == 4 == target.row_stride and rows >= 8 and cols >= 8:
         for r in range(0, rows, 8):
             top = min(r, rows - 8)

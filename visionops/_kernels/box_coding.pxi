@@ -1,7 +1,9 @@
-# Delta coding of boxes, eight at a time.
+# Delta coding of boxes.
 
 cdef enum:
     CODED_PER_UNIT = 4096
+    CODED_TOGETHER = 128
+    CODED_COLUMNS = CODED_TOGETHER // 2
 
 cdef struct Coding:
     double[4] means, stds
@@ -18,11 +20,12 @@ cdef inline vf vf_exp(vf x) noexcept nogil:
     cdef vi n = vf_round(vf_mul(x, vf_splat(1.4426950408889634)))
     cdef vf whole = vf_from_int(n)
     cdef vf rest = vf_fma(whole, vf_splat(2.1219444005469057e-4), vf_fma(whole, vf_splat(-0.693359375), x))
-    cdef float[8] inverse_factorials = [1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1, 1]
-    cdef vf series = vf_splat(inverse_factorials[0])
-    cdef int k
-    for k in range(1, 8):
-        series = vf_fma(series, rest, vf_splat(inverse_factorials[k]))
+    # Pairs of terms, then pairs of pairs: a shorter chain than Horner's.
+    cdef vf square = vf_mul(rest, rest)
+    cdef vf high = vf_fma(vf_fma(rest, vf_splat(1.0 / 5040), vf_splat(1.0 / 720)), square,
+                          vf_fma(rest, vf_splat(1.0 / 120), vf_splat(1.0 / 24)))
+    cdef vf series = vf_fma(high, square, vf_fma(rest, vf_splat(1.0 / 6), vf_splat(0.5)))
+    series = vf_add(vf_fma(series, square, rest), vf_splat(1))
     # In two factors, since 2^n alone may not be a normal number.
     cdef vi half = vf_round(vf_mul(whole, vf_splat(0.5))), bias = vi_splat(127)
     series = vf_mul(series, vf_from_bits(vi_shift_left(vi_add(half, bias), 23)))
@@ -68,9 +71,9 @@ cdef inline vector logarithm(vector x) noexcept nogil:
     return result
 
 
-cdef inline vector bounded(vector x, double low, double high) noexcept nogil:
+cdef inline vector bounded(vector x, vector low, vector high) noexcept nogil:
     """NaN stays NaN."""
-    return smaller(splat(high, &x), larger(splat(low, &x), x))
+    return smaller(high, larger(low, x))
 
 
 cdef inline void load_boxes(const char* rows, vector* columns) noexcept nogil:
@@ -91,52 +94,69 @@ cdef inline void store_boxes(char* rows, vector* columns) noexcept nogil:
             (<double*>rows)[i] = (<double*>columns)[i % 4 * LANES + i // 4]
 
 
-cdef inline void code_eight(
-    const Coding* coding, const char* anchor_rows, const char* value_rows, char* output, bint decodes, vector* like
-) noexcept nogil:
-    cdef vector[4] anchors, values
-    cdef vector half = splat(0.5, like), offset = splat(coding.offset, like), size, centre, shift, growth, reach
-    cdef int k
-    load_boxes(anchor_rows, <vector*>anchors)
-    load_boxes(value_rows, <vector*>values)
-    for k in range(2):
-        size = plus(minus(<vector>anchors[k + 2], <vector>anchors[k]), offset)
-        centre = times(plus(<vector>anchors[k], <vector>anchors[k + 2]), half)
-        if decodes:
-            shift = plus(times(<vector>values[k], splat(coding.stds[k], like)), splat(coding.means[k], like))
-            growth = plus(times(<vector>values[k + 2], splat(coding.stds[k + 2], like)), splat(coding.means[k + 2], like))
-            growth = exponential(bounded(growth, -coding.largest_log_ratio, coding.largest_log_ratio))
-            centre = plus(centre, times(size, shift))
-            reach = times(minus(times(size, growth), offset), half)
-            values[k] = bounded(minus(centre, reach), coding.low[k], coding.high[k])
-            values[k + 2] = bounded(plus(centre, reach), coding.low[k], coding.high[k])
-        else:
-            size = plus(size, splat(coding.padding, like))
-            shift = over(minus(times(plus(<vector>values[k], <vector>values[k + 2]), half), centre), size)
-            growth = over(plus(minus(<vector>values[k + 2], <vector>values[k]), offset), size)
-            growth = logarithm(larger(minus(splat(0, like), growth), growth) if coding.absolute else growth)
-            values[k] = over(minus(shift, splat(coding.means[k], like)), splat(coding.stds[k], like))
-            values[k + 2] = over(minus(growth, splat(coding.means[k + 2], like)), splat(coding.stds[k + 2], like))
-    store_boxes(output, <vector*>values)
+cdef void decode_axis(const Coding* coding, int k, vector* anchors, vector* values, int vectors) noexcept nogil:
+    """x for k = 0, y for k = 1. Each vector of boxes is four columns. Short loops overlap better than one long one."""
+    cdef vector std = splat(coding.stds[k + 2], values), mean = splat(coding.means[k + 2], values)
+    cdef vector low = splat(-coding.largest_log_ratio, values), high = splat(coding.largest_log_ratio, values)
+    cdef vector half = splat(0.5, values), offset = splat(coding.offset, values), size, centre, reach
+    cdef int i
+    for i in range(k + 2, 4 * vectors, 4):
+        values[i] = exponential(bounded(plus(times(values[i], std), mean), low, high))
+    std, mean = splat(coding.stds[k], values), splat(coding.means[k], values)
+    low, high = splat(coding.low[k], values), splat(coding.high[k], values)
+    for i in range(k, 4 * vectors, 4):
+        size = plus(minus(anchors[i + 2], anchors[i]), offset)
+        centre = plus(times(plus(anchors[i], anchors[i + 2]), half), times(size, plus(times(values[i], std), mean)))
+        reach = times(minus(times(size, values[i + 2]), offset), half)
+        values[i], values[i + 2] = bounded(minus(centre, reach), low, high), bounded(plus(centre, reach), low, high)
+
+
+cdef void encode_axis(const Coding* coding, int k, vector* anchors, vector* values, int vectors) noexcept nogil:
+    cdef vector gain = splat(1 / coding.stds[k], values), mean = splat(coding.means[k], values)
+    cdef vector half = splat(0.5, values), offset = splat(coding.offset, values)
+    cdef vector padding = splat(coding.padding, values), size, shift, growth
+    cdef bint absolute = coding.absolute
+    cdef int i
+    for i in range(k, 4 * vectors, 4):
+        size = plus(plus(minus(anchors[i + 2], anchors[i]), offset), padding)
+        shift = times(minus(plus(values[i], values[i + 2]), plus(anchors[i], anchors[i + 2])), half)
+        growth = over(plus(minus(values[i + 2], values[i]), offset), size)
+        values[i] = times(minus(over(shift, size), mean), gain)
+        values[i + 2] = larger(minus(splat(0, values), growth), growth) if absolute else growth
+    gain, mean = splat(1 / coding.stds[k + 2], values), splat(coding.means[k + 2], values)
+    for i in range(k + 2, 4 * vectors, 4):
+        values[i] = times(minus(logarithm(values[i]), mean), gain)
 
 
 cdef void code_range(Coder job, Py_ssize_t start, Py_ssize_t stop, vector* like) noexcept nogil:
-    cdef Coding coding = job.coding
-    cdef Py_ssize_t box_bytes = 4 * lane_bytes(like), first, box, lane, count, classes = job.classes
-    cdef vector[4] anchors, values
-    cdef bint decodes = job.decodes
-    for first in range(start, stop, 8):
-        count = min(stop - first, <Py_ssize_t>LANES)
-        if count == LANES and classes == 1:
-            code_eight(&coding, job.anchors + first * box_bytes, job.values + first * box_bytes,
-                       job.output + first * box_bytes, decodes, like)
-            continue
-        for lane in range(LANES):
-            box = first + min(lane, count - 1)
-            memcpy(<char*>anchors + lane * box_bytes, job.anchors + box // classes * box_bytes, box_bytes)
-            memcpy(<char*>values + lane * box_bytes, job.values + box * box_bytes, box_bytes)
-        code_eight(&coding, <char*>anchors, <char*>values, <char*>values, decodes, like)
-        memcpy(job.output + first * box_bytes, values, count * box_bytes)
+    cdef Py_ssize_t box_bytes = 4 * lane_bytes(like), first, box, i, count
+    cdef vector[CODED_COLUMNS] anchors, values, spare_anchors, spare_values
+    cdef const char* anchor_rows
+    cdef const char* value_rows
+    cdef char* output
+    cdef int k
+    for first in range(start, stop, 128):
+        count = min(stop - first, <Py_ssize_t>CODED_TOGETHER)
+        anchor_rows, value_rows = job.anchors + first // job.classes * box_bytes, job.values + first * box_bytes
+        output = job.output + first * box_bytes
+        if count & 7 or job.classes > 1:  # whole vectors with an anchor for each value; spare lanes repeat the last
+            for i in range(divide_up(count, LANES) * LANES):
+                box = first + min(i, count - 1)
+                memcpy(<char*>spare_anchors + i * box_bytes, job.anchors + box // job.classes * box_bytes, box_bytes)
+                memcpy(<char*>spare_values + i * box_bytes, job.values + box * box_bytes, box_bytes)
+            anchor_rows, value_rows, output = <char*>spare_anchors, <char*>spare_values, <char*>spare_values
+        for i in range(0, count, 8):
+            load_boxes(anchor_rows + i * box_bytes, <vector*>anchors + (i >> 1))
+            load_boxes(value_rows + i * box_bytes, <vector*>values + (i >> 1))
+        for k in range(2):
+            if job.decodes:
+                decode_axis(&job.coding, k, <vector*>anchors, <vector*>values, <int>divide_up(count, LANES))
+            else:
+                encode_axis(&job.coding, k, <vector*>anchors, <vector*>values, <int>divide_up(count, LANES))
+        for i in range(0, count, 8):
+            store_boxes(output + i * box_bytes, <vector*>values + (i >> 1))
+        if output == <char*>spare_values:
+            memcpy(job.output + first * box_bytes, output, count * box_bytes)
 
 
 @cython.final

@@ -9,7 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_PI, NAN, atan2, ceil, exp, fabs, floor, isfinite, log, nextafterf, round
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcpy, memset
 
 include "simd.pxi"

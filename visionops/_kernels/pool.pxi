@@ -5,6 +5,7 @@
 cdef enum:
     SEGMENT = 8  # pixels of a row that are transposed, or skipped, together
     TILE_BINS = 64
+    BAND = 24  # rows
     KEPT_TAPS_PER_BIN = 2  # larger tables are rebuilt for each unit, so memory does not grow with a box
 
 cdef struct Run:  # adjacent pixels of a row that some box touches
@@ -14,6 +15,17 @@ cdef struct Group:  # the channels of a unit
     Py_ssize_t image, lanes
     Py_ssize_t map_channel, map_step  # the first of them in the map, and the distance between them
     Py_ssize_t pooled_channel, first_bin, stop_bin
+
+
+cdef struct Visit:
+    int64_t place
+    Py_ssize_t box
+
+
+cdef int compare_visits(const void* first, const void* second) noexcept nogil:
+    cdef const Visit* a = <const Visit*>first
+    cdef const Visit* b = <const Visit*>second
+    return (a.place > b.place) - (a.place < b.place) or (a.box > b.box) - (a.box < b.box)
 
 
 def first_unusable_roi(rois, Py_ssize_t images, double scale):
@@ -46,7 +58,7 @@ cdef class Pool:
     cdef Py_ssize_t lanes, groups, box_count, segments, room_down, room_across
     cdef Scratch order_memory, bins_memory, runs_memory
     cdef Py_ssize_t* image_start  # into order
-    cdef Py_ssize_t* order  # box numbers, image by image
+    cdef Visit* order  # image by image
     cdef Bins* kept  # per box; down.bins is NULL where the tables were too large to keep
     cdef Py_ssize_t* runs_start  # per image, into runs
     cdef Run* runs
@@ -77,10 +89,13 @@ cdef class Pool:
         self.sort_boxes()
         self.plan(sets)
 
+    cdef inline double roi_entry(self, Py_ssize_t k, int column) noexcept nogil:
+        if self.maps.itemsize == 4:
+            return (<const float*>self.rois)[5 * k + column]
+        return (<const double*>self.rois)[5 * k + column]
+
     cdef inline Py_ssize_t image_of_box(self, Py_ssize_t k) noexcept nogil:
-        cdef double index = (<const float*>self.rois)[5 * k] if self.maps.itemsize == 4 else (
-            <const double*>self.rois)[5 * k]
-        return clipped(index, self.maps.shape[0] - 1)
+        return clipped(self.roi_entry(k, 0), self.maps.shape[0] - 1)
 
     cdef bint build_bins(
         self, Py_ssize_t k, char* memory, Py_ssize_t room_down, Py_ssize_t room_across, Bins* bins
@@ -96,21 +111,22 @@ cdef class Pool:
         return bins
 
     cdef int sort_boxes(self) except -1:
-        """A counting sort by image, which keeps the boxes' order."""
+        """By image. Backward keeps the boxes' order; forward goes along bands of the map, to reuse cached pixels."""
         cdef Py_ssize_t images = self.maps.shape[0], k
-        self.order_memory = Scratch((images + 2 + self.box_count) * sizeof(Py_ssize_t))
-        self.image_start = <Py_ssize_t*>self.order_memory.data
-        self.order = self.image_start + images + 2
-        memset(self.image_start, 0, (images + 2) * sizeof(Py_ssize_t))
+        cdef double half = self.pooling.scale / 2
+        self.order_memory = Scratch(self.box_count * sizeof(Visit) + (images + 1) * sizeof(Py_ssize_t))
+        self.order = <Visit*>self.order_memory.data
+        self.image_start = <Py_ssize_t*>(self.order + self.box_count)
+        memset(self.image_start, 0, (images + 1) * sizeof(Py_ssize_t))
         for k in range(self.box_count):
-            self.image_start[self.image_of_box(k) + 2] += 1
+            self.order[k] = Visit(<int64_t>self.image_of_box(k) << 32, k)
+            self.image_start[self.image_of_box(k) + 1] += 1
+            if not self.backward and not self.position_sensitive:
+                self.order[k].place += clipped((self.roi_entry(k, 2) + self.roi_entry(k, 4)) * half / BAND, 32767) << 16
+                self.order[k].place += clipped((self.roi_entry(k, 1) + self.roi_entry(k, 3)) * half, 65535)
         for k in range(images):
-            self.image_start[k + 2] += self.image_start[k + 1]
-        cdef Py_ssize_t* place
-        for k in range(self.box_count):
-            place = &self.image_start[self.image_of_box(k) + 1]
-            self.order[place[0]] = k
-            place[0] += 1
+            self.image_start[k + 1] += self.image_start[k]
+        qsort(self.order, self.box_count, sizeof(Visit), compare_visits)
         return 0
 
     cdef int plan(self, Py_ssize_t sets) except -1:
@@ -149,7 +165,8 @@ cdef class Pool:
         cdef double single_cycles = channels * pass_cycles
         cdef double slab_cycles = divide_up(channels, lanes) * (1.5 * pass_cycles + 4.0 * marked * lanes * sets)
         self.lanes = lanes if slabs_possible and slab_cycles < single_cycles else 1
-        self.nanoseconds = (slab_cycles if self.lanes > 1 else single_cycles) / 3 + self.backward * self.maps.size / 2.0
+        self.nanoseconds = 1 + (slab_cycles if self.lanes > 1 else single_cycles) / 3
+        self.nanoseconds += self.backward * self.maps.size / 2.0
         self.groups = sets * divide_up(channels, self.lanes)
         self.units = self.maps.shape[0] * self.groups
         if self.lanes > 1:
@@ -204,7 +221,7 @@ cdef class Pool:
             self.maps.strides[3] == self.maps.itemsize
             and self.maps.strides[2] == self.pooling.width * self.maps.itemsize))
 
-    cdef void run_unit(self, Py_ssize_t unit, char* pixels, char* spare) noexcept nogil:
+    cdef int run_unit(self, Py_ssize_t unit, char* pixels, char* spare) except -1 nogil:
         cdef Py_ssize_t bin_count = self.pooled.shape[2], sets = bin_count if self.position_sensitive else 1, lane
         cdef Group group
         group.image = unit // self.groups
@@ -213,13 +230,14 @@ cdef class Pool:
         group.pooled_channel = unit % self.groups // sets * self.lanes
         group.lanes = min(self.lanes, self.pooled.shape[1] - group.pooled_channel)
         group.map_channel, group.map_step = group.pooled_channel * sets + group.first_bin, sets
-        cdef char* plane = self.maps.data + group.image * self.maps.strides[0] + group.map_channel * self.maps.strides[1]
+        cdef char* plane = self.maps.data + group.image * self.maps.strides[0]
+        plane += group.map_channel * self.maps.strides[1]
         if self.backward:
             for lane in range(group.lanes):
                 memset(plane + lane * sets * self.maps.strides[1], 0,
                        self.pooling.height * self.pooling.width * self.maps.itemsize)
         if self.image_start[group.image] == self.image_start[group.image + 1]:
-            return
+            return 0
 
         if self.works_in_place():
             pixels = plane
@@ -235,6 +253,7 @@ cdef class Pool:
             pool_boxes(self, &group, <double*>pixels, spare)
         if self.backward and pixels != plane:
             self.exchange(&group, plane, pixels, True)
+        return 0
 
     cdef void exchange(self, const Group* group, char* plane, char* pixels, bint outward) noexcept nogil:
         """Prepare the touched pixels of a slab, or with `outward` write them back to the map."""
@@ -252,7 +271,8 @@ cdef class Pool:
         cdef Py_ssize_t pixel_bytes = self.lanes * self.maps.itemsize
         cdef Matrix in_map = Matrix(plane + y * self.maps.strides[2] + x * self.maps.strides[3],
                                     group.map_step * self.maps.strides[1], self.maps.strides[3])
-        cdef Matrix in_slab = Matrix(pixels + (y * self.pooling.width + x) * pixel_bytes, self.maps.itemsize, pixel_bytes)
+        cdef Matrix in_slab = Matrix(pixels + (y * self.pooling.width + x) * pixel_bytes,
+                                     self.maps.itemsize, pixel_bytes)
         if outward:
             copy_matrix(in_slab, in_map, group.lanes, count, self.maps.itemsize)
             return
@@ -262,28 +282,37 @@ cdef class Pool:
             copy_matrix(in_map, in_slab, group.lanes, count, self.maps.itemsize)
 
 
-cdef void pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) noexcept nogil:
+cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) except -1 nogil:
     cdef pack[TILE_BINS] values, winners
     cdef int itemsize = lane_bytes(pixels), count
     cdef Matrix tile = Matrix(<char*>values, itemsize, sizeof(pack)), pooled
     cdef Py_ssize_t bin_count = job.pooled.shape[2], position, k, first
     cdef int32_t* kept_winners = NULL
+    cdef char* channels = job.pooled.data + group.pooled_channel * job.pooled.strides[1]
     cdef Bins bins
     if job.backward:
         memset(values, 0, min(group.stop_bin - group.first_bin, <Py_ssize_t>TILE_BINS) * sizeof(pack))
     # Forward, each unit starts at another box, or threads would all wait on the same fresh page of the output.
     cdef Py_ssize_t start = job.image_start[group.image], boxes = job.image_start[group.image + 1] - start
     cdef Py_ssize_t skip = 0 if job.backward else (group.pooled_channel // job.lanes * 158 & 255) * boxes >> 8
-    for position in range(skip, skip + boxes):
-        k = job.order[start + (position if position < boxes else position - boxes)]
+    cdef Py_ssize_t boxes_between_checks = <Py_ssize_t>(2e7 * job.groups * job.box_count / job.nanoseconds) + 1
+    cdef Py_ssize_t unchecked = 0, upcoming = job.order[start + skip].box
+    for position in range(skip + 1, skip + boxes + 1):
+        k, upcoming = upcoming, job.order[start + (position if position < boxes else position - boxes)].box
         bins = job.bins_of(k, spare)
+        bins.upcoming = channels + upcoming * job.pooled.strides[0]
+        unchecked += 1
+        if unchecked == boxes_between_checks:  # a map of few channels is few units, so Ctrl-C cannot wait for one
+            unchecked = 0
+            with gil:
+                PyErr_CheckSignals()
         first = group.first_bin
         while first < group.stop_bin:
             count = <int>min(group.stop_bin - first, <Py_ssize_t>TILE_BINS)
             if count < group.stop_bin - first < TILE_BINS + 8:  # leave the last tile a whole square
                 count -= 8
-            pooled = Matrix(job.pooled.data + k * job.pooled.strides[0] + group.pooled_channel * job.pooled.strides[1]
-                            + first * job.pooled.strides[2], job.pooled.strides[1], job.pooled.strides[2])
+            pooled = Matrix(channels + k * job.pooled.strides[0] + first * job.pooled.strides[2],
+                            job.pooled.strides[1], job.pooled.strides[2])
             if job.winners != NULL:
                 kept_winners = job.winners + (k * job.pooled.shape[1] + group.pooled_channel) * bin_count + first
             if job.backward:
@@ -297,3 +326,4 @@ cdef void pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) no
                     copy_matrix(Matrix(<char*>winners, itemsize, sizeof(pack)),
                                 Matrix(<char*>kept_winners, 4 * bin_count, 4), group.lanes, count, 4)
             first += count
+    return 0

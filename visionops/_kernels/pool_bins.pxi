@@ -32,6 +32,7 @@ cdef struct Axis:
 
 cdef struct Bins:
     Axis down, across
+    const char* upcoming  # the next box's pooled values, to prefetch
 
 cdef struct Pooling:
     Binning binning
@@ -153,7 +154,8 @@ cdef bint find_bins(
 
 
 cdef inline bint is_usable(const real* roi, Py_ssize_t images, double scale) noexcept nogil:
-    cdef real factor = <real>scale, width = roi[3] * factor - roi[1] * factor, height = roi[4] * factor - roi[2] * factor
+    cdef real factor = <real>scale
+    cdef real width = roi[3] * factor - roi[1] * factor, height = roi[4] * factor - roi[2] * factor
     return 0 <= roi[0] < images and isfinite(width) and isfinite(height)
 
 

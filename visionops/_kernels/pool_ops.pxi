@@ -30,6 +30,13 @@ cdef inline void next_bin(const Pooling* pooling, Py_ssize_t* i, Py_ssize_t* j) 
         j[0] = 0
 
 
+cdef inline void prefetch_upcoming(const Bins* bins, Py_ssize_t bin_number, const pack* _like) noexcept nogil:
+    """A bin's share of the next box's values, so that they arrive while this box is computed."""
+    if pack is slab:
+        prefetch(bins.upcoming, bin_number * sizeof(slab))
+        prefetch(bins.upcoming, bin_number * sizeof(slab) + CACHE_LINE)
+
+
 cdef inline double sample_count(const Bins* bins) noexcept nogil:
     return max(bins.down.grid * bins.across.grid, 1.0)
 
@@ -65,6 +72,7 @@ cdef void sampled_mean(
         rows, row_count = bins.down.taps + bins.down.bins[i].start, bins.down.bins[i].stop - bins.down.bins[i].start
         cols = bins.across.taps + bins.across.bins[j].start
         col_count = bins.across.bins[j].stop - bins.across.bins[j].start
+        prefetch_upcoming(&bins, first + n, pixels)
         if row_count == 2 and col_count == 2:  # the usual grids, unrolled
             total = sum_samples(pixels, width, rows, 2, cols, 2)
         elif row_count == 1 and col_count == 1:
@@ -88,6 +96,7 @@ cdef inline void spread_samples(
     cdef int n, y, x, k
     for n in range(count):
         gradient, rows, cols = gradients[n], bins.down.bins[i], bins.across.bins[j]
+        prefetch_upcoming(&bins, first + n, pixels)
         for y in range(rows.start, rows.stop):
             row = bins.down.taps[y]
             top, bottom = pixels + row.low * width, pixels + row.high * width
@@ -133,7 +142,8 @@ cdef void sampled_maximum(
 
 
 cdef void spread_to_winning_samples(
-    const Pooling* pooling, Bins bins, real* pixels, Py_ssize_t first, int count, real* gradients, const int32_t* winners
+    const Pooling* pooling, Bins bins, real* pixels, Py_ssize_t first, int count, real* gradients,
+    const int32_t* winners,
 ) noexcept nogil:
     cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, across, at
     cdef real[4] weights
@@ -169,6 +179,7 @@ cdef inline void pixel_maximum(
     for n in range(count):
         rows, cols = bins.down.bins[i], bins.across.bins[j]
         empty = rows.start == rows.stop or cols.start == cols.stop
+        prefetch_upcoming(&bins, first + n, pixels)
         best = nan = splat(0 if empty else lowest, pixels)
         where = splat_index(rows.start * width + cols.start if keeps_nan and not empty else -1, pixels)
         for y in range(rows.start, rows.stop):

@@ -45,24 +45,30 @@ cdef inline vf weighted(vf value, float weight, vf total, bint skips_zero) noexc
 
 cdef inline void filter_down(
     const char* rows, Py_ssize_t row_stride, Py_ssize_t length, const float* weights, Py_ssize_t taps,
-    float* line, int itemsize,
+    float* line, int itemsize, int vectors,
 ) noexcept nogil:
-    """One output row, from `length` adjacent elements of each input row."""
+    """One output row, from `length` adjacent elements of each input row: at least `vectors` vectors, or under one."""
     cdef char[32] tail
     cdef const char* at
-    cdef vf total
-    cdef Py_ssize_t i, t, start
-    if length < LANES:
-        memset(tail, 0, 32)
-    for i in range(0, length, 8):
-        start, total = max(min(i, length - LANES), 0), vf_splat(0)
+    cdef vf[4] totals
+    cdef bint is_short = vectors == 1 and length < LANES
+    cdef Py_ssize_t i = 0, t, start
+    cdef int v
+    memset(tail, 0, 32)
+    while i < length:
+        start = 0 if is_short else min(i, length - vectors * LANES)
+        for v in range(vectors):
+            totals[v] = vf_splat(0)
         for t in range(taps):
             at = rows + t * row_stride + start * itemsize
-            if length < LANES:
+            if is_short:
                 at = <const char*>memcpy(tail, at, length * itemsize)
-            total = weighted(vf_from_int(vi_load_bytes(at)) if itemsize == 1 else vf_load(at), weights[t], total,
-                             itemsize == 4)
-        vf_store(line + start, total)
+            for v in range(vectors):
+                totals[v] = weighted(vf_from_int(vi_load_bytes(at + 8 * v)) if itemsize == 1 else vf_load(at + 32 * v),
+                                     weights[t], totals[v], itemsize == 4)
+        for v in range(vectors):
+            vf_store(line + start + v * LANES, totals[v])
+        i += vectors * LANES
 
 
 cdef inline void filter_across(
@@ -140,21 +146,17 @@ cdef class Separable:
             for r in range(rows):
                 first = pixel_address(&source, plane, self.down.starts[top + r], 0)
                 weights, line = self.down.weights + (top + r) * taps, lines + r * self.line_floats
-                if taps == 2 and length >= LANES:  # the usual counts, unrolled
-                    filter_down(first, source.row_stride, length, weights, 2, line, itemsize)
-                elif taps == 3 and length >= LANES:
-                    filter_down(first, source.row_stride, length, weights, 3, line, itemsize)
-                elif taps == 4 and length >= LANES:
-                    filter_down(first, source.row_stride, length, weights, 4, line, itemsize)
+                if length >= 4 * LANES:
+                    filter_down(first, source.row_stride, length, weights, taps, line, itemsize, 4)
                 else:
-                    filter_down(first, source.row_stride, length, weights, taps, line, itemsize)
+                    filter_down(first, source.row_stride, length, weights, taps, line, itemsize, 1)
             for i in range(0, self.line_floats, 4):
                 load_columns(<const char*>(lines + i), self.line_floats * 4, columns + i)
             for c in range(self.together):
-                self.finish_channel(columns + c, &target, plane + c, top, rows, itemsize == 4)
+                self.finish_channel(columns + c, target, plane + c, top, rows, itemsize == 4)
 
     cdef inline void finish_channel(
-        self, const vf* columns, const Image* target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t rows, bint floats
+        self, const vf* columns, Image target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t rows, bint floats
     ) noexcept nogil:
         cdef vf gain = vf_splat(1 if self.rescale == NULL else <float>self.rescale[2 * channel])
         cdef vf bias = vf_splat(0 if self.rescale == NULL else <float>self.rescale[2 * channel + 1])
@@ -165,15 +167,17 @@ cdef class Separable:
         memset(results, 0, sizeof(results))
         for left in range(0, target.width, 8):
             count = min(<Py_ssize_t>LANES, target.width - left)
-            if table.taps == 2:
-                filter_across(columns, step, &table, left, count, 2, gain, bias, results, floats)
+            if count < LANES:
+                filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
+            elif table.taps == 2:
+                filter_across(columns, step, &table, left, LANES, 2, gain, bias, results, floats)
             elif table.taps == 3:
-                filter_across(columns, step, &table, left, count, 3, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, LANES, 3, gain, bias, results, floats)
             elif table.taps == 4:
-                filter_across(columns, step, &table, left, count, 4, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, LANES, 4, gain, bias, results, floats)
             else:
                 filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
-            output = pixel_address(target, channel, top, left)
+            output = pixel_address(&target, channel, top, left)
             if target.itemsize == 4 and count == LANES and rows == LANES:
                 transpose_8x8(<const char*>results, sizeof(vf), output, target.row_stride)
                 continue

@@ -4,7 +4,7 @@ cdef enum:
     MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
     TILE_ROWS = 32
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
-    LARGE_BYTES = 3 << 20  # larger images repay prefetching
+    LARGE_BYTES = 3 << 20  # larger inputs repay prefetching
     CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
 
 
@@ -39,6 +39,7 @@ cdef class Warp:
     cdef Scratch blank_row
     cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
     cdef int tile_cols
+    cdef bint streams  # a large batch of small images
     cdef const double* canvases
     cdef const char* canvas_fills
 
@@ -95,7 +96,8 @@ cdef class Warp:
         self.units = images * self.tiles_down * self.tiles_across
         if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
-            self.plan.prefetches = channels * pixels * self.source.itemsize > LARGE_BYTES
+            self.plan.prefetches = self.source.size // images * self.source.itemsize > LARGE_BYTES
+            self.streams = self.source.size * self.source.itemsize > LARGE_BYTES and not self.plan.prefetches
 
     cdef int prepare_blank_row(self) except -1:
         """A row of what lies wholly outside the source, made by the very passes that would store it."""
@@ -133,6 +135,8 @@ cdef class Warp:
         cdef Sampler sampler = self.sampler
         sampler.source.data += leading_offset(&self.source, 3, image)
         sampler.target.data += leading_offset(&self.target, 3, image)
+        if self.streams:
+            sampler.next_image = leading_offset(&self.source, 3, image + 1) - leading_offset(&self.source, 3, image)
         cdef Area tile, area
         tile.row = unit % self.tiles_down * TILE_ROWS
         tile.col = unit // self.tiles_down % self.tiles_across * self.tile_cols

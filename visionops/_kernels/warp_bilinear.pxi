@@ -98,6 +98,7 @@ cdef inline bint sample_inside(
     cdef const char* bottom = top + sampler.source.row_stride
     cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
     cdef Py_ssize_t col_stride = sampler.source.col_stride, target_stride = sampler.target.channel_stride
+    cdef Py_ssize_t plane_stride = sampler.source.channel_stride
     cdef Arithmetic arithmetic = sampler.arithmetic if stock else OWN
     cdef int c, step = 3 if layout == BYTE_PIXELS_3 else 4, itemsize = 4 if layout >= FLOAT_PLANES else 1
     cdef const int32_t* offsets
@@ -112,9 +113,15 @@ cdef inline bint sample_inside(
         fx, fy = block.fraction_x[v], block.fraction_y[v]
 
         if layout == BYTE_PLANES:
-            nw, sw = vi_gather(top, offsets), vi_gather(bottom, offsets)
-            values[0] = blend(pair_byte(nw, nw, 0), pair_byte(nw, nw, 1), pair_byte(sw, sw, 0), pair_byte(sw, sw, 1),
-                              fx, fy, stock)
+            for c in range(count):
+                nw, sw = vi_gather(top + c * plane_stride, offsets), vi_gather(bottom + c * plane_stride, offsets)
+                values[c] = blend(pair_byte(nw, nw, 0), pair_byte(nw, nw, 1),
+                                  pair_byte(sw, sw, 0), pair_byte(sw, sw, 1), fx, fy, stock)
+        elif layout == FLOAT_PLANES:
+            for c in range(count):
+                vi_gather_pairs(top + c * plane_stride, offsets, &nw, &ne)
+                vi_gather_pairs(bottom + c * plane_stride, offsets, &sw, &se)
+                values[c] = blend(vf_from_bits(nw), vf_from_bits(ne), vf_from_bits(sw), vf_from_bits(se), fx, fy, stock)
         elif layout == FLOAT_PIXELS:
             for c in range(4):  # blend pixels c and c + 4 as they lie, then transpose only the results
                 low, high = offsets[c], offsets[c + 4]
@@ -127,12 +134,9 @@ cdef inline bint sample_inside(
         else:
             vi_gather_pairs(top, offsets, &nw, &ne)
             vi_gather_pairs(bottom, offsets, &sw, &se)
-            if layout == FLOAT_PLANES:
-                values[0] = blend(vf_from_bits(nw), vf_from_bits(ne), vf_from_bits(sw), vf_from_bits(se), fx, fy, stock)
-            else:
-                for c in range(count):
-                    values[c] = blend(pair_byte(nw, ne, c), pair_byte(nw, ne, c + step),
-                                      pair_byte(sw, se, c), pair_byte(sw, se, c + step), fx, fy, stock)
+            for c in range(count):
+                values[c] = blend(pair_byte(nw, ne, c), pair_byte(nw, ne, c + step),
+                                  pair_byte(sw, se, c), pair_byte(sw, se, c + step), fx, fy, stock)
 
         if arithmetic > STOCK:
             coverage = blend(one, one, one, one, fx, fy, True)
@@ -167,6 +171,10 @@ cdef inline bint sample_layout(
         return sample_inside(sampler, block, channel, 4 if route <= ALL_TO_SAMPLES else 3, FLOAT_PIXELS, route, stock)
     if layout == BYTE_PIXELS_4 and route <= ALL_TO_SAMPLES:
         return sample_inside(sampler, block, channel, 4, BYTE_PIXELS_4, route, stock)
+    if route == ALL_TO_PLANES and sampler.source.channels == 3:  # one read of the offsets serves all three
+        if layout == BYTE_PLANES:
+            return sample_inside(sampler, block, channel, 3, BYTE_PLANES, route, stock)
+        return sample_inside(sampler, block, channel, 3, FLOAT_PLANES, route, stock)
     if route != ALL_TO_TRIPLES:
         for c in range(group_size(&sampler.source, channel)):
             if layout == BYTE_PLANES:

@@ -48,6 +48,8 @@ cdef inline void copy_words(
     cdef char* target = pixel_address(&sampler.target, channel, 0, 0)
     cdef Py_ssize_t plane_stride = sampler.target.channel_stride, at
     cdef int32_t fill_word = 0, last_word = sampler.last_word if size < 4 else INT32_MAX
+    if sampler.packed_bytes:  # last_word then counts from channel 0
+        last_word -= <int32_t>channel
     memcpy(&fill_word, sampler.fill + channel * sampler.source.itemsize, size)
     cdef vi words
     cdef int v, c, lanes

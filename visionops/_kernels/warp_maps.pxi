@@ -22,7 +22,7 @@ cdef struct Tracer:  # a map, prepared for one tile
 cdef inline double tie_margin(const double* m) noexcept nogil:
     """Wider than float32's error within a tile, so that nearest sends all exact ties up."""
     cdef double step = max(fabs(m[0]) + fabs(m[1]), fabs(m[3]) + fabs(m[4]))
-    return min(max(step, 2.0), 1024.0) / 16384
+    return min((4 + <double>BLOCK_PIXELS * step) / 4194304, 0.0625)
 
 
 cdef inline int32_t origin_near(double position, double size) noexcept nogil:

@@ -217,6 +217,16 @@ cdef void prefetch_span(
             at += CACHE_LINE
 
 
+cdef void prefetch_next_image(const Sampler* sampler, const Area* tile, int row) noexcept nogil:
+    """Each row of this image's tiles fetches the same place in the next image."""
+    cdef const Image* source = &sampler.source
+    cdef Py_ssize_t c, at
+    cdef Py_ssize_t start = sampler.next_image + (tile.row + row) * source.row_stride + tile.col * source.col_stride
+    for c in range(1 if is_interleaved(source) else min(source.channels, <Py_ssize_t>GROUP)):
+        for at in range(0, tile.cols * min(source.col_stride, 16), 64):
+            prefetch(source.data, start + c * source.channel_stride + at)
+
+
 cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
     """Returns whether every sample was finite, or else needs no mending."""
     cdef Py_ssize_t channel
@@ -255,6 +265,8 @@ cdef bint warp_by_spans(
         start, stop = int_lane(&spans.start, lane), int_lane(&spans.stop, lane)
         row_at = (tile.row + row) * sampler.target.row_stride + tile.col * step
 
+        if sampler.next_image:
+            prefetch_next_image(sampler, tile, row)
         write_blank(sampler, plan, row_at, touch_start)
         write_blank(sampler, plan, row_at + touch_stop * step, tile.cols - touch_stop)
         add_to_rim(sampler, tracer, &rim, row_at, row, touch_start, start)

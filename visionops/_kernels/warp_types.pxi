@@ -71,6 +71,7 @@ cdef struct Sampler:
     Layout layout
     bint copies  # whether elements are copied, not computed
     bint fused_grid  # whether torch's BLAS fuses the products that make its grid
+    Py_ssize_t next_image  # the distance to a batch's next image, if that should be prefetched
     bint gathers  # whether offsets fit in 32 bits and there is room for a 4-byte load
     bint packed_bytes  # whether one 4-byte load holds every channel of a pixel
     int32_t last_word  # the highest offset at which a 4-byte load stays inside the image

@@ -64,7 +64,7 @@ def _scale(image: Tensor, steps: list[Step], rescale: np.ndarray | None) -> Tens
         if step.antialias:
             radius_x, radius_y = max(radius_x, abs(inverse[0])), max(radius_y, abs(inverse[4]))
     height, width = steps[-1].size
-    _engine.check_sides(height, width, "the output")
+    _engine.check_sides((height, width), "the output")
     down = _separable.Scaling(inverse[5], inverse[4], height, radius_y)
     across = _separable.Scaling(inverse[2], inverse[0], width, radius_x)
     return _separable.resize(source, down, across, source.dtype if rescale is None else FLOAT32, rescale)
@@ -77,7 +77,9 @@ def _stays_on(inverse: Matrix, output: Size, canvas: Size) -> bool:
         for x in (0.5, output[1] - 0.5):
             depth = g * x + h * y + i
             across, down = a * x + b * y + c, d * x + e * y + f
-            if not (0.5 * depth <= across <= (canvas[1] - 0.5) * depth and 0.5 * depth <= down <= (canvas[0] - 0.5) * depth):
+            if not (
+                0.5 * depth <= across <= (canvas[1] - 0.5) * depth and 0.5 * depth <= down <= (canvas[0] - 0.5) * depth
+            ):
                 return False
     return True
 
@@ -93,8 +95,8 @@ def _fill(step: Step, kind: type, image: Tensor, channels: int) -> bytes:
 def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.ndarray | None) -> Tensor:
     source, steps = _cropped(image, steps)
     size = steps[-1].size
-    _engine.check_sides(*source.shape[-2:], "the image")
-    _engine.check_sides(*size, "the output")
+    _engine.check_sides(source.shape, "the image")
+    _engine.check_sides(size, "the output")
     result, target = allocate((*source.shape[:-2], *size), source.dtype if rescale is None else FLOAT32, True)
     if source.ndim == 2:
         source, target = source[None], target[None]
@@ -102,7 +104,9 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.n
 
     # What falls off a step's input takes that step's fill. For the first step to fill, that input is the
     # source itself unless it was resized, so the kernel's own border serves.
-    inverse, canvases, fills = IDENTITY, [], []
+    inverse = IDENTITY
+    canvases: list[tuple[float, ...]] = []
+    fills: list[bytes] = []
     border, border_fill = _engine.REPLICATE, bytes(channels * source.itemsize)
     for index in range(len(steps) - 1, -1, -1):
         inverse = _geometry.multiply(steps[index].inverse, inverse)
@@ -112,7 +116,7 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.n
         if index == 1:
             border, border_fill = _engine.CONSTANT, _fill(steps[index], kind, image, channels)
         elif not _stays_on(inverse, size, canvas):
-            _engine.check_sides(*canvas, "an intermediate image")
+            _engine.check_sides(canvas, "an intermediate image")
             canvases.insert(0, (*_geometry.snapped(inverse), *canvas))
             fills.insert(0, _fill(steps[index], kind, image, channels))
 
@@ -121,5 +125,7 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.n
 
     cuts = (np.array(canvases), elements(b"".join(fills))) if canvases else ()
     maps = _engine.matrices([_geometry.snapped(inverse)])
-    _engine.resample(source, target, False, maps, taps, border, elements(border_fill), _engine.OWN, False, rescale, *cuts)
+    _engine.resample(
+        source, target, False, maps, taps, border, elements(border_fill), _engine.OWN, False, rescale, *cuts
+    )
     return result

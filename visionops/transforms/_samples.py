@@ -23,7 +23,9 @@ def _pixels(leaf: Tensor) -> Tensor | None:
     """The plain tensor of an image or mask, if the kernels can serve it as torchvision would."""
     tensor = leaf if type(leaf) is Tensor else leaf.as_subclass(Tensor)
     is_mask = type(leaf) is tv_tensors.Mask
-    fits = tensor.dtype in (_tensors.NUMPY_DTYPES if is_mask else _IMAGE_DTYPES) and tensor.ndim >= (2 if is_mask else 3)
+    fits = tensor.dtype in (_tensors.NUMPY_DTYPES if is_mask else _IMAGE_DTYPES) and tensor.ndim >= (
+        2 if is_mask else 3
+    )
     plain = tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_neg()
     return tensor if fits and plain and not _tensors.is_watched(tensor) else None
 
@@ -70,7 +72,9 @@ def _rescale(finish: list[Any], kind: type, image: Tensor) -> np.ndarray | None:
                 lines = [(1 / 255, 0.0)] * channels
             dtype = torch.float32
         else:
-            means, stds = (values * channels if len(values) == 1 else values for values in (transform.mean, transform.std))
+            means, stds = (
+                values * channels if len(values) == 1 else values for values in (transform.mean, transform.std)
+            )
             if dtype is not torch.float32 or not len(means) == len(stds) == channels or not all(stds):
                 return None
             lines = [(gain / float(std), -float(mean) / float(std)) for (gain, _), mean, std in zip(lines, means, stds)]

@@ -76,7 +76,9 @@ def _resized_crop(transform: Any, drawn: dict[str, Any], size: Size) -> list[Ste
 
 
 def _center_crop(transform: Any, drawn: dict[str, Any], size: Size) -> list[Step]:
-    top, left = (round((side - kept) / 2) if kept <= side else -((kept - side) // 2) for side, kept in zip(size, transform.size))
+    top, left = (
+        round((side - kept) / 2) if kept <= side else -((kept - side) // 2) for side, kept in zip(size, transform.size)
+    )
     return [_window(top, left, tuple(transform.size), size)]
 
 
@@ -107,7 +109,7 @@ READERS: dict[type, Callable[[Any, dict[str, Any], Size], list[Step]]] = {
 }
 
 
-def has_hooks(transform: torch.nn.Module) -> bool:
+def has_hooks(transform: Any) -> bool:
     """Hooks expect to see their own step's input and output."""
     return bool(transform._forward_hooks or transform._forward_pre_hooks)
 

@@ -1,0 +1,156 @@
+"""Threads, forks, signals, memory limits and importing."""
+
+import importlib.util
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import native_linux, random_boxes, random_image, random_rois, run_code
+from numpy.testing import assert_array_equal
+
+import visionops
+
+posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
+subprocess = pytest.mark.subprocess
+
+
+def test_the_thread_setting():
+    visionops.set_num_threads(3)
+    assert visionops.get_num_threads() == 3
+    for bad, error in ((0, ValueError), (10**6, ValueError), (1.5, TypeError)):
+        with pytest.raises(error, match="n must be"):
+            visionops.set_num_threads(bad)
+
+
+def test_many_python_threads_may_call_at_once(rng, isa):
+    image, maps, boxes = (
+        random_image(rng, (500, 500, 3), "u1"),
+        rng.random((1, 96, 30, 30)),
+        random_boxes(rng, 1500, 99, 99),
+    )
+    rois = random_rois(rng, 50, 1, 30, 30)
+    calls = [
+        lambda: visionops.rotate(image, 30, "bilinear"),
+        lambda: visionops.roi_align(maps, rois, 7),
+        lambda: visionops.box_iou(boxes, boxes),
+        lambda: visionops.nms(boxes, boxes[:, 0], 0.5),
+    ]
+    visionops.set_num_threads(1)
+    expected = [call() for call in calls]
+    visionops.set_num_threads(3)
+    with ThreadPoolExecutor(12) as pool:
+        for index, result in enumerate(pool.map(lambda call: call(), calls * 9)):
+            assert_array_equal(result, expected[index % 4])
+
+
+@posix
+@subprocess
+def test_forking_during_a_call_does_not_hang_the_child():
+    run_code("""
+        import os, signal, threading, numpy as np, visionops
+        visionops.set_num_threads(3)
+        image = np.random.default_rng(0).random((700, 700, 3), "f4")
+        expected = visionops.rotate(image, 30, "bilinear")
+        def keep_busy():
+            while True:
+                visionops.rotate(image, 30, "bilinear")
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(20):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                same = (visionops.rotate(image, 30, "bilinear") == expected).all()
+                os._exit(0 if same and threading.active_count() > 1 else 1)
+            assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+@subprocess
+def test_calls_still_work_while_the_interpreter_exits():
+    code = """
+        import atexit, numpy as np, visionops
+        visionops.set_num_threads(2)
+        atexit.register(lambda: print(visionops.rotate(np.ones((999, 999)), 180, "bilinear").min()))
+    """
+    assert run_code(code).stdout == "1.0\n"
+
+
+@native_linux
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rotate(np.broadcast_to(0.0, (300, 1000, 1000, 1)), 30, 'bicubic')",
+        "roi_align(np.ones((1, 1, 99, 99)), np.array([[0, 0, 0, 99, 99]] * 900), 14, 1, 300)",
+        "match_boxes(boxes, boxes)",
+        "nms(boxes, boxes[:, 0], 1)",
+    ],
+    ids=lambda call: call.split("(")[0],
+)
+def test_ctrl_c_ends_a_long_call(call):
+    """Each would take from many seconds to minutes. CPU time does not depend on how busy the machine is."""
+    code = f"""
+        import os, signal, threading, time, numpy as np, visionops
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        boxes = np.random.default_rng(0).random((1_000_000, 4), "f4")
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.process_time()
+        try:
+            visionops.{call}
+        except KeyboardInterrupt:
+            time.sleep(0.5)
+            print(time.process_time() - start < 5 * visionops.get_num_threads())
+    """
+    assert run_code(code).stdout == "True\n"
+
+
+@native_linux
+def test_a_failed_allocation_is_an_exception():
+    run_code("""
+        import re, resource, numpy as np, pytest, visionops
+        used = 1024 * int(re.search(r"VmSize:\\s+(\\d+)", open("/proc/self/status").read())[1])
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, resource.RLIM_INFINITY))
+        boxes, maps = np.zeros((10**5, 4), "f4"), np.broadcast_to(np.float32(1), (1, 64, 9000, 9000))
+        for call in (
+            lambda: visionops.warp(boxes, np.eye(3), (10**5, 10**5)),
+            lambda: visionops.box_iou(boxes, boxes),
+            lambda: visionops.roi_align(maps, np.array([[0, 0, 0, 9000, 9000]]), 7),  # scratch, not output
+        ):
+            with pytest.raises(MemoryError):
+                call()
+        assert visionops.rotate(np.ones((9, 9)), 90).all()
+    """)
+
+
+@native_linux
+def test_more_than_two_to_the_31_elements():
+    side = 46_400
+    result = visionops.warp(
+        np.array([[1, 2], [3, 4]], "u1"), np.diag([side / 2, side / 2, 1]), (side, side), interpolation="nearest"
+    )
+    assert result.size > 2**31
+    assert result[:: side - 1, :: side - 1].tolist() == [[1, 2], [3, 4]]
+    for interpolation in ("nearest", "bilinear"):  # and as a source
+        small = visionops.warp(result, np.diag([16 / side, 16 / side, 1]), (16, 16), interpolation=interpolation)
+        assert_array_equal(small, np.kron([[1, 2], [3, 4]], np.ones((8, 8))))
+
+
+@subprocess
+def test_importing_loads_nothing_heavy():
+    run_code("""
+        import sys, visionops
+        assert not {"torch", "torchvision", "PIL", "onnx", "concurrent.futures"} & set(sys.modules)
+        assert sum(name.endswith(("._avx2", "._neon", "._portable")) for name in sys.modules) == 1
+    """)
+
+
+@subprocess
+def test_the_instruction_set_can_be_forced():
+    code = "from visionops import _kernels; print(_kernels.active_name())"
+    assert run_code(code, env={"VISIONOPS_ISA": "portable"}).stdout == "portable\n"
+    assert "VISIONOPS_ISA is 'mmx'" in run_code(code, env={"VISIONOPS_ISA": "mmx"}, check=False).stderr
+
+
+@subprocess
+def test_without_torch_the_plugin_says_what_to_install():
+    hide = "import sys; sys.modules['torchvision'] = None; " if importlib.util.find_spec("torchvision") else ""
+    assert "pip install 'torchvision" in run_code(hide + "import transforms_plugin", check=False).stderr
