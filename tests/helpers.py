@@ -16,6 +16,12 @@ native_linux = pytest.mark.skipif(
 )
 
 
+def needs_memory(gigabytes):
+    report = Path("/proc/meminfo").read_text() if sys.platform == "linux" else "MemAvailable: 0"
+    available = 1024 * int(report.split("MemAvailable:")[1].split()[0])
+    return pytest.mark.skipif(available < gigabytes * 1e9, reason=f"needs {gigabytes} GB of memory")
+
+
 def pick(rng, *options):
     return options[rng.integers(len(options))]
 

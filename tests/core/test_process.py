@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import native_linux, random_boxes, random_image, random_rois, run_code
+from helpers import native_linux, needs_memory, random_boxes, random_image, random_rois, run_code
 from numpy.testing import assert_array_equal
 
 import visionops
@@ -122,6 +122,7 @@ def test_a_failed_allocation_is_an_exception():
 
 
 @native_linux
+@needs_memory(4)
 def test_more_than_two_to_the_31_elements():
     side = 46_400
     result = visionops.warp(

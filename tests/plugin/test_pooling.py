@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from helpers import pick, random_rois, run_code
+from helpers import native_linux, needs_memory, pick, random_rois, run_code
 from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
 from torchvision import ops
 
@@ -86,6 +86,15 @@ def test_half_precision_is_computed_in_float32(name, dtype):
     assert_same(pooled, op(maps.float(), rois.float(), 1).to(dtype))
     assert pooled.item() == pytest.approx(0.5, abs=0.06)
     assert gradient.dtype == dtype
+
+
+@native_linux
+@needs_memory(12)
+def test_more_than_two_to_the_31_elements():
+    maps, rois = torch.rand(1, 256, 9, 9), torch.tensor([[0, 1.0, 2, 7, 8]]).repeat(8200, 1)
+    pooled = fast(lambda: ops.roi_align(maps, rois, 32), "roi_align")
+    assert pooled.numel() > 2**31
+    assert_same(pooled[-1:], stock(lambda: ops.roi_align(maps, rois[:1], 32)), X86)
 
 
 def test_stock_keeps_its_own_errors():

@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -14,6 +15,7 @@ from torchvision.transforms.v2 import functional as F2
 import transforms_plugin
 import visionops
 from transforms_plugin import _probe
+from visionops import _kernels
 
 NEAREST, BILINEAR = MODES = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
@@ -40,6 +42,20 @@ def each_warp(F, mode=BILINEAR, fill=None):
 def test_the_probe_finds_this_machines_arithmetic():
     assert _probe.finding().identical
     assert _probe.finding(1).identical
+
+
+@pytest.mark.skipif(not X86 or _kernels.active_name() != "avx2", reason="needs fused kernels")
+def test_a_blas_that_fuses_is_matched_too(rng, monkeypatch):
+    def fused_bmm(points, matrix):
+        first = points[..., :1] * matrix[:, :1]
+        return (points[..., 1:2].double() * matrix[:, 1:2] + first).float() + matrix[:, 2:]
+
+    monkeypatch.setattr(torch.Tensor, "bmm", fused_bmm)
+    monkeypatch.setattr(_probe, "_probe", functools.cache(_probe._probe.__wrapped__))
+    assert _probe.finding().order.fused_grid
+    image = noise(rng, 3, 30, 40, dtype=torch.float32)
+    for op, warp in [*each_warp(F1), *each_warp(F2, NEAREST)]:
+        check(lambda: warp(image), op)
 
 
 @both_modes

@@ -50,6 +50,7 @@ cdef class Pool:
     cdef readonly Py_ssize_t units
     cdef readonly double nanoseconds
     cdef tuple owners
+    cdef list idle_slabs  # kept between runs, to spare their page faults
     cdef Array maps, pooled
     cdef const char* rois
     cdef int32_t* winners
@@ -68,7 +69,7 @@ cdef class Pool:
         Py_ssize_t bins_down, Py_ssize_t bins_across, double scale, int sampling_ratio, bint backward,
     ):
         cdef int written = PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE
-        self.owners = (maps, rois, pooled, winners)
+        self.owners, self.idle_slabs = (maps, rois, pooled, winners), []
         describe(maps, &self.maps, written if backward else 0)
         describe(pooled, &self.pooled, 0 if backward else written)
         require(self.maps.ndim == 4 and self.pooled.ndim == 3 and self.maps.size > 0, "wrong dimensions")
@@ -210,11 +211,16 @@ cdef class Pool:
     def run(self, Py_ssize_t start, Py_ssize_t stop):
         require(0 <= start <= stop <= self.units, "the range is out of bounds")
         cdef Py_ssize_t unit, plane_bytes = self.pooling.height * self.pooling.width * self.maps.itemsize
-        cdef Scratch pixels = Scratch(0 if self.works_in_place() else plane_bytes * self.lanes)
+        cdef Scratch pixels
+        try:
+            pixels = self.idle_slabs.pop()
+        except IndexError:
+            pixels = Scratch(0 if self.works_in_place() else plane_bytes * self.lanes)
         cdef Scratch spare = Scratch(table_bytes(&self.pooling, self.room_down + self.room_across))
         with nogil:
             for unit in range(start, stop):
                 self.run_unit(unit, pixels.data, spare.data)
+        self.idle_slabs.append(pixels)
 
     cdef inline bint works_in_place(self) noexcept nogil:
         return self.lanes == 1 and (self.backward or (

@@ -13,6 +13,8 @@
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #define ALWAYS_INLINE __forceinline
+#elif defined(__SANITIZE_ADDRESS__) /* forced inlining would take many minutes to compile */
+#define ALWAYS_INLINE inline __attribute__((unused))
 #else
 #define ALWAYS_INLINE inline __attribute__((always_inline, unused))
 #endif
