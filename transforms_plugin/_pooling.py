@@ -1,9 +1,11 @@
 """Adapters for torchvision's RoI kernels. Parameters are named as in the ops' schemas."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from visionops import _pool_engine as engine
+from visionops._arrays import INT32, allocate
 from visionops._pool_engine import Spec
 from visionops._pool_torch import backward, forward
 
@@ -36,8 +38,9 @@ def _position_sensitive(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor
     if input.ndim == 4 and spec.height > 0 and spec.width > 0 and input.shape[1] % (spec.height * spec.width):
         raise Fallback("unusual argument")
     pooled = _forward(spec, input, rois)[0]
-    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device).view(pooled.shape[1:])
-    return pooled, channels.expand(pooled.shape).contiguous()
+    channels, table = allocate(pooled.shape, INT32, True)
+    table[...] = np.arange(input.shape[1], dtype=INT32).reshape(table.shape[1:])
+    return pooled, channels
 
 
 def _align(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:

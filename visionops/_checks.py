@@ -23,6 +23,8 @@ def integer(value: Any, name: str, low: int, high: int) -> int:
 
 def size_pair(value: Any, name: str, high: int) -> tuple[int, int]:
     """(height, width), from a pair or from one integer for both."""
+    if type(value) is int and 1 <= value <= high:
+        return value, value
     try:
         sides = (value, value) if isinstance(value, (int, np.integer)) else tuple(value)
     except TypeError:

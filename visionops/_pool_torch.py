@@ -15,7 +15,7 @@ from . import _pool_engine as engine
 from ._arrays import as_array, cast_like
 from ._pool_engine import Spec
 from ._pooling import check_box_list
-from ._tensors import check_dense_cpu, values, view
+from ._tensors import check_dense_cpu, is_watched, values, view
 
 _SPEC = "int binning, int reduction, bool position_sensitive, int height, int width, float scale, int sampling_ratio"
 
@@ -31,10 +31,9 @@ _library.define(
 )
 
 
-def forward(spec: Spec, input: Tensor, rois: Tensor, keep_winners: bool) -> tuple[Tensor, Tensor]:
-    """Without keep_winners the second result is empty."""
+def forward(spec: Spec, input: Tensor, rois: Tensor, keep_winners: bool) -> tuple[Tensor, Any]:
     pooled, winners = engine.forward(spec, values(input), values(rois), tensor=True, winners=keep_winners)
-    return cast_like(pooled, input), winners if keep_winners else input.new_empty(0, dtype=torch.int32)
+    return cast_like(pooled, input), winners
 
 
 def backward(spec: Spec, gradient: Tensor, rois: Tensor, winners: Tensor | None, shape: Sequence[int]) -> Tensor:
@@ -44,7 +43,8 @@ def backward(spec: Spec, gradient: Tensor, rois: Tensor, winners: Tensor | None,
 
 def _forward_kernel(input: Tensor, rois: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     spec = Spec(*options[:-1])
-    return forward(spec, input, rois, options[-1] and spec.reduction != engine.MEAN)
+    pooled, winners = forward(spec, input, rois, options[-1] and spec.reduction != engine.MEAN)
+    return pooled, input.new_empty(0, dtype=torch.int32) if winners is None else winners
 
 
 def _backward_kernel(gradient: Tensor, rois: Tensor, winners: Tensor, shape: Sequence[int], *options: Any) -> Tensor:
@@ -103,14 +103,9 @@ def pool(spec: Spec, input: Tensor, boxes: Any) -> Tensor:
         check_box_list(boxes)
         rows = [torch.nn.functional.pad(_as_tensor(each).double(), (1, 0), value=i) for i, each in enumerate(boxes)]
         boxes = torch.cat([input.new_empty((0, 5), dtype=torch.float64), *rows])
-    # Boxes are constants, as in torchvision. Tracing and exporting may be followed by training.
-    keep_winners = (input.requires_grad and torch.is_grad_enabled()) or _is_captured()
-    return torch.ops.visionops.roi_pooling.default(input, _as_tensor(boxes).detach(), *spec, keep_winners)[0]
-
-
-def _is_captured() -> bool:
-    return (
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or torch._C._functorch.peek_interpreter_stack() is not None
-    )
+    rois = _as_tensor(boxes)
+    watched = is_watched(input) or is_watched(rois)
+    if not watched and type(input) is type(rois) is Tensor and not (input.is_neg() or rois.is_neg()):
+        return forward(spec, input, rois, False)[0]  # the dispatcher would cost as much as pooling one box
+    # Boxes are constants, as in torchvision. A captured graph may be trained later, so it keeps the winners too.
+    return torch.ops.visionops.roi_pooling.default(input, rois.detach(), *spec, watched)[0]

@@ -91,13 +91,25 @@ cdef struct Matrix:
     Py_ssize_t row_stride, col_stride  # in bytes
 
 
+cdef inline Matrix transposed(Matrix matrix) noexcept nogil:
+    return Matrix(matrix.data, matrix.col_stride, matrix.row_stride)
+
+
+cdef inline void copy_items(Matrix source, Matrix target, Py_ssize_t rows, Py_ssize_t cols, int size) noexcept nogil:
+    cdef Py_ssize_t r, c
+    if cols < min(rows, <Py_ssize_t>LANES):  # the inner loop should be the long one
+        source, target, rows, cols = transposed(source), transposed(target), cols, rows
+    for r in range(rows):
+        for c in range(cols):
+            memcpy(target.data + r * target.row_stride + c * target.col_stride,
+                   source.data + r * source.row_stride + c * source.col_stride, size)
+
+
 cdef void copy_matrix(Matrix source, Matrix target, Py_ssize_t rows, Py_ssize_t cols, int itemsize) noexcept nogil:
     """Copy items of 4 or 8 bytes between any two layouts."""
     cdef Py_ssize_t r, c, top, left
     if source.row_stride == itemsize and source.col_stride != itemsize:
-        source = Matrix(source.data, source.col_stride, source.row_stride)
-        target = Matrix(target.data, target.col_stride, target.row_stride)
-        rows, cols = cols, rows
+        source, target, rows, cols = transposed(source), transposed(target), cols, rows
 
     if source.col_stride == itemsize == target.col_stride and cols * itemsize >= 32:
         for r in range(rows):  # the last vector or square overlaps the one before
@@ -112,11 +124,10 @@ cdef void copy_matrix(Matrix source, Matrix target, Py_ssize_t rows, Py_ssize_t 
                 left = min(c, cols - 8)
                 transpose_8x8(source.data + top * source.row_stride + left * 4, source.row_stride,
                               target.data + left * target.col_stride + top * 4, target.col_stride)
+    elif itemsize == 4:
+        copy_items(source, target, rows, cols, 4)
     else:
-        for r in range(rows):
-            for c in range(cols):
-                copy_element(target.data + r * target.row_stride + c * target.col_stride,
-                             source.data + r * source.row_stride + c * source.col_stride, itemsize)
+        copy_items(source, target, rows, cols, 8)
 
 
 @cython.final

@@ -12,6 +12,7 @@ cdef struct Run:  # adjacent pixels of a row that some box touches
     int32_t y, x, count
 
 cdef struct Group:  # the channels of a unit
+    char* plane  # of the first
     Py_ssize_t image, lanes
     Py_ssize_t map_channel, map_step  # the first of them in the map, and the distance between them
     Py_ssize_t pooled_channel, first_bin, stop_bin
@@ -56,6 +57,7 @@ cdef class Pool:
     cdef int32_t* winners
     cdef Pooling pooling
     cdef bint backward, position_sensitive
+    cdef bint bin_by_bin  # with few position-sensitive boxes, each bin's own pixels are fetched just before use
     cdef Py_ssize_t lanes, groups, box_count, segments, room_down, room_across
     cdef Scratch order_memory, bins_memory, runs_memory
     cdef Py_ssize_t* image_start  # into order
@@ -163,14 +165,19 @@ cdef class Pool:
             marked += marks[k]
 
         cdef double pass_cycles = 1.5 * reads + 10.0 * self.box_count * self.pooled.shape[2]
-        cdef double single_cycles = channels * pass_cycles
+        cdef double single_cycles = channels * (pass_cycles + 100.0 * sets)
         cdef double slab_cycles = divide_up(channels, lanes) * (1.5 * pass_cycles + 4.0 * marked * lanes * sets)
+        cdef double by_bin_cycles = divide_up(channels, lanes) * 10 * pass_cycles + 3 * channels * reads
+        self.bin_by_bin = (slabs_possible and sets > 1 and not self.backward
+                           and by_bin_cycles < min(slab_cycles, single_cycles))
+        if self.bin_by_bin:
+            slab_cycles = by_bin_cycles
         self.lanes = lanes if slabs_possible and slab_cycles < single_cycles else 1
         self.nanoseconds = 1 + (slab_cycles if self.lanes > 1 else single_cycles) / 3
         self.nanoseconds += self.backward * self.maps.size / 2.0
         self.groups = sets * divide_up(channels, self.lanes)
         self.units = self.maps.shape[0] * self.groups
-        if self.lanes > 1:
+        if self.lanes > 1 and not self.bin_by_bin:
             self.list_runs(marks, marked)
         return 0
 
@@ -195,7 +202,7 @@ cdef class Pool:
 
     cdef void mark(self, uint8_t* marks, const Bins* bins) noexcept nogil:
         cdef const Pooling* pooling = &self.pooling
-        cdef Range cols = axis_extent(pooling, &bins.across, pooling.bins_across), rows
+        cdef Range cols = axis_extent(pooling, &bins.across, 0, pooling.bins_across - 1), rows
         if cols.start >= cols.stop:
             return
         cdef Py_ssize_t first = cols.start // SEGMENT, count = (cols.stop - 1) // SEGMENT + 1 - first, y
@@ -204,7 +211,7 @@ cdef class Pool:
                 memset(marks + bins.down.taps[y].low * self.segments + first, 1, count)
                 memset(marks + bins.down.taps[y].high * self.segments + first, 1, count)
         else:
-            rows = axis_extent(pooling, &bins.down, pooling.bins_down)
+            rows = axis_extent(pooling, &bins.down, 0, pooling.bins_down - 1)
             for y in range(rows.start, rows.stop):
                 memset(marks + y * self.segments + first, 1, count)
 
@@ -236,19 +243,18 @@ cdef class Pool:
         group.pooled_channel = unit % self.groups // sets * self.lanes
         group.lanes = min(self.lanes, self.pooled.shape[1] - group.pooled_channel)
         group.map_channel, group.map_step = group.pooled_channel * sets + group.first_bin, sets
-        cdef char* plane = self.maps.data + group.image * self.maps.strides[0]
-        plane += group.map_channel * self.maps.strides[1]
+        group.plane = self.maps.data + group.image * self.maps.strides[0] + group.map_channel * self.maps.strides[1]
         if self.backward:
             for lane in range(group.lanes):
-                memset(plane + lane * sets * self.maps.strides[1], 0,
+                memset(group.plane + lane * sets * self.maps.strides[1], 0,
                        self.pooling.height * self.pooling.width * self.maps.itemsize)
         if self.image_start[group.image] == self.image_start[group.image + 1]:
             return 0
 
         if self.works_in_place():
-            pixels = plane
-        else:
-            self.exchange(&group, plane, pixels, False)
+            pixels = group.plane
+        elif not self.bin_by_bin:
+            self.exchange(&group, pixels, False)
         if self.lanes > 1 and self.maps.itemsize == 4:
             pool_boxes(self, &group, <slab*>pixels, spare)
         elif self.lanes > 1:
@@ -257,25 +263,33 @@ cdef class Pool:
             pool_boxes(self, &group, <float*>pixels, spare)
         else:
             pool_boxes(self, &group, <double*>pixels, spare)
-        if self.backward and pixels != plane:
-            self.exchange(&group, plane, pixels, True)
+        if self.backward and pixels != group.plane:
+            self.exchange(&group, pixels, True)
         return 0
 
-    cdef void exchange(self, const Group* group, char* plane, char* pixels, bint outward) noexcept nogil:
+    cdef void exchange(self, const Group* group, char* pixels, bint outward) noexcept nogil:
         """Prepare the touched pixels of a slab, or with `outward` write them back to the map."""
         cdef Py_ssize_t i
         if self.lanes == 1:
             for i in range(self.pooling.height):
-                self.exchange_run(group, plane, pixels, i, 0, self.pooling.width, outward)
+                self.exchange_run(group, pixels, i, 0, self.pooling.width, outward)
         else:
             for i in range(self.runs_start[group.image], self.runs_start[group.image + 1]):
-                self.exchange_run(group, plane, pixels, self.runs[i].y, self.runs[i].x, self.runs[i].count, outward)
+                self.exchange_run(group, pixels, self.runs[i].y, self.runs[i].x, self.runs[i].count, outward)
+
+    cdef void fetch_bin(self, const Group* group, const Bins* bins, char* pixels) noexcept nogil:
+        cdef Py_ssize_t i = group.first_bin // self.pooling.bins_across, j = group.first_bin % self.pooling.bins_across
+        cdef Range rows = axis_extent(&self.pooling, &bins.down, i, i)
+        cdef Range cols = axis_extent(&self.pooling, &bins.across, j, j)
+        if cols.start < cols.stop:
+            for i in range(rows.start, rows.stop):
+                self.exchange_run(group, pixels, i, cols.start, cols.stop - cols.start, False)
 
     cdef inline void exchange_run(
-        self, const Group* group, char* plane, char* pixels, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count, bint outward
+        self, const Group* group, char* pixels, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count, bint outward
     ) noexcept nogil:
         cdef Py_ssize_t pixel_bytes = self.lanes * self.maps.itemsize
-        cdef Matrix in_map = Matrix(plane + y * self.maps.strides[2] + x * self.maps.strides[3],
+        cdef Matrix in_map = Matrix(group.plane + y * self.maps.strides[2] + x * self.maps.strides[3],
                                     group.map_step * self.maps.strides[1], self.maps.strides[3])
         cdef Matrix in_slab = Matrix(pixels + (y * self.pooling.width + x) * pixel_bytes,
                                      self.maps.itemsize, pixel_bytes)
@@ -312,6 +326,8 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
             unchecked = 0
             with gil:
                 PyErr_CheckSignals()
+        if job.bin_by_bin:
+            job.fetch_bin(group, &bins, <char*>pixels)
         first = group.first_bin
         while first < group.stop_bin:
             count = <int>min(group.stop_bin - first, <Py_ssize_t>TILE_BINS)

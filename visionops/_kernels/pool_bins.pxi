@@ -159,13 +159,13 @@ cdef inline bint is_usable(const real* roi, Py_ssize_t images, double scale) noe
     return 0 <= roi[0] < images and isfinite(width) and isfinite(height)
 
 
-cdef Range axis_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t bins) noexcept nogil:
-    """The pixels between the first and the last that an axis reads. An inverted box's taps run backwards."""
+cdef Range axis_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """The pixels between the first and the last that some bins read. An inverted box's taps run backwards."""
     if not is_sampled(pooling):
-        return Range(axis.bins[0].start, axis.bins[bins - 1].stop)
+        return Range(axis.bins[first].start, axis.bins[last].stop)
     cdef Range extent = Range(INT32_MAX, 0)
     cdef int t
-    for t in range(axis.bins[bins - 1].stop):
+    for t in range(axis.bins[first].start, axis.bins[last].stop):
         extent = Range(min(extent.start, axis.taps[t].low), max(extent.stop, axis.taps[t].high + 1))
     return extent
 
