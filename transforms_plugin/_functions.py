@@ -17,7 +17,7 @@ from ._guard import Fallback, check_modes
 
 def _trampoline(*args: Any, _visionops_route: Any, **kwargs: Any) -> Any:
     # This code runs with torchvision's globals, so its one outside name arrives as a keyword default.
-    return _visionops_route(*args, **kwargs)
+    return _visionops_route(args, kwargs)
 
 
 def _copy(function: types.FunctionType) -> types.FunctionType:
@@ -48,7 +48,7 @@ class FunctionPatch:
         self.original = original = _copy(function)
         signature = inspect.signature(original)
 
-        def route(*args: Any, **kwargs: Any) -> Any:
+        def route(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             # The compiler comes first, so that Dynamo traces nothing more of ours.
             if torch.compiler.is_compiling() or not _state.enabled:
                 return original(*args, **kwargs)

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from collections import Counter
 from typing import TypedDict
 
 
@@ -19,7 +18,7 @@ def switch_is_on(name: str) -> bool:
 enabled = False
 exact = True
 
-_counts: Counter[tuple[str, str | None]] = Counter()
+_counts: dict[tuple[str, str | None], int] = {}
 _logged: set[tuple[str, str | None]] = set()
 _lock = threading.RLock()
 
@@ -27,7 +26,7 @@ _lock = threading.RLock()
 def record(op: str, fallback_reason: str | None = None) -> None:
     key = (op, fallback_reason)
     with _lock:
-        _counts[key] += 1
+        _counts[key] = _counts.get(key, 0) + 1
     if key not in _logged:
         _logged.add(key)
         if switch_is_on("VISIONOPS_VERBOSE"):

@@ -18,6 +18,7 @@ from ._guard import Fallback, plain
 
 _MODES = ["nearest", "bilinear"]
 _NEAREST, _BILINEAR = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
+_ONLY_FLOAT = {float}
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
@@ -39,8 +40,8 @@ def _number(value: Any) -> float:
 
 
 def _finite(values: Sequence[Any], name: str) -> list[float]:
-    numbers = [value if type(value) is float else _number(value) for value in values]
-    if not all(abs(number) <= _FLOAT32_MAX for number in numbers):
+    numbers = list(values) if _ONLY_FLOAT.issuperset(map(type, values)) else list(map(_number, values))
+    if not math.hypot(*numbers) <= _FLOAT32_MAX:
         raise ValueError(f"{name} must be finite in float32, not {numbers}")
     return numbers
 
@@ -132,7 +133,7 @@ def rotate_v2(
     fill: Any = None,
 ) -> Tensor:
     image = _image(image, 2)
-    if not math.isfinite(_number(angle)):
+    if not math.isfinite(angle if type(angle) is float else _number(angle)):
         raise ValueError(f"angle must be finite, not {angle}")
     angle = angle % 360
     if center is None and (

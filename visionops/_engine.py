@@ -48,8 +48,8 @@ def check_sides(shape: Sequence[int], name: str) -> None:
 
 
 def resample(
-    source: np.ndarray,
-    target: np.ndarray,
+    source: Any,
+    target: Any,
     channels_last: bool,
     maps: Maps,
     taps: int,
@@ -58,7 +58,10 @@ def resample(
     *options: Any,
     kernels: Any = None,
 ) -> None:
-    """Fill target. The options are the kernel's: arithmetic, fused_grid, rescale, canvases, canvas_fills."""
+    """Fill target from source, each an array or a tensor's Memory.
+
+    The options are the kernel's: arithmetic, fused_grid, rescale, canvases, canvas_fills.
+    """
     if target.size:
         job = (kernels or _kernels.active).Warp(source, target, channels_last, *maps, taps, border, fill, *options)
         _threads.run(job, target.size * _NANOSECONDS_PER_ELEMENT[taps] * (20 if target.itemsize == 8 else 1))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import _engine, _geometry, _tensors
-from ._arrays import allocate
+from ._arrays import check_output_shape
 
 
 class Order(NamedTuple):
@@ -83,12 +83,14 @@ def fill_elements(dtype: torch.dtype, version: int, *fill: float) -> bytes:
 def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Tensor:
     image, version, bilinear, fill, order = request
     dtype = image.dtype
-    _engine.check_sides(image.shape, "the image")
-    _engine.check_sides(size, "the output")
     converts = bilinear and dtype is not torch.uint8 and dtype is not torch.float32
-    source = _tensors.bits(image.float() if converts else image)
-    channels = source.shape[-3]
-    result, target = allocate(source.shape[:-2] + size, source.dtype, True)
+    source = _tensors.memory(image.float() if converts else image)
+    channels, shape = source.shape[-3], (*source.shape[:-2], *size)
+    _engine.check_sides(source.shape, "the image")
+    _engine.check_sides(size, "the output")
+    check_output_shape(shape)
+    result = _tensors.empty(shape, torch.float32 if converts else dtype)
+    target = _tensors.memory(result)
 
     arithmetic = _engine.OWN if order is None else _engine.STOCK
     elements: Any = None if bilinear else bytes(channels * source.itemsize)
@@ -108,6 +110,4 @@ def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Te
     _engine.resample(
         source, target, False, maps, taps, _engine.CONSTANT, elements, arithmetic, fused_grid, kernels=kernels
     )
-    if converts:
-        return _from_float32(result, dtype, version)
-    return result if result.dtype is dtype else result.view(dtype)
+    return _from_float32(result, dtype, version) if converts else result

@@ -1,6 +1,6 @@
 """Tensors as NumPy arrays. Tensor.numpy() is avoided, since it stops the caller's tensor from ever being resized."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,12 +16,30 @@ _TYPE_STRINGS = {dtype: numpy_dtype.str for dtype, numpy_dtype in NUMPY_DTYPES.i
 _CPU = torch.device("cpu")
 
 
-class _Memory:
+class _Exporter:
     """Describes a tensor's memory to NumPy, and keeps the tensor alive."""
 
     __slots__ = ("__array_interface__", "tensor")
     __array_interface__: dict[str, Any]
     tensor: Tensor
+
+
+class Memory(NamedTuple):
+    """A tensor as the warp kernel can take it directly. On a small image, two NumPy views cost more than the warp."""
+
+    tensor: Tensor
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    itemsize: int
+    size: int
+
+
+def memory(tensor: Tensor) -> Memory | np.ndarray:
+    address = tensor.data_ptr()
+    if not address:
+        return bits(tensor)
+    return tuple.__new__(Memory, (tensor, address, tensor.shape, tensor.stride(), tensor.itemsize, tensor.numel()))
 
 
 def view(tensor: Tensor, *, writable: bool = False) -> np.ndarray:
@@ -30,16 +48,16 @@ def view(tensor: Tensor, *, writable: bool = False) -> np.ndarray:
     if not address:  # it is empty, or is a zero tensor with no storage
         return np.zeros(tensor.shape, NUMPY_DTYPES[tensor.dtype])
     size = tensor.itemsize
-    memory = _Memory()
-    memory.tensor = tensor
-    memory.__array_interface__ = {
+    exporter = _Exporter()
+    exporter.tensor = tensor
+    exporter.__array_interface__ = {
         "data": (address, not writable),
         "shape": tensor.shape,
         "strides": None if tensor.is_contiguous() else tuple([size * step for step in tensor.stride()]),
         "typestr": _TYPE_STRINGS[tensor.dtype],
         "version": 3,
     }
-    return np.asarray(memory)
+    return np.asarray(exporter)
 
 
 def values(tensor: Tensor) -> np.ndarray:
@@ -52,14 +70,18 @@ def bits(tensor: Tensor) -> np.ndarray:
     return view(tensor if tensor.dtype in NUMPY_DTYPES else tensor.view(_TORCH_DTYPES[np.dtype(f"u{tensor.itemsize}")]))
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, np.ndarray]:
+def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     try:
-        tensor = torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_CPU)
+        tensor = torch.empty(*shape, dtype=dtype, device=_CPU)
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate an output of shape {shape} and dtype {dtype}") from error
-    array = view(tensor, writable=True)
-    _kernels.active.advise_huge_pages(tensor.data_ptr(), array.nbytes)
-    return tensor, array
+    _kernels.active.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, np.ndarray]:
+    tensor = empty(shape, _TORCH_DTYPES[dtype])
+    return tensor, view(tensor, writable=True)
 
 
 def needs_gradient(tensor: Tensor) -> bool:

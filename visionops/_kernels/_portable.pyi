@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._tensors import Memory
+
 _Buffer = np.ndarray | bytes
 
 class _Job:
@@ -13,8 +15,8 @@ class _Job:
 class Warp(_Job):
     def __init__(
         self,
-        source: np.ndarray,
-        target: np.ndarray,
+        source: np.ndarray | Memory,
+        target: np.ndarray | Memory,
         channels_last: bool,
         kind: int,
         geometry: _Buffer | tuple[np.ndarray, np.ndarray],

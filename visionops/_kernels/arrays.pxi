@@ -27,10 +27,24 @@ cdef struct Array:
     Py_ssize_t[MAX_DIMS] strides  # in bytes
 
 
+cdef int describe_tensor(object memory, Array* array) except -1:
+    """From a visionops._tensors.Memory, whose strides count elements."""
+    cdef int axis
+    _, address, shape, strides, array.itemsize, array.size = memory
+    array.data, array.ndim = <char*><uintptr_t>address, <int>len(shape)
+    require(array.data != NULL and array.ndim <= MAX_DIMS, "a tensor has no memory, or too many dimensions")
+    for axis in range(array.ndim):
+        array.shape[axis] = shape[axis]
+        array.strides[axis] = <Py_ssize_t>strides[axis] * array.itemsize
+    return 0
+
+
 cdef int describe(object owner, Array* array, int flags) except -1:
-    """Fill in array. It is valid while the caller keeps a reference to the NumPy array or bytes."""
+    """Fill in array. It is valid while the caller keeps a reference to the owner."""
     cdef Py_buffer view
     cdef int axis
+    if isinstance(owner, tuple):
+        return describe_tensor(owner, array)
     PyObject_GetBuffer(owner, &view, flags | PyBUF_STRIDES)
     array.data = <char*>view.buf
     array.ndim = view.ndim

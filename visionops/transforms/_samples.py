@@ -86,6 +86,12 @@ def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any]
     if (survey := _survey(leaves)) is None:
         return False
     pixels, points, size = survey
+    # torchvision's own uint8 resize is as fast as ours. Only a mask, which it would misalign, is a reason to take over.
+    lone_resize = not finish and len(geometry) == 1 and type(geometry[0]) is v2.Resize
+    if lone_resize and all(
+        t.dtype is torch.uint8 and type(leaves[i]) is not tv_tensors.Mask for i, t in pixels.items()
+    ):
+        return False
 
     steps: list[Step] = []
     for transform in geometry:
