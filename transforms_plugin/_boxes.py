@@ -38,9 +38,8 @@ def _overlap(boxes1: Any, boxes2: Any, fmt: Any, measure: str) -> Tensor:
         engine.batch_shape(arrays[0].shape, arrays[1].shape)
     except ValueError:
         raise Fallback("unusual argument") from None
-    return engine.overlap(*arrays, dtype, True, engine.FORMATS[fmt], engine.MEASURES[measure], keeps_nan=_state.exact)[
-        0
-    ]
+    settings = engine.FORMATS[fmt], engine.MEASURES[measure]
+    return engine.overlap(*arrays, dtype, True, *settings, keeps_nan=_state.exact)[0]
 
 
 def box_iou(original: Any, boxes1: Any, boxes2: Any, fmt: str = "xyxy") -> Tensor:

@@ -106,7 +106,7 @@ def nms(
     dtype: np.dtype,
     tensor: bool,
 ) -> Any:
-    check_output_shape(scores.shape)
+    check_output_shape(scores.shape)  # before the sort allocates
     limit = len(scores) if limit is None else min(limit, len(scores))
     visits = order = _ranking(scores).astype(INT64, copy=False)
     if classes is not None:
