@@ -38,11 +38,29 @@ PRIMITIVE int32_t load_word(const void *p) { int32_t v; memcpy(&v, p, 4); return
 #endif
 #include "simd_packs.h"
 
+#ifndef VISIONOPS_AVX2
+#define STREAMING_STORES 0
+PRIMITIVE void stream_line(void *target, const void *source) { memcpy(target, source, 64); }
+PRIMITIVE void finish_streaming(void) {}
+PRIMITIVE void gather_bytes(void *p, const char *base, const int32_t *offsets) {
+    char bytes[LANES];
+    EACH_LANE bytes[i] = base[offsets[i]];
+    memcpy(p, bytes, LANES);
+}
+#endif
+
 #if defined(__GNUC__) || defined(__clang__)
+PRIMITIVE char *advanced(const char *p, ptrdiff_t bytes) {
+    p += bytes;
+    __asm__ volatile("" : "+r"(p));
+    return (char *)p;
+}
 PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
+    __asm__ volatile(""); /* or GCC deletes a call to a function that only prefetches */
 }
 #else
+PRIMITIVE char *advanced(const char *p, ptrdiff_t bytes) { return (char *)p + bytes; }
 PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) { (void)base; (void)offset; }
 #endif
 

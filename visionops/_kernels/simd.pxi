@@ -57,8 +57,16 @@ cdef extern from "simd.h" nogil:
     void vi_store_triples(void* p, vi a)  # the low 3 bytes
     vi vi_gather(const char* base, const int32_t* offsets)  # 4 bytes at each byte offset
     void vi_gather_pairs(const char* base, const int32_t* offsets, vi* first, vi* second)  # 8 bytes
+    void gather_bytes(void* p, const char* base, const int32_t* offsets)  # stores 1 byte of each; may read 4
+
+    # Stores that pass the cache by, where the back end has them. Finish before another thread reads.
+    bint STREAMING_STORES
+    void stream_line(void* target, const void* source)  # 64 bytes, to an aligned target
+    void finish_streaming()
 
     int32_t load_word(const void* p)
+    # p + bytes, hidden from the optimiser, which would otherwise keep an address per plane and lane on the stack.
+    char* advanced(const char* p, Py_ssize_t bytes)
     void prefetch(const void* base, Py_ssize_t offset)  # any address is allowed
 
 cdef enum:

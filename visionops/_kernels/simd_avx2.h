@@ -47,6 +47,13 @@ PRIMITIVE vi vi_byte(vi a, int k) {
     return _mm256_shuffle_epi8(a, _mm256_setr_epi32(z, z + 4, z + 8, z + 12, z, z + 4, z + 8, z + 12));
 }
 
+#define STREAMING_STORES 1
+PRIMITIVE void stream_line(void *target, const void *source) {
+    _mm256_stream_si256((vi *)target, vi_load(source));
+    _mm256_stream_si256((vi *)target + 1, vi_load((const char *)source + 32));
+}
+PRIMITIVE void finish_streaming(void) { _mm_sfence(); }
+
 PRIMITIVE vi vi_load_bytes(const void *p) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)); }
 
 PRIMITIVE void vi_store_bytes(void *p, vi a) {
@@ -78,6 +85,14 @@ PRIMITIVE __m128i gather_quad(const char *base, const int32_t *offsets) {
 PRIMITIVE vi join(__m128i low, __m128i high) { return _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1); }
 PRIMITIVE vi vi_gather(const char *base, const int32_t *offsets) {
     return join(gather_quad(base, offsets), gather_quad(base, offsets + 4));
+}
+
+PRIMITIVE void gather_bytes(void *p, const char *base, const int32_t *offsets) {
+    __m128i r = _mm_cvtsi32_si128(load_word(base + offsets[0]));
+#define INSERT(i) r = _mm_insert_epi8(r, base[offsets[i]], i)
+    INSERT(1); INSERT(2); INSERT(3); INSERT(4); INSERT(5); INSERT(6); INSERT(7);
+#undef INSERT
+    _mm_storel_epi64((__m128i *)p, r);
 }
 
 PRIMITIVE __m128i two_pairs(const char *base, const int32_t *offsets) {

@@ -5,6 +5,7 @@ cdef enum:
     TILE_ROWS = 32
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
     LARGE_BYTES = 3 << 20  # larger inputs repay prefetching
+    STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
     CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
 
 
@@ -39,7 +40,7 @@ cdef class Warp:
     cdef Scratch blank_row
     cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
     cdef int tile_cols
-    cdef bint streams  # a large batch of small images
+    cdef bint prefetches_next  # a large batch of small images
     cdef const double* canvases
     cdef const char* canvas_fills
 
@@ -96,8 +97,10 @@ cdef class Warp:
         self.units = images * self.tiles_down * self.tiles_across
         if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
+            if STREAMING_STORES and self.target.size * self.target.itemsize > STREAMED_BYTES:
+                self.plan.buffered_rows = <int>(BUFFER_VECTORS * 32 // (self.tile_cols * channels * self.target.itemsize))
             self.plan.prefetches = self.source.size // images * self.source.itemsize > LARGE_BYTES
-            self.streams = self.source.size * self.source.itemsize > LARGE_BYTES and not self.plan.prefetches
+            self.prefetches_next = self.source.size * self.source.itemsize > LARGE_BYTES and not self.plan.prefetches
 
     cdef int prepare_blank_row(self) except -1:
         """A row of what lies wholly outside the source, made by the very passes that would store it."""
@@ -128,6 +131,7 @@ cdef class Warp:
         with nogil:
             for unit in range(start, stop):
                 self.warp_tile(unit)
+            finish_streaming()
 
     cdef void warp_tile(self, Py_ssize_t unit) noexcept nogil:
         """Units run down the image first, which keeps the source they share in cache."""
@@ -135,7 +139,7 @@ cdef class Warp:
         cdef Sampler sampler = self.sampler
         sampler.source.data += leading_offset(&self.source, 3, image)
         sampler.target.data += leading_offset(&self.target, 3, image)
-        if self.streams:
+        if self.prefetches_next:
             sampler.next_image = leading_offset(&self.source, 3, image + 1) - leading_offset(&self.source, 3, image)
         cdef Area tile, area
         tile.row = unit % self.tiles_down * TILE_ROWS

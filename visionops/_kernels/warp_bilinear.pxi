@@ -98,7 +98,10 @@ cdef inline bint sample_inside(
     cdef const char* bottom = top + sampler.source.row_stride
     cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
     cdef Py_ssize_t col_stride = sampler.source.col_stride, target_stride = sampler.target.channel_stride
-    cdef Py_ssize_t plane_stride = sampler.source.channel_stride
+    cdef Py_ssize_t plane_stride = sampler.source.channel_stride, row_stride = sampler.source.row_stride
+    cdef const char* top_right = advanced(top, col_stride if layout == FLOAT_PIXELS else 0)
+    cdef const char* bottom_right = advanced(top_right, row_stride)
+    cdef const char* plane
     cdef Arithmetic arithmetic = sampler.arithmetic if stock else OWN
     cdef int c, step = 3 if layout == BYTE_PIXELS_3 else 4, itemsize = 4 if layout >= FLOAT_PLANES else 1
     cdef const int32_t* offsets
@@ -112,23 +115,27 @@ cdef inline bint sample_inside(
         offsets, at = <const int32_t*>&block.offset[v], 0 if route <= ALL_TO_SAMPLES else block.target[v]
         fx, fy = block.fraction_x[v], block.fraction_y[v]
 
-        if layout == BYTE_PLANES:
+        if layout == BYTE_PLANES or layout == FLOAT_PLANES:
+            plane = top
             for c in range(count):
-                nw, sw = vi_gather(top + c * plane_stride, offsets), vi_gather(bottom + c * plane_stride, offsets)
-                values[c] = blend(pair_byte(nw, nw, 0), pair_byte(nw, nw, 1),
-                                  pair_byte(sw, sw, 0), pair_byte(sw, sw, 1), fx, fy, stock)
-        elif layout == FLOAT_PLANES:
-            for c in range(count):
-                vi_gather_pairs(top + c * plane_stride, offsets, &nw, &ne)
-                vi_gather_pairs(bottom + c * plane_stride, offsets, &sw, &se)
-                values[c] = blend(vf_from_bits(nw), vf_from_bits(ne), vf_from_bits(sw), vf_from_bits(se), fx, fy, stock)
+                if c:
+                    plane = advanced(plane, plane_stride)
+                if layout == BYTE_PLANES:
+                    nw, sw = vi_gather(plane, offsets), vi_gather(advanced(plane, row_stride), offsets)
+                    values[c] = blend(pair_byte(nw, nw, 0), pair_byte(nw, nw, 1),
+                                      pair_byte(sw, sw, 0), pair_byte(sw, sw, 1), fx, fy, stock)
+                else:
+                    vi_gather_pairs(plane, offsets, &nw, &ne)
+                    vi_gather_pairs(advanced(plane, row_stride), offsets, &sw, &se)
+                    values[c] = blend(vf_from_bits(nw), vf_from_bits(ne), vf_from_bits(sw), vf_from_bits(se),
+                                      fx, fy, stock)
         elif layout == FLOAT_PIXELS:
             for c in range(4):  # blend pixels c and c + 4 as they lie, then transpose only the results
                 low, high = offsets[c], offsets[c + 4]
                 values[c] = blend(vf_load_quads(top + low, top + high),
-                                  vf_load_quads(top + col_stride + low, top + col_stride + high),
+                                  vf_load_quads(top_right + low, top_right + high),
                                   vf_load_quads(bottom + low, bottom + high),
-                                  vf_load_quads(bottom + col_stride + low, bottom + col_stride + high),
+                                  vf_load_quads(bottom_right + low, bottom_right + high),
                                   vf_spread(fx, c), vf_spread(fy, c), stock)
             vf_transpose_quads(values)
         else:

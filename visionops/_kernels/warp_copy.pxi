@@ -55,6 +55,9 @@ cdef inline void copy_words(
     cdef int v, c, lanes
     for v in range(block.vectors):
         at, lanes = block.target[v], <int>LANES if inside else block.lanes[v]
+        if inside and size == 1:
+            gather_bytes(target + at, plane, <const int32_t*>&block.offset[v])
+            continue
         if inside:
             words = vi_gather(plane, <const int32_t*>&block.offset[v])
         else:
@@ -110,6 +113,28 @@ cdef void split_word_pixels(const Sampler* sampler, const Block* block, int coun
                 vf_store(target + c * plane_stride, pixels[c])
 
 
+cdef inline void copy_three_planes(const Sampler* sampler, const Block* block, int size) noexcept nogil:
+    """Inside elements of 1 or 4 bytes. One read of the offsets serves all three planes."""
+    cdef const char* source = sampler.source.data
+    cdef char* output = sampler.target.data
+    cdef Py_ssize_t source_stride = sampler.source.channel_stride, target_stride = sampler.target.channel_stride
+    cdef const char* plane
+    cdef char* target
+    cdef int32_t[LANES] offsets
+    cdef int v, c, lane
+    for v in range(block.vectors):
+        plane, target = source, output + block.target[v]
+        for lane in range(LANES):
+            offsets[lane] = int_lane(&block.offset[v], lane)
+        for c in range(3):
+            if c:
+                plane, target = advanced(plane, source_stride), advanced(target, target_stride)
+            if size == 1:
+                gather_bytes(target, plane, offsets)
+            else:
+                vi_store(target, vi_gather(plane, offsets))
+
+
 cdef inline void copy_channel(
     const Sampler* sampler, const Block* block, Py_ssize_t channel, Py_ssize_t size, bint inside
 ) noexcept nogil:
@@ -147,6 +172,10 @@ cdef inline void copy_located(const Sampler* sampler, const Block* block, bint i
         copy_words(sampler, block, 0, 4, True, inside)
     elif not whole_pixels and adjacent and inside and source.itemsize == 4 and 3 <= source.channels <= 4:
         split_word_pixels(sampler, block, <int>source.channels)
+    elif inside and source.channels == 3 and source.itemsize == 1 == sampler.target.col_stride:
+        copy_three_planes(sampler, block, 1)
+    elif inside and source.channels == 3 and source.itemsize == 4 == sampler.target.col_stride:
+        copy_three_planes(sampler, block, 4)
     else:
         for channel in range(1 if whole_pixels else source.channels):
             copy_channel(sampler, block, channel, source.itemsize * (source.channels if whole_pixels else 1), inside)

@@ -19,6 +19,10 @@ cdef struct Tracer:  # a map, prepared for one tile
     const float* field_y
 
 
+cdef inline bint is_projective(Formula formula) noexcept nogil:
+    return formula == OWN_PROJECTIVE or formula == STOCK_PROJECTIVE or formula == STOCK_PROJECTIVE_FUSED
+
+
 cdef inline double tie_margin(const double* m) noexcept nogil:
     """Wider than float32's error within a tile, so that nearest sends all exact ties up."""
     cdef double step = max(fabs(m[0]) + fabs(m[1]), fabs(m[3]) + fabs(m[4]))
@@ -58,6 +62,7 @@ cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map,
     cdef int i
     tracer.half_width, tracer.half_height = vf_splat(half_width), vf_splat(half_height)
     tracer.origin_x = tracer.origin_y = 0
+    tracer.left = tracer.top = 0
     if map.kind == MAP_FIELD:
         tracer.formula = FROM_FIELD
         tracer.field_x, tracer.field_y = map.field_x, map.field_y

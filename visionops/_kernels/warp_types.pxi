@@ -7,7 +7,7 @@
 #   warp_store     float samples to the output's dtype and layout
 #
 # warp.pxi runs them over rectangles of a tile, which suits any map. warp_spans.pxi runs them faster
-# for affine maps. Both do the same arithmetic, so the choice never shows in the result.
+# for matrices. Both do the same arithmetic, so the choice never shows in the result.
 
 cdef enum:
     BLOCK_PIXELS = 512

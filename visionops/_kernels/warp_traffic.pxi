@@ -1,0 +1,65 @@
+# Hides the cost of memory in images and batches that outgrow the cache. Nothing here changes a result.
+
+cdef enum:
+    SOURCE_ROWS_AHEAD = 12  # prefetch distances, in rows of the output
+    TARGET_ROWS_AHEAD = 2
+
+
+cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const Area* tile) noexcept nogil:
+    """The bytes from a pixel's source to that of the pixel SOURCE_ROWS_AHEAD below it."""
+    cdef vf down = vf_fma(vf_lane_numbers(), vf_splat(SOURCE_ROWS_AHEAD), vf_splat(tracer.top)), x, y
+    find_position(tracer, vf_splat(tracer.left + tile.cols // 2), down, tracer.formula, &x, &y)
+    cdef vi offsets = byte_offsets(&sampler.source, vf_round(y), vf_round(x))
+    return <Py_ssize_t>int_lane(&offsets, 1) - int_lane(&offsets, 0)
+
+
+cdef void prefetch_source(const Image* source, const Block* block, int first, int row, Py_ssize_t ahead) noexcept nogil:
+    """A rotation walks across rows, which no hardware prefetcher follows.
+
+    A cache line lasts for several output rows, so each row fetches ahead for a different lane only.
+    """
+    cdef const char* plane
+    cdef Py_ssize_t c, v
+    cdef int lane = row * 3 & 7
+    for c in range(1 if source.channel_stride == source.itemsize else min(source.channels, <Py_ssize_t>GROUP)):
+        plane = pixel_address(source, c, 0, 0)
+        if source.col_stride > 1 or (row + c) % 3 == 0:
+            for v in range(first, block.vectors):
+                prefetch(plane, ahead + int_lane(&block.offset[v], lane))
+        if source.col_stride > 4:
+            for v in range(first, block.vectors):
+                prefetch(plane, ahead + int_lane(&block.offset[v], lane ^ 4))
+
+
+cdef void prefetch_row(const Image* image, Py_ssize_t start, Py_ssize_t size_bytes) noexcept nogil:
+    cdef Py_ssize_t c, at
+    for c in range(1 if is_interleaved(image) else min(image.channels, <Py_ssize_t>GROUP)):
+        for at in range(0, size_bytes, 64):
+            prefetch(image.data, start + c * image.channel_stride + at)
+
+
+cdef void prefetch_next_image(const Sampler* sampler, const Area* tile, int row, int half) noexcept nogil:
+    """Each row of a tile fetches the same place in the next image, in halves: a longer burst would stall."""
+    cdef const Image* source = &sampler.source
+    cdef Py_ssize_t start = sampler.next_image + (tile.row + row) * source.row_stride + tile.col * source.col_stride
+    cdef Py_ssize_t size = tile.cols * min(source.col_stride, 16) // 2
+    prefetch_row(source, start + half * size, size)
+
+
+cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t at, Py_ssize_t cols) noexcept nogil:
+    """Write a row without first reading what it replaces. A partial cache line at either end is stored as usual."""
+    cdef Py_ssize_t plane, size = cols * target.col_stride, done, head
+    cdef const char* source
+    cdef char* output
+    for plane in range(1 if is_interleaved(target) else target.channels):
+        source, output = pixel_address(made, plane, row, 0), pixel_address(target, plane, 0, 0) + at
+        done = head = min(<Py_ssize_t>(-<uintptr_t>output & (CACHE_LINE - 1)), size)
+        while done + CACHE_LINE <= size:
+            stream_line(output + done, source + done)
+            done += CACHE_LINE
+        if head:
+            memcpy(output, source, head)
+            prefetch(output, TARGET_ROWS_AHEAD * target.row_stride)
+        if done < size:
+            memcpy(output + done, source + done, size - done)
+            prefetch(output, done + TARGET_ROWS_AHEAD * target.row_stride)
