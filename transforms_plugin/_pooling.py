@@ -15,7 +15,7 @@ from ._guard import Fallback
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
-def _check(values: Tensor, rois: Tensor) -> None:
+def _check_tensors(values: Tensor, rois: Tensor) -> None:
     """torchvision refuses these calls before it reads anything, so they keep its errors."""
     if values.dtype not in _FLOATS or rois.dtype is not values.dtype:
         raise Fallback("unsupported dtype")
@@ -23,34 +23,43 @@ def _check(values: Tensor, rois: Tensor) -> None:
         raise Fallback("unusual argument")
 
 
+def check_call(spec: Spec, input: Tensor, rois: Tensor) -> None:
+    _check_tensors(input, rois)
+    sets = spec.height * spec.width if spec.position_sensitive and spec.height > 0 else 0
+    if sets > 0 and input.ndim == 4 and input.shape[1] % sets:
+        raise Fallback("unusual argument")
+
+
 def _forward(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
-    _check(input, rois)
+    check_call(spec, input, rois)
     return forward(spec, input, rois, spec.reduction != engine.MEAN)
 
 
 def _backward(spec: Spec, grad: Tensor, rois: Tensor, winners: Tensor | None, *shape: int) -> Tensor:
-    _check(grad, rois)
+    _check_tensors(grad, rois)
     return backward(spec, grad, rois, winners, shape)
 
 
 def _position_sensitive(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
     """The second result names the input channel of each output. Backward works that out again."""
-    if input.ndim == 4 and spec.height > 0 and spec.width > 0 and input.shape[1] % (spec.height * spec.width):
-        raise Fallback("unusual argument")
     pooled = _forward(spec, input, rois)[0]
     channels, table = allocate(pooled.shape, INT32, True)
     table[...] = np.arange(input.shape[1], dtype=INT32).reshape(table.shape[1:])
     return pooled, channels
 
 
-def _align(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
+def align_spec(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
     binning = engine.SAMPLED_ALIGNED if aligned else engine.SAMPLED
     return Spec(binning, engine.MEAN, position_sensitive, height, width, scale, ratio)
 
 
-def _maximum(height: int, width: int, scale: float) -> Spec:
+def maximum_spec(height: int, width: int, scale: float) -> Spec:
     reduction = engine.MAXIMUM_HIDING_NAN if _state.exact else engine.MAXIMUM
     return Spec(engine.WHOLE_PIXELS, reduction, False, height, width, scale)
+
+
+def ps_pool_spec(height: int, width: int, scale: float) -> Spec:
+    return Spec(engine.WHOLE_PIXELS_PS, engine.MEAN, True, height, width, scale)
 
 
 # fmt: off
@@ -58,35 +67,36 @@ def roi_align(
     input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
     aligned: bool,
 ) -> Tensor:
-    return _forward(_align(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio), input, rois)[0]
+    spec = align_spec(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    return _forward(spec, input, rois)[0]
 
 
 def roi_align_backward(
     grad: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
     batch_size: int, channels: int, height: int, width: int, sampling_ratio: int, aligned: bool,
 ) -> Tensor:
-    spec = _align(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    spec = align_spec(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
     return _backward(spec, grad, rois, None, batch_size, channels, height, width)
 
 
 def roi_pool(
     input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
 ) -> tuple[Tensor, Tensor]:
-    return _forward(_maximum(pooled_height, pooled_width, spatial_scale), input, rois)
+    return _forward(maximum_spec(pooled_height, pooled_width, spatial_scale), input, rois)
 
 
 def roi_pool_backward(
     grad: Tensor, rois: Tensor, argmax: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
     batch_size: int, channels: int, height: int, width: int,
 ) -> Tensor:
-    spec = _maximum(pooled_height, pooled_width, spatial_scale)
+    spec = maximum_spec(pooled_height, pooled_width, spatial_scale)
     return _backward(spec, grad, rois, argmax, batch_size, channels, height, width)
 
 
 def ps_roi_align(
     input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
 ) -> tuple[Tensor, Tensor]:
-    spec = _align(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    spec = align_spec(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
     return _position_sensitive(spec, input, rois)
 
 
@@ -94,15 +104,14 @@ def ps_roi_align_backward(
     grad: Tensor, rois: Tensor, channel_mapping: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
     sampling_ratio: int, batch_size: int, channels: int, height: int, width: int,
 ) -> Tensor:
-    spec = _align(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
+    spec = align_spec(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
     return _backward(spec, grad, rois, None, batch_size, channels, height, width)
 
 
 def ps_roi_pool(
     input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
 ) -> tuple[Tensor, Tensor]:
-    spec = Spec(engine.WHOLE_PIXELS_PS, engine.MEAN, True, pooled_height, pooled_width, spatial_scale)
-    return _position_sensitive(spec, input, rois)
+    return _position_sensitive(ps_pool_spec(pooled_height, pooled_width, spatial_scale), input, rois)
 
 
 def ps_roi_pool_backward(

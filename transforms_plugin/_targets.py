@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from torchvision import transforms
+from torchvision import ops, transforms
 from torchvision.ops import boxes
 from torchvision.transforms import _functional_pil as pil
 from torchvision.transforms import _functional_tensor as v1
@@ -11,7 +11,7 @@ from torchvision.transforms.v2 import ElasticTransform
 from torchvision.transforms.v2.functional import _geometry as v2
 from torchvision.transforms.v2.functional import gaussian_blur_image
 
-from . import _boxes, _elastic_noise, _pooling, _warps
+from . import _boxes, _elastic_noise, _pooling, _pooling_shortcuts, _warps
 from ._dispatcher import KernelPatch
 from ._functions import FunctionPatch, check_parameters
 
@@ -58,6 +58,10 @@ def find_patches() -> list[Patch]:
         # These two are behind wrappers that script them while tracing.
         FunctionPatch("batched_nms", boxes._batched_nms_coordinate_trick.__wrapped__, _boxes.batched_nms_shifting),
         FunctionPatch("batched_nms", boxes._batched_nms_vanilla.__wrapped__, _boxes.batched_nms_by_class),
+        FunctionPatch(None, ops.roi_align, _pooling_shortcuts.roi_align),
+        FunctionPatch(None, ops.roi_pool, _pooling_shortcuts.roi_pool),
+        FunctionPatch(None, ops.ps_roi_align, _pooling_shortcuts.ps_roi_align),
+        FunctionPatch(None, ops.ps_roi_pool, _pooling_shortcuts.ps_roi_pool),
         KernelPatch("nms", _boxes.nms),
         KernelPatch("roi_align", _pooling.roi_align),
         KernelPatch("_roi_align_backward", _pooling.roi_align_backward),

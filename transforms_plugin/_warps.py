@@ -19,6 +19,7 @@ from ._guard import Fallback, plain
 _MODES = ["nearest", "bilinear"]
 _NEAREST, _BILINEAR = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
 _ONLY_FLOAT = {float}
+_MAX_CORNER = 2**26  # products of two are exact in float64
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
@@ -95,8 +96,20 @@ def _from_middle(center: Any, image: Tensor) -> list[float]:
     return [position - side / 2 for position, side in zip(center, image.shape[:-3:-1])]
 
 
+def _is_pixel_quad(points: Any) -> bool:
+    return (
+        type(points) is list
+        and len(points) == 4
+        and all([type(point) is list and len(point) == 2 for point in points])
+        and all([type(value) is int and -_MAX_CORNER < value < _MAX_CORNER for point in points for value in point])
+    )
+
+
 def perspective_coefficients(original: Any, startpoints: Any, endpoints: Any) -> list[float]:
-    """Names a point that is not finite, on which torch's solver would report a bug of its own."""
+    """Whole corners, as RandomPerspective draws them, make an exact system, which need not be built row by row."""
+    if _is_pixel_quad(startpoints) and _is_pixel_quad(endpoints):
+        return _stock_warps.perspective_coefficients(startpoints, endpoints)
+    # On a point that is not finite, torch's solver would report a bug of its own.
     for points, name in ((startpoints, "startpoints"), (endpoints, "endpoints")):
         if isinstance(points, (list, tuple)) and all(isinstance(point, (list, tuple)) for point in points):
             _finite([value for point in points for value in point], name)

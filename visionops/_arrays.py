@@ -57,13 +57,18 @@ def check_output_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"the output would have shape {shape}, past the limit of 2**36 elements")
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype, tensor: bool) -> tuple[Any, np.ndarray]:
-    """An uninitialised result for the caller, and the same memory as an array for the kernels."""
-    check_output_shape(shape)
+def empty(shape: tuple[int, ...], dtype: np.dtype, tensor: bool) -> Any:
     if tensor:
-        return tensor_bridge().allocate(shape, dtype)
-    array = np.empty(shape, dtype)
-    return array, array
+        bridge = tensor_bridge()
+        return bridge.empty(shape, bridge.TORCH_DTYPES[dtype])
+    check_output_shape(shape)
+    return np.empty(shape, dtype)
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype, tensor: bool) -> tuple[Any, np.ndarray]:
+    """An uninitialised result for the caller, and the same memory as an array."""
+    result = empty(shape, dtype, tensor)
+    return result, tensor_bridge().view(result, writable=True) if tensor else result
 
 
 def cast_like(result: Any, like: Any) -> Any:

@@ -67,7 +67,9 @@ def finite_number(value: Any, name: str) -> float:
 
 def choice(value: Any, name: str, choices: Mapping[str, Choice]) -> Choice:
     """Look up a string in any letter case, or an enum member whose value is one."""
-    key = value if type(value) is str else getattr(value, "value", value)
+    if type(value) is str and value in choices:
+        return choices[value]
+    key = getattr(value, "value", value)
     if isinstance(key, str) and key.lower() in choices:
         return choices[key.lower()]
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

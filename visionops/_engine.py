@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,30 +19,24 @@ INTERPOLATIONS = {"nearest": NEAREST, "nearest-exact": NEAREST, "bilinear": BILI
 BORDERS = {"constant": CONSTANT, "replicate": REPLICATE, "reflect": REFLECT, "wrap": WRAP}
 MAX_SIDE = 2**23
 
-_NANOSECONDS_PER_ELEMENT = {NEAREST: 0.4, BILINEAR: 0.8, BICUBIC: 5.0}
 _pack = struct.Struct("9d").pack
 
 
-class Maps(NamedTuple):
-    """Where output pixels come from: `number` maps, each for a run of consecutive images."""
-
-    kind: int
-    data: Any
-    number: int = 1
+# Where output pixels come from: a kind, its data, and the number of maps, each for a run of consecutive images.
+Maps = tuple[int, Any, int]
 
 
 def one_matrix(matrix: Sequence[float], kind: int) -> Maps:
-    return Maps(kind, _pack(*matrix))
+    return kind, _pack(*matrix), 1
 
 
 def matrices(inverses: Sequence[Matrix]) -> Maps:
     if len(inverses) == 1:
         return one_matrix(inverses[0], AFFINE if is_affine(inverses[0]) else PROJECTIVE)
-    return Maps(AFFINE if all(map(is_affine, inverses)) else PROJECTIVE, np.array(inverses, np.float64), len(inverses))
+    return AFFINE if all(map(is_affine, inverses)) else PROJECTIVE, np.array(inverses, np.float64), len(inverses)
 
 
-def check_sides(shape: Sequence[int], name: str) -> None:
-    height, width = shape[-2:]
+def check_sides(height: int, width: int, name: str) -> None:
     if height > MAX_SIDE or width > MAX_SIDE:
         raise ValueError(f"{name} is {height}x{width} pixels, past the limit of {MAX_SIDE} a side")
 
@@ -58,10 +52,10 @@ def resample(
     *options: Any,
     kernels: Any = None,
 ) -> None:
-    """Fill target from source, each an array or a tensor's Memory.
+    """Fill target from source, each an array or a plain tensor.
 
     The options are the kernel's: arithmetic, fused_grid, rescale, canvases, canvas_fills.
     """
-    if target.size:
+    if target.nbytes:
         job = (kernels or _kernels.active).Warp(source, target, channels_last, *maps, taps, border, fill, *options)
-        _threads.run(job, target.size * _NANOSECONDS_PER_ELEMENT[taps] * (20 if target.itemsize == 8 else 1))
+        _threads.run(job, job.nanoseconds)

@@ -6,88 +6,89 @@ from typing import Any
 import numpy as np
 
 from . import _engine
-from ._arrays import (
-    FLOAT32,
-    FLOAT64,
-    UINT8,
-    allocate,
-    as_array,
-    cast_like,
-    check_output_shape,
-    is_tensor,
-    tensor_bridge,
-)
+from ._arrays import FLOAT32, FLOAT64, UINT8, allocate, as_array, cast_like, check_output_shape, empty, is_tensor, tensor_bridge
 from ._checks import choice, numbers
 
 _LAYOUTS = {"chw": False, "hwc": True}
+_COMPUTED = (UINT8, FLOAT32, FLOAT64)  # what the kernel interpolates
 
 
 class Image:
-    """A checked image of at least 3 dimensions."""
+    """A checked array or tensor of at least 3 dimensions. dtype is None for the floats that NumPy lacks."""
 
-    __slots__ = ("array", "channels", "channels_last", "height", "is_plane", "leading", "tensor", "width")
+    __slots__ = ("channels", "channels_last", "data", "dtype", "height", "is_plane", "is_tensor", "leading", "width")
 
     def __init__(self, image: Any, layout: str | None) -> None:
-        self.tensor = None
-        if is_tensor(image):
-            self.tensor = tensor_bridge().checked(image, "image")
-            array = tensor_bridge().bits(self.tensor)
+        self.is_tensor = not isinstance(image, np.ndarray) and is_tensor(image)
+        if self.is_tensor:
+            bridge = tensor_bridge()
+            data = bridge.checked(image, "image")
+            shape, self.dtype = tuple(data.shape), bridge.NUMPY_DTYPES.get(data.dtype)
         else:
-            array = as_array(image, "image")
-        if array.ndim < 2:
-            raise ValueError(f"image must have at least 2 dimensions, not shape {array.shape}")
+            data = as_array(image, "image")
+            shape, self.dtype = data.shape, data.dtype
+        if len(shape) < 2:
+            raise ValueError(f"image must have at least 2 dimensions, not shape {shape}")
 
-        channels_last = self.tensor is None if layout is None else choice(layout, "layout", _LAYOUTS)
-        self.is_plane = array.ndim == 2
+        channels_last = not self.is_tensor if layout is None else choice(layout, "layout", _LAYOUTS)
+        self.is_plane = len(shape) == 2
         if self.is_plane:
-            array, channels_last = array[None], False
-        first, middle, last = array.shape[-3:]
+            data, shape, channels_last = data[None], (1, *shape), False
+        first, middle, last = shape[-3:]
         self.channels, self.height, self.width = (last, first, middle) if channels_last else (first, middle, last)
         if layout is None and self.channels > 4 and (first if channels_last else last) <= 4:
             assumed, likely = ("HWC", "CHW") if channels_last else ("CHW", "HWC")
             raise ValueError(
-                f"image of shape {array.shape} would have {self.channels} channels: "
+                f"image of shape {shape} would have {self.channels} channels: "
                 f'pass layout="{likely}", or layout="{assumed}" if that is meant'
             )
-        _engine.check_sides((self.height, self.width), "image")
-        self.array, self.channels_last, self.leading = array, channels_last, array.shape[:-3]
+        _engine.check_sides(self.height, self.width, "image")
+        self.data, self.channels_last, self.leading = data, channels_last, shape[:-3]
 
     def resampled(self, maps: _engine.Maps, size: tuple[int, int], interpolation: Any, fill: Any, border: Any) -> Any:
         taps = choice(interpolation, "interpolation", _engine.INTERPOLATIONS)
         border = choice(border, "border", _engine.BORDERS)
-        _engine.check_sides(size, "the output")
+        _engine.check_sides(*size, "the output")
         shape = (*self.leading, *size, self.channels) if self.channels_last else (*self.leading, self.channels, *size)
-        if not self.array.size and all(shape):
+        if not (self.height and self.width) and all(shape):
             raise ValueError("image has no pixels")
+        if self.is_plane:
+            shape = size
 
-        tensor, source = self.tensor, self.array
-        as_bits = tensor is not None and tensor.dtype not in tensor_bridge().NUMPY_DTYPES
-        dtype = FLOAT32 if as_bits else source.dtype
-        if taps != _engine.NEAREST and (as_bits or dtype not in (UINT8, FLOAT32, FLOAT64)):
-            check_output_shape(shape)
-            source = tensor_bridge().values(tensor).reshape(source.shape) if as_bits else source
-            source = source.astype(FLOAT32 if dtype.itemsize <= 2 or as_bits else FLOAT64, copy=False)
-
-        result, target = allocate(shape[1:] if self.is_plane else shape, source.dtype, tensor is not None)
-        if fill is None:
-            fill = bytes(self.channels * source.itemsize) if taps == _engine.NEAREST else None
+        source = self.data
+        if taps == _engine.NEAREST:
+            fill = bytes(self.channels * source.itemsize) if fill is None else self._fill_bits(fill)
         else:
-            fill = fill_elements(fill, dtype, self.channels)
-            if taps != _engine.NEAREST:
-                fill = fill.astype(FLOAT64)
-            elif as_bits:
-                fill = tensor_bridge().bits(tensor.new_tensor(fill))  # type: ignore[union-attr]
-        _engine.resample(
-            source, target[None] if self.is_plane else target, self.channels_last, maps, taps, border, fill
-        )
+            if fill is not None:
+                fill = fill_elements(fill, FLOAT32 if self.dtype is None else self.dtype, self.channels).astype(FLOAT64)
+            if self.dtype is None or self.dtype not in _COMPUTED:
+                check_output_shape(shape)
+                source = self._as_floats()
 
-        if source is self.array:
-            return result.view(tensor.dtype) if as_bits else result  # type: ignore[union-attr]
-        if dtype.kind == "f":
-            return cast_like(result, self.array if tensor is None else tensor)
-        result, whole = allocate(target.shape, dtype, tensor is not None)
-        round_into(whole, target)
+        if self.dtype is None and source is self.data:
+            result = tensor_bridge().empty(shape, source.dtype)
+        else:
+            result = empty(shape, self.dtype if source is self.data else source.dtype, self.is_tensor)
+        target = result[None] if self.is_plane else result
+        _engine.resample(source, target, self.channels_last, maps, taps, border, fill)
+
+        if source is self.data:
+            return result
+        if self.dtype is None or self.dtype.kind == "f":
+            return cast_like(result, self.data)
+        samples = tensor_bridge().view(result, writable=True) if self.is_tensor else result
+        result, whole = allocate(shape, self.dtype, self.is_tensor)
+        round_into(whole, samples)
         return result
+
+    def _fill_bits(self, fill: Any) -> np.ndarray:
+        if self.dtype is None:
+            return tensor_bridge().bits(self.data.new_tensor(fill_elements(fill, FLOAT32, self.channels)))
+        return fill_elements(fill, self.dtype, self.channels)
+
+    def _as_floats(self) -> np.ndarray:
+        array = tensor_bridge().values(self.data) if self.is_tensor else self.data
+        return array.astype(FLOAT32 if self.data.itemsize <= 2 else FLOAT64, copy=False)
 
 
 def _integer_range(dtype: np.dtype) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _threads
-from ._arrays import FLOAT32, FLOAT64, INT32, allocate
+from ._arrays import FLOAT32, FLOAT64, INT32, empty
 
 # These mirror the enums in _kernels/pool_bins.pxi.
 SAMPLED, SAMPLED_ALIGNED, WHOLE_PIXELS, WHOLE_PIXELS_PS, WHOLE_PIXELS_PS_UNCLIPPED, WHOLE_PIXELS_RFCN = range(6)
@@ -48,7 +48,7 @@ def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int]) -> tuple[
     return rois[0], maps[1] // sets, spec.height, spec.width
 
 
-def _checked_rois(spec: Spec, rois: np.ndarray, dtype: np.dtype, maps: Sequence[int]) -> np.ndarray:
+def _checked_rois(spec: Spec, rois: Any, itemsize: int, maps: Sequence[int]) -> bytes:
     images, _, height, width = maps
     sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction != MEAN
     limit = MAX_MAP_PIXELS_SAMPLED_MAXIMUM if sampled_maximum else MAX_MAP_PIXELS
@@ -56,47 +56,36 @@ def _checked_rois(spec: Spec, rois: np.ndarray, dtype: np.dtype, maps: Sequence[
         raise ValueError(f"input is {height}x{width}, past the limit of {limit} pixels or {MAX_MAP_SIDE} a side")
     if not math.isfinite(spec.spatial_scale):
         raise ValueError(f"spatial_scale must be finite, not {spec.spatial_scale}")
-    # A copy, so that no other thread can change what was checked.
-    if rois.dtype == dtype:
-        rois = rois.copy()
-    else:
-        with np.errstate(over="ignore"):
-            rois = rois.astype(dtype, order="C")
-    row = _kernels.active.first_unusable_roi(rois, images, spec.spatial_scale)
-    if row < 0:
-        return rois
-    if not 0 <= rois[row, 0] < images:
-        raise ValueError(f"boxes row {row} has image index {rois[row, 0]:g}, but input has {images} image(s)")
-    raise ValueError(f"boxes row {row} is not finite once scaled: {rois[row, 1:].tolist()}")
+    return _kernels.active.checked_rois(rois, itemsize, images, spec.spatial_scale)
 
 
-def _computable(array: np.ndarray) -> np.ndarray:
-    dtype = FLOAT64 if array.itemsize >= 8 else FLOAT32
-    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+def computable(array: np.ndarray) -> np.ndarray:
+    """The array as aligned float32 or float64."""
+    if array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(FLOAT64 if array.itemsize >= 4 and array.dtype != FLOAT32 else FLOAT32)
 
 
-def _run(spec: Spec, maps: np.ndarray, rois: np.ndarray, pooled: np.ndarray, winners: Any, backward: bool) -> None:
-    pooled = pooled.reshape(*pooled.shape[:2], spec.height * spec.width)
+def _run(spec: Spec, maps: Any, rois: bytes, pooled: Any, winners: Any, backward: bool) -> None:
     job = _kernels.active.Pool(maps, rois, pooled, winners, *spec[:-1], max(spec.sampling_ratio, 0), backward)
     _threads.run(job, job.nanoseconds)
 
 
-def forward(spec: Spec, maps: np.ndarray, rois: np.ndarray, *, tensor: bool, winners: bool = False) -> tuple[Any, Any]:
-    """The pooled values in float32 or float64, and if asked, which pixel or sample won each maximum."""
-    shape = pooled_shape(spec, maps.shape, rois.shape)
-    maps = _computable(maps)
-    rois = _checked_rois(spec, rois, maps.dtype, maps.shape)
-    result, pooled = allocate(shape, maps.dtype, tensor)
-    indices, indices_array = allocate(shape, INT32, tensor) if winners else (None, None)
-    if pooled.size:
-        _run(spec, maps, rois, pooled, indices_array, False)
-    return result, indices
+def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = False) -> tuple[Any, Any]:
+    """The pooled values, and if asked, which pixel or sample won each maximum. Inputs are computable."""
+    map_shape, itemsize = tuple(maps.shape), maps.itemsize
+    shape = pooled_shape(spec, map_shape, rois.shape)
+    rois = _checked_rois(spec, rois, itemsize, map_shape)
+    pooled = empty(shape, FLOAT32 if itemsize == 4 else FLOAT64, tensor)
+    indices = empty(shape, INT32, tensor) if winners else None
+    if shape[0] and shape[1]:
+        _run(spec, maps, rois, pooled, indices, False)
+    return pooled, indices
 
 
-def backward(
-    spec: Spec, gradient: np.ndarray, rois: np.ndarray, winners: np.ndarray | None, shape: tuple[int, ...]
-) -> Any:
-    """The gradient of maps of this shape, as a float32 or float64 tensor."""
+def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | None, shape: tuple[int, ...]) -> Any:
+    """The gradient of maps of this shape, as a tensor. Inputs are computable."""
     expected = pooled_shape(spec, shape, rois.shape)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
@@ -104,9 +93,8 @@ def backward(
         if winners.shape != expected:
             raise ValueError(f"the indices of the maxima must have shape {expected}, not {winners.shape}")
         winners = np.ascontiguousarray(winners, INT32)
-    gradient = _computable(gradient)
-    rois = _checked_rois(spec, rois, gradient.dtype, shape)
-    result, maps = allocate(shape, gradient.dtype, True)
-    if maps.size:
-        _run(spec, maps, rois, gradient, winners, True)
-    return result
+    rois = _checked_rois(spec, rois, gradient.itemsize, shape)
+    maps = empty(shape, gradient.dtype, True)
+    if maps.nbytes:
+        _run(spec, maps, rois, gradient.reshape(*expected[:2], spec.height * spec.width), winners, True)
+    return maps

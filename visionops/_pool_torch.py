@@ -17,6 +17,7 @@ from ._pool_engine import Spec
 from ._pooling import check_box_list
 from ._tensors import check_dense_cpu, is_watched, values, view
 
+_COMPUTED = (torch.float32, torch.float64)
 _SPEC = "int binning, int reduction, bool position_sensitive, int height, int width, float scale, int sampling_ratio"
 
 # Defined through Library, since the first call of a torch.library.custom_op spends a second importing Dynamo.
@@ -31,14 +32,22 @@ _library.define(
 )
 
 
+def _computable(tensor: Tensor) -> Tensor | np.ndarray:
+    if tensor.dtype in _COMPUTED and not tensor.data_ptr() % tensor.itemsize:
+        return tensor
+    return engine.computable(values(tensor))
+
+
 def forward(spec: Spec, input: Tensor, rois: Tensor, keep_winners: bool) -> tuple[Tensor, Any]:
-    pooled, winners = engine.forward(spec, values(input), values(rois), tensor=True, winners=keep_winners)
-    return cast_like(pooled, input), winners
+    maps = _computable(input)
+    pooled, winners = engine.forward(spec, maps, _computable(rois), True, keep_winners)
+    return pooled if maps is input else cast_like(pooled, input), winners
 
 
 def backward(spec: Spec, gradient: Tensor, rois: Tensor, winners: Tensor | None, shape: Sequence[int]) -> Tensor:
     indices = None if winners is None else view(winners)
-    return cast_like(engine.backward(spec, values(gradient), values(rois), indices, tuple(shape)), gradient)
+    result = engine.backward(spec, engine.computable(values(gradient)), _computable(rois), indices, tuple(shape))
+    return cast_like(result, gradient)
 
 
 def _forward_kernel(input: Tensor, rois: Tensor, *options: Any) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _threads
-from ._arrays import FLOAT32, INT32, allocate
+from ._arrays import FLOAT32, INT32, empty
 
 Filter = tuple[np.ndarray, np.ndarray]  # where each output's taps start, and their weights
 
@@ -36,9 +36,11 @@ def _filtered(source: np.ndarray, down: Filter, across: Filter, dtype: np.dtype,
     interleaved = channel_stride == source.itemsize and col_stride == source.shape[-3] * source.itemsize
     if not interleaved and col_stride != source.itemsize:
         source = np.ascontiguousarray(source)
-    result, target = allocate((*source.shape[:-2], len(down[0]), len(across[0])), dtype, True)
-    taps = down[1].shape[1] * source.shape[-1] / target.shape[-1] + across[1].shape[1]
-    _threads.run(_kernels.active.Separable(source, target, *down, *across, rescale), target.size * (0.3 + 0.1 * taps))
+    shape = (*source.shape[:-2], len(down[0]), len(across[0]))
+    result = empty(shape, dtype, True)
+    taps = down[1].shape[1] * source.shape[-1] / shape[-1] + across[1].shape[1]
+    job = _kernels.active.Separable(source, result, *down, *across, rescale)
+    _threads.run(job, math.prod(shape) * (0.3 + 0.1 * taps))
     return result
 
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from . import _engine, _geometry, _tensors
-from ._arrays import check_output_shape
 
 
 class Order(NamedTuple):
@@ -43,6 +42,16 @@ def perspective(request: Request, coefficients: Sequence[float]) -> Tensor:
     return _resample(request, _engine.one_matrix(matrix, _engine.PROJECTIVE), (height, width))
 
 
+def perspective_coefficients(startpoints: Sequence[Sequence[int]], endpoints: Sequence[Sequence[int]]) -> list[float]:
+    """The last bits depend on the solver, so it is the one that torchvision calls."""
+    terms: list[int] = []
+    for (u, v), (x, y) in zip(startpoints, endpoints):
+        terms += x, y, 1, 0, 0, 0, -u * x, -u * y, u, 0, 0, 0, x, y, 1, -v * x, -v * y, v
+    system = np.array(terms, np.float64).reshape(8, 9)
+    solution = torch.linalg.lstsq(torch.from_numpy(system[:, :8]), torch.from_numpy(system[:, 8]), driver="gels")[0]
+    return solution.float().tolist()
+
+
 @functools.lru_cache(maxsize=64)
 def _identity_grid(side: int) -> np.ndarray:
     # The last bits of linspace depend on torch's vector code, so they come from torch.
@@ -60,7 +69,7 @@ def elastic(request: Request, displacement: Tensor) -> Tensor:
         else:
             x, y = shift[..., 0] + _identity_grid(width), shift[..., 1] + _identity_grid(height)[:, None]
     fields = np.ascontiguousarray(x), np.ascontiguousarray(y)
-    return _resample(request, _engine.Maps(_engine.FIELD, fields), (height, width))
+    return _resample(request, (_engine.FIELD, fields, 1), (height, width))
 
 
 def _from_float32(samples: Tensor, dtype: torch.dtype, version: int) -> Tensor:
@@ -84,16 +93,14 @@ def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Te
     image, version, bilinear, fill, order = request
     dtype = image.dtype
     converts = bilinear and dtype is not torch.uint8 and dtype is not torch.float32
-    source = _tensors.memory(image.float() if converts else image)
-    channels, shape = source.shape[-3], (*source.shape[:-2], *size)
-    _engine.check_sides(source.shape, "the image")
-    _engine.check_sides(size, "the output")
-    check_output_shape(shape)
-    result = _tensors.empty(shape, torch.float32 if converts else dtype)
-    target = _tensors.memory(result)
+    source = image.float() if converts else image
+    *leading, channels, height, width = image.shape
+    _engine.check_sides(height, width, "the image")
+    _engine.check_sides(*size, "the output")
+    result = _tensors.empty((*leading, channels, *size), torch.float32 if converts else dtype)
 
     arithmetic = _engine.OWN if order is None else _engine.STOCK
-    elements: Any = None if bilinear else bytes(channels * source.itemsize)
+    elements: Any = None if bilinear else bytes(channels * dtype.itemsize)
     if fill is not None:
         fill = fill * channels if len(fill) == 1 else fill
         if not bilinear:
@@ -108,6 +115,6 @@ def _resample(request: Request, maps: _engine.Maps, size: tuple[int, int]) -> Te
     kernels, fused_grid = order or (None, False)
     taps = _engine.BILINEAR if bilinear else _engine.NEAREST
     _engine.resample(
-        source, target, False, maps, taps, _engine.CONSTANT, elements, arithmetic, fused_grid, kernels=kernels
+        source, result, False, maps, taps, _engine.CONSTANT, elements, arithmetic, fused_grid, kernels=kernels
     )
     return _from_float32(result, dtype, version) if converts else result

@@ -1,6 +1,6 @@
 """Tensors as NumPy arrays. Tensor.numpy() is avoided, since it stops the caller's tensor from ever being resized."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _kernels
+from ._arrays import check_output_shape
 
 _NAMES = ["bool", "float16", "float32", "float64"] + [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)]
 NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
-_TORCH_DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
+TORCH_DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 _TYPE_STRINGS = {dtype: numpy_dtype.str for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 _CPU = torch.device("cpu")
+_HUGE_PAGE_BYTES = 2**21
 
 
 class _Exporter:
@@ -22,24 +24,6 @@ class _Exporter:
     __slots__ = ("__array_interface__", "tensor")
     __array_interface__: dict[str, Any]
     tensor: Tensor
-
-
-class Memory(NamedTuple):
-    """A tensor as the warp kernel can take it directly. On a small image, two NumPy views cost more than the warp."""
-
-    tensor: Tensor
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]  # in elements
-    itemsize: int
-    size: int
-
-
-def memory(tensor: Tensor) -> Memory | np.ndarray:
-    address = tensor.data_ptr()
-    if not address:
-        return bits(tensor)
-    return tuple.__new__(Memory, (tensor, address, tensor.shape, tensor.stride(), tensor.itemsize, tensor.numel()))
 
 
 def view(tensor: Tensor, *, writable: bool = False) -> np.ndarray:
@@ -67,21 +51,18 @@ def values(tensor: Tensor) -> np.ndarray:
 
 def bits(tensor: Tensor) -> np.ndarray:
     """A view, as integers where NumPy lacks the dtype."""
-    return view(tensor if tensor.dtype in NUMPY_DTYPES else tensor.view(_TORCH_DTYPES[np.dtype(f"u{tensor.itemsize}")]))
+    return view(tensor if tensor.dtype in NUMPY_DTYPES else tensor.view(TORCH_DTYPES[np.dtype(f"u{tensor.itemsize}")]))
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    check_output_shape(shape)
     try:
         tensor = torch.empty(*shape, dtype=dtype, device=_CPU)
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate an output of shape {shape} and dtype {dtype}") from error
-    _kernels.active.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    if tensor.nbytes >= _HUGE_PAGE_BYTES:
+        _kernels.active.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
-
-
-def allocate(shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, np.ndarray]:
-    tensor = empty(shape, _TORCH_DTYPES[dtype])
-    return tensor, view(tensor, writable=True)
 
 
 def needs_gradient(tensor: Tensor) -> bool:

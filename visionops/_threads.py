@@ -1,9 +1,9 @@
 """The thread policy, and the one pool that runs kernels."""
 
 import contextlib
-import itertools
 import os
 import sys
+from collections import deque
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MAX_THREADS = 1024
 _NANOSECONDS_PER_THREAD = 120_000  # less work than this does not repay a hand-off
 _NANOSECONDS_PER_CHUNK = 20_000_000  # Ctrl-C is noticed between chunks
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD = 8
 
 _setting: int | None = None
 _pool: "ThreadPoolExecutor | None" = None
@@ -58,36 +58,49 @@ def run(job: Job, nanoseconds: float) -> None:
 
 
 def _share(job: Job, chunks: int, threads: int) -> None:
-    """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it."""
-    tickets = itertools.count()
-    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-    process = os.getpid()
+    """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it.
 
-    def work() -> None:
-        while (chunk := next(tickets)) < chunks:
-            try:
-                job.run(job.units * chunk // chunks, job.units * (chunk + 1) // chunks)
-            except MemoryError as error:  # all that a built job raises in a helper
-                outcomes.put(error)
-            else:
-                outcomes.put(None)
+    Each thread has a stretch of its own, since neighbouring chunks share cache lines and fresh pages.
+    When that is done it takes from the far ends of the others.
+    """
+    stretches = [deque(range(chunks * i // threads, chunks * (i + 1) // threads)) for i in range(threads)]
+    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+    process, units = os.getpid(), job.units
+
+    def work(own: int) -> None:
+        for other in range(threads):
+            stretch = stretches[own - other]
+            while stretch:
+                try:
+                    chunk = stretch.pop() if other else stretch.popleft()
+                except IndexError:  # another thread took the last one
+                    break
+                try:
+                    job.run(units * chunk // chunks, units * (chunk + 1) // chunks)
+                except MemoryError as error:  # all that a built job raises in a helper
+                    outcomes.put(error)
+                else:
+                    outcomes.put(None)
 
     try:
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, or is out of threads
-            for _ in range(threads - 1):
-                _get_pool().submit(work)
-        work()
+            for helper in range(1, threads):
+                _get_pool().submit(work, helper)
+        work(0)
         for _ in range(chunks):
             if error := _next_outcome(outcomes, process):
                 raise error
     finally:
-        tickets = itertools.count(chunks)  # after Ctrl-C, helpers stop at their next chunk
+        for stretch in stretches:  # after Ctrl-C, helpers stop at their next chunk
+            stretch.clear()
 
 
 def _next_outcome(outcomes: SimpleQueue[Exception | None], process: int) -> Exception | None:
     while os.getpid() == process:
-        with contextlib.suppress(Empty):
+        try:
             return outcomes.get(timeout=0.1)
+        except Empty:
+            continue
     raise RuntimeError("a signal handler forked this process in the middle of a visionops call")
 
 

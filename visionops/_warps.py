@@ -1,5 +1,6 @@
 """The public warps."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from ._checks import finite_numbers, numbers, size_pair
 from ._geometry import Matrix
 from ._images import Image
 
+_NUMBERS, _SEQUENCES = (int, float), (list, tuple)
+
 
 class _PerSample(NamedTuple):
     name: str
@@ -19,15 +22,18 @@ class _PerSample(NamedTuple):
     values: list[Any]
 
 
-def _is_plain(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e300
+def _is_plain(value: Any, shape: tuple[int, ...] = ()) -> bool:
+    """Whether it is a nest of finite Python numbers with this shape, which needs no slower look from NumPy."""
+    if not shape:
+        return type(value) in _NUMBERS and -1e15 < value < 1e15
+    if type(value) not in _SEQUENCES or len(value) != shape[0]:
+        return False
+    return all(map(_is_plain, value, itertools.repeat(shape[1:])))
 
 
 def _parameter(value: Any, name: str, shape: tuple[int, ...] = ()) -> Any:
     """One finite value of this shape as Python numbers, or a _PerSample of them."""
-    if not shape and _is_plain(value):
-        return value
-    if shape == (2,) and type(value) in (list, tuple) and len(value) == 2 and all(map(_is_plain, value)):
+    if _is_plain(value, shape):
         return value
     array = finite_numbers(value, name)
     batch_dimensions = array.ndim - len(shape)
@@ -119,7 +125,7 @@ def affine(
     size = (source.height, source.width)
     if _is_plain(shear):
         shear = (shear, 0.0)
-    elif (given := numbers(shear, "shear")).shape in ((), (1,)):
+    elif not _is_plain(shear, (2,)) and (given := numbers(shear, "shear")).shape in ((), (1,)):
         shear = (given.item(), given.item() if given.ndim else 0.0)
 
     def inverse(angle: float, translate: Any, scale: float, shear: Any, center: Any) -> Matrix:
@@ -215,13 +221,11 @@ def remap(
         raise ValueError(f"x and y must have matching shapes, not {x.shape} and {y.shape}") from None
     if len(shape) < 2:
         raise ValueError(f"x and y must have shape [..., height, width], not {shape}")
-    _engine.check_sides(shape, "the field (x, y)")
+    _engine.check_sides(shape[-2], shape[-1], "the field (x, y)")
     check_output_shape(shape)
     count = math.prod(shape[:-2])
     if count != 1:
         _check_batch(source, "the field (x, y)", shape[:-2])
     with np.errstate(over="ignore"):
         fields = tuple(np.require(np.broadcast_to(axis, shape), FLOAT32, ["C", "A"]) for axis in (x, y))
-    return source.resampled(
-        _engine.Maps(_engine.FIELD, fields, count), (shape[-2], shape[-1]), interpolation, fill, border
-    )
+    return source.resampled((_engine.FIELD, fields, count), (shape[-2], shape[-1]), interpolation, fill, border)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-
-from .._tensors import Memory
+from torch import Tensor
 
 _Buffer = np.ndarray | bytes
 
@@ -13,10 +12,11 @@ class _Job:
     def run(self, start: int, stop: int) -> None: ...
 
 class Warp(_Job):
+    nanoseconds: float
     def __init__(
         self,
-        source: np.ndarray | Memory,
-        target: np.ndarray | Memory,
+        source: np.ndarray | Tensor,
+        target: np.ndarray | Tensor,
         channels_last: bool,
         kind: int,
         geometry: _Buffer | tuple[np.ndarray, np.ndarray],
@@ -35,7 +35,7 @@ class Separable(_Job):
     def __init__(
         self,
         source: np.ndarray,
-        target: np.ndarray,
+        target: Tensor,
         row_starts: np.ndarray,
         row_weights: np.ndarray,
         col_starts: np.ndarray,
@@ -47,10 +47,10 @@ class Pool(_Job):
     nanoseconds: float
     def __init__(
         self,
-        maps: np.ndarray,
-        rois: np.ndarray,
-        pooled: np.ndarray,
-        winners: np.ndarray | None,
+        maps: np.ndarray | Tensor,
+        rois: bytes,
+        pooled: np.ndarray | Tensor,
+        winners: np.ndarray | Tensor | None,
         binning: int,
         reduction: int,
         position_sensitive: bool,
@@ -100,7 +100,7 @@ class Coder(_Job):
     ) -> None: ...
 
 def advise_huge_pages(address: int, size_bytes: int) -> None: ...
-def first_unusable_roi(rois: np.ndarray, images: int, scale: float) -> int: ...
+def checked_rois(rois: np.ndarray | Tensor, itemsize: int, images: int, scale: float) -> bytes: ...
 def nms(
     boxes: np.ndarray,
     itemsize: int,

@@ -1,4 +1,4 @@
-# Buffers as the kernels see them, and memory helpers.
+# Buffers and tensors as the kernels see them, and memory helpers.
 
 cdef extern from * nogil:
     """
@@ -27,15 +27,27 @@ cdef struct Array:
     Py_ssize_t[MAX_DIMS] strides  # in bytes
 
 
-cdef int describe_tensor(object memory, Array* array) except -1:
-    """From a visionops._tensors.Memory, whose strides count elements."""
+cdef int64_t[2] zeros = [0, 0]
+
+
+cdef int describe_tensor(object tensor, Array* array, int flags) except -1:
+    """A plain CPU tensor. On small inputs, making NumPy views of tensors would cost more than the kernel."""
+    cdef object shape = tensor.shape, strides = tensor.stride()
+    cdef Py_ssize_t packed_stride, stride
+    cdef bint packed = True
     cdef int axis
-    _, address, shape, strides, array.itemsize, array.size = memory
-    array.data, array.ndim = <char*><uintptr_t>address, <int>len(shape)
-    require(array.data != NULL and array.ndim <= MAX_DIMS, "a tensor has no memory, or too many dimensions")
-    for axis in range(array.ndim):
-        array.shape[axis] = shape[axis]
-        array.strides[axis] = <Py_ssize_t>strides[axis] * array.itemsize
+    array.data, array.ndim, array.itemsize = <char*><uintptr_t>tensor.data_ptr(), <int>len(shape), tensor.itemsize
+    require(array.ndim <= MAX_DIMS, "a tensor has too many dimensions")
+    array.size = 1
+    for axis in range(array.ndim - 1, -1, -1):
+        packed_stride, stride = array.size, PyLong_AsSsize_t(<object>PyTuple_GetItem(strides, axis))
+        array.shape[axis] = PyLong_AsSsize_t(<object>PyTuple_GetItem(shape, axis))
+        array.strides[axis] = stride * array.itemsize if array.data != NULL else 0
+        array.size *= array.shape[axis]
+        packed = packed and (stride == packed_stride or array.shape[axis] == 1)
+    require(flags == 0 or array.size == 0 or (packed and array.data != NULL), "a tensor is not contiguous")
+    if array.data == NULL:  # autograd's tensors of zeros have no memory
+        array.data = <char*>zeros
     return 0
 
 
@@ -43,8 +55,8 @@ cdef int describe(object owner, Array* array, int flags) except -1:
     """Fill in array. It is valid while the caller keeps a reference to the owner."""
     cdef Py_buffer view
     cdef int axis
-    if isinstance(owner, tuple):
-        return describe_tensor(owner, array)
+    if not PyObject_CheckBuffer(owner):
+        return describe_tensor(owner, array, flags)
     PyObject_GetBuffer(owner, &view, flags | PyBUF_STRIDES)
     array.data = <char*>view.buf
     array.ndim = view.ndim

@@ -4,8 +4,14 @@
 # of its `units` without the GIL. Units write to disjoint memory, so any threads may share them.
 
 cimport cython
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
+)
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.long cimport PyLong_AsSsize_t
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.tuple cimport PyTuple_GetItem
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_PI, NAN, atan2, ceil, exp, fabs, floor, isfinite, log, nextafterf, round
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
@@ -30,6 +36,7 @@ include "separable.pxi"
 
 include "pool_bins.pxi"
 include "pool_ops.pxi"
+include "pool_plan.pxi"
 include "pool.pxi"
 
 include "box_overlap.pxi"

@@ -33,6 +33,7 @@ cdef struct Axis:
 cdef struct Bins:
     Axis down, across
     const char* upcoming  # the next box's pooled values, to prefetch
+    const int32_t* upcoming_winners
 
 cdef struct Pooling:
     Binning binning

@@ -30,11 +30,11 @@ cdef inline void next_bin(const Pooling* pooling, Py_ssize_t* i, Py_ssize_t* j) 
         j[0] = 0
 
 
-cdef inline void prefetch_upcoming(const Bins* bins, Py_ssize_t bin_number, const pack* _like) noexcept nogil:
+cdef inline void prefetch_upcoming(const void* upcoming, Py_ssize_t bin_number, const pack* _like) noexcept nogil:
     """A bin's share of the next box's values, so that they arrive while this box is computed."""
     if pack is slab:
-        prefetch(bins.upcoming, bin_number * sizeof(slab))
-        prefetch(bins.upcoming, bin_number * sizeof(slab) + CACHE_LINE)
+        prefetch(upcoming, bin_number * sizeof(slab))
+        prefetch(upcoming, bin_number * sizeof(slab) + CACHE_LINE)
 
 
 cdef inline double sample_count(const Bins* bins) noexcept nogil:
@@ -72,7 +72,7 @@ cdef void sampled_mean(
         rows, row_count = bins.down.taps + bins.down.bins[i].start, bins.down.bins[i].stop - bins.down.bins[i].start
         cols = bins.across.taps + bins.across.bins[j].start
         col_count = bins.across.bins[j].stop - bins.across.bins[j].start
-        prefetch_upcoming(&bins, first + n, pixels)
+        prefetch_upcoming(bins.upcoming, first + n, pixels)
         if row_count == 2 and col_count == 2:  # the usual grids, unrolled
             total = sum_samples(pixels, width, rows, 2, cols, 2)
         elif row_count == 1 and col_count == 1:
@@ -96,7 +96,7 @@ cdef inline void spread_samples(
     cdef int n, y, x, k
     for n in range(count):
         gradient, rows, cols = gradients[n], bins.down.bins[i], bins.across.bins[j]
-        prefetch_upcoming(&bins, first + n, pixels)
+        prefetch_upcoming(bins.upcoming, first + n, pixels)
         for y in range(rows.start, rows.stop):
             row = bins.down.taps[y]
             top, bottom = pixels + row.low * width, pixels + row.high * width
@@ -179,7 +179,9 @@ cdef inline void pixel_maximum(
     for n in range(count):
         rows, cols = bins.down.bins[i], bins.across.bins[j]
         empty = rows.start == rows.stop or cols.start == cols.stop
-        prefetch_upcoming(&bins, first + n, pixels)
+        prefetch_upcoming(bins.upcoming, first + n, pixels)
+        if keeps_winners:
+            prefetch_upcoming(bins.upcoming_winners, first + n, pixels)
         best = nan = splat(0 if empty else lowest, pixels)
         where = splat_index(rows.start * width + cols.start if keeps_nan and not empty else -1, pixels)
         for y in range(rows.start, rows.stop):
@@ -187,8 +189,12 @@ cdef inline void pixel_maximum(
                 if keeps_winners:
                     keep_largest(pixels[at], at, &best, &where, keeps_nan)
                 else:
-                    best, nan = larger(pixels[at], best), if_nan(pixels[at], pixels[at], nan)
-        results[n], winners[n] = if_nan(nan, nan, best), where
+                    best = larger(pixels[at], best)
+                    if keeps_nan:
+                        nan = if_nan(pixels[at], pixels[at], nan)
+        results[n] = if_nan(nan, nan, best) if keeps_nan and not keeps_winners else best
+        if keeps_winners:
+            winners[n] = where
         next_bin(pooling, &i, &j)
 
 
@@ -224,8 +230,10 @@ cdef inline void pool_forward(
         sampled_maximum(pooling, bins[0], pixels, first, count, results, winners)
     elif pooling.reduction == MEAN:
         pixel_mean(pooling, bins[0], pixels, first, count, results, False)
-    elif pooling.reduction == MAXIMUM_HIDING_NAN:
+    elif pooling.reduction == MAXIMUM_HIDING_NAN and keeps_winners:
         pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, False, True)
+    elif pooling.reduction == MAXIMUM_HIDING_NAN:
+        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, False, False)
     elif keeps_winners:
         pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, True, True)
     else:

@@ -69,6 +69,9 @@ cdef extern from "simd.h" nogil:
     char* advanced(const char* p, Py_ssize_t bytes)
     void prefetch(const void* base, Py_ssize_t offset)  # any address is allowed
 
+cdef extern from * nogil:
+    bint unlikely(bint condition)  # Cython's own macro
+
 cdef enum:
     ALL_LANES = 255  # vi_mask_bits of a full mask
 

@@ -32,6 +32,7 @@ cdef class Warp:
     chain, in order, as CANVAS_DOUBLES each: what falls off one takes its row of canvas_fills.
     """
     cdef readonly Py_ssize_t units
+    cdef readonly double nanoseconds
     cdef tuple owners
     cdef Array source, target
     cdef Sampler sampler
@@ -95,10 +96,12 @@ cdef class Warp:
         self.tiles_across = divide_up(sampler.target.width, 256 if pixels > LARGE_PIXELS else BLOCK_PIXELS)
         self.tile_cols = <int>divide_up(divide_up(sampler.target.width, self.tiles_across), LANES) * LANES
         self.units = images * self.tiles_down * self.tiles_across
+        self.nanoseconds = self.target.size * (0.4 if taps == NEAREST else 0.8 if taps == BILINEAR else 5.0)
+        self.nanoseconds *= 20 if self.target.itemsize == 8 else 1
         if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
             if STREAMING_STORES and self.target.size * self.target.itemsize > STREAMED_BYTES:
-                self.plan.buffered_rows = <int>(BUFFER_VECTORS * 32 // (self.tile_cols * channels * self.target.itemsize))
+                self.plan.buffered_rows = BUFFER_VECTORS * 32 // (self.tile_cols * channels * self.target.itemsize)
             self.plan.prefetches = self.source.size // images * self.source.itemsize > LARGE_BYTES
             self.prefetches_next = self.source.size * self.source.itemsize > LARGE_BYTES and not self.plan.prefetches
 

@@ -7,7 +7,7 @@ cdef struct SpanPlan:  # the same for every tile of a job
     int32_t first_row, last_row, last_col  # where an interior pixel's first tap may be
     Image blank  # one row of the output's layout, a tile wide
     bint prefetches
-    int buffered_rows  # if not 0, rows are made in a buffer and streamed past the cache
+    Py_ssize_t buffered_rows  # if not 0, rows are made in a buffer and streamed past the cache
 
 cdef struct Limit:  # is met at column (start - position)*depth*factor
     float position, factor

@@ -52,9 +52,12 @@ cdef inline void copy_words(
         last_word -= <int32_t>channel
     memcpy(&fill_word, sampler.fill + channel * sampler.source.itemsize, size)
     cdef vi words
+    cdef Lookahead ahead = block.ahead
     cdef int v, c, lanes
     for v in range(block.vectors):
         at, lanes = block.target[v], <int>LANES if inside else block.lanes[v]
+        if inside:
+            prefetch_ahead(ahead, &block.offset[v], plane, 0, 1, False)
         if inside and size == 1:
             gather_bytes(target + at, plane, <const int32_t*>&block.offset[v])
             continue
@@ -79,9 +82,12 @@ cdef inline void copy_units(
     cdef Py_ssize_t step = sampler.target.col_stride
     cdef const int32_t* offsets
     cdef char* target
+    cdef Lookahead ahead = block.ahead
     cdef int v, lane
     for v in range(block.vectors):
         target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
+        if inside:
+            prefetch_ahead(ahead, &block.offset[v], plane, 0, 1, size > 4)
         if not inside:
             for lane in range(block.lanes[v]):
                 memcpy(target + lane * step, plane + offsets[lane] if int_lane(&block.valid[v], lane) else fill, size)
@@ -102,9 +108,11 @@ cdef void split_word_pixels(const Sampler* sampler, const Block* block, int coun
     cdef const int32_t* offsets
     cdef char* target
     cdef vf[4] pixels
+    cdef Lookahead ahead = block.ahead
     cdef int v, c
     for v in range(block.vectors):
         target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
+        prefetch_ahead(ahead, &block.offset[v], source, 0, 1, True)
         for c in range(4):
             pixels[c] = vf_load_quads(source + offsets[c], source + offsets[c + 4])
         vf_transpose_quads(pixels)
@@ -121,9 +129,11 @@ cdef inline void copy_three_planes(const Sampler* sampler, const Block* block, i
     cdef const char* plane
     cdef char* target
     cdef int32_t[LANES] offsets
+    cdef Lookahead ahead = block.ahead
     cdef int v, c, lane
     for v in range(block.vectors):
         plane, target = source, output + block.target[v]
+        prefetch_ahead(ahead, &block.offset[v], source, source_stride, 3, False)
         for lane in range(LANES):
             offsets[lane] = int_lane(&block.offset[v], lane)
         for c in range(3):

@@ -138,7 +138,6 @@ cdef bint warp_by_spans(
         return False
     cdef const Image* output = &destination.target
     cdef Py_ssize_t step = output.col_stride, corner = tile.row * output.row_stride + tile.col * step, at
-    cdef Py_ssize_t ahead = source_ahead(destination, tracer, tile) if plan.prefetches else 0
     cdef vf[BUFFER_VECTORS] buffer
     cdef Sampler sampler = destination[0]
     if plan.buffered_rows:
@@ -148,8 +147,9 @@ cdef bint warp_by_spans(
     cdef Block block
     cdef Rim rim
     cdef RowSpans spans
-    cdef int row, lane, touch_start, touch_stop, start, stop, first, i, held = 0
+    cdef int row, lane, touch_start, touch_stop, start, stop, i, held = 0
     block.vectors = rim.count = 0
+    block.ahead.distance = source_ahead(destination, tracer, tile) if plan.prefetches else 0
     for row in range(tile.rows):
         lane = row % LANES
         if lane == 0:
@@ -158,6 +158,7 @@ cdef bint warp_by_spans(
         start, stop = int_lane(&spans.start, lane), int_lane(&spans.stop, lane)
         at = held * sampler.target.row_stride if plan.buffered_rows else corner + row * output.row_stride
 
+        block.ahead.lane = row * 3 & 7
         if sampler.next_image:
             prefetch_next_image(&sampler, tile, row, 0)
         write_blank(&sampler, plan, at, touch_start)
@@ -167,18 +168,15 @@ cdef bint warp_by_spans(
         if start < stop:
             if block.vectors * LANES + stop - start > BLOCK_PIXELS and not flush_interior(&sampler, &block):
                 return False
-            first = block.vectors
             if not (locate_span_as(&sampler, tracer, plan, &block, at, row, start, stop, True) if sampler.copies
                     else locate_span_as(&sampler, tracer, plan, &block, at, row, start, stop, False)):
                 return False
-            if plan.prefetches:
-                prefetch_source(&sampler.source, &block, first, row, ahead)
             if plan.prefetches and not plan.buffered_rows:
                 prefetch_row(output, at + TARGET_ROWS_AHEAD * output.row_stride + start * step, (stop - start) * step)
         if sampler.next_image:
             prefetch_next_image(&sampler, tile, row, 1)
-            if not flush_interior(&sampler, &block):
-                return False
+        if (sampler.next_image or plan.prefetches) and not flush_interior(&sampler, &block):
+            return False
 
         held += 1
         if plan.buffered_rows and (rim.count == 0 or held == plan.buffered_rows or row == tile.rows - 1):

@@ -13,24 +13,6 @@ cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const
     return <Py_ssize_t>int_lane(&offsets, 1) - int_lane(&offsets, 0)
 
 
-cdef void prefetch_source(const Image* source, const Block* block, int first, int row, Py_ssize_t ahead) noexcept nogil:
-    """A rotation walks across rows, which no hardware prefetcher follows.
-
-    A cache line lasts for several output rows, so each row fetches ahead for a different lane only.
-    """
-    cdef const char* plane
-    cdef Py_ssize_t c, v
-    cdef int lane = row * 3 & 7
-    for c in range(1 if source.channel_stride == source.itemsize else min(source.channels, <Py_ssize_t>GROUP)):
-        plane = pixel_address(source, c, 0, 0)
-        if source.col_stride > 1 or (row + c) % 3 == 0:
-            for v in range(first, block.vectors):
-                prefetch(plane, ahead + int_lane(&block.offset[v], lane))
-        if source.col_stride > 4:
-            for v in range(first, block.vectors):
-                prefetch(plane, ahead + int_lane(&block.offset[v], lane ^ 4))
-
-
 cdef void prefetch_row(const Image* image, Py_ssize_t start, Py_ssize_t size_bytes) noexcept nogil:
     cdef Py_ssize_t c, at
     for c in range(1 if is_interleaved(image) else min(image.channels, <Py_ssize_t>GROUP)):

@@ -78,6 +78,10 @@ cdef struct Sampler:
     const char* fill  # per channel: an element when copying, else a double; NULL is zero
     const double* rescale  # a gain and a bias per channel, or NULL
 
+cdef struct Lookahead:
+    Py_ssize_t distance  # in bytes, from what is read to what is prefetched; 0 for nothing
+    Py_ssize_t lane
+
 cdef struct Block:
     int vectors
     Py_ssize_t[BLOCK_VECTORS] target  # each vector's byte offset in the output
@@ -88,6 +92,7 @@ cdef struct Block:
     vf[BLOCK_VECTORS] y
 
     vi[BLOCK_VECTORS] offset  # in bytes, of the first tap
+    Lookahead ahead  # interior only
     vi[BLOCK_VECTORS] valid  # nearest only
     vf[BLOCK_VECTORS] fraction_x
     vf[BLOCK_VECTORS] fraction_y
@@ -122,6 +127,21 @@ cdef inline bint is_interleaved(const Image* image) noexcept nogil:
 
 cdef inline vi byte_offsets(const Image* image, vi row, vi col) noexcept nogil:
     return vi_add(vi_mul(row, vi_splat(<int32_t>image.row_stride)), vi_mul(col, vi_splat(<int32_t>image.col_stride)))
+
+
+cdef inline void prefetch_ahead(
+    Lookahead ahead, const vi* offsets, const char* plane, Py_ssize_t plane_stride, int planes, bint wide
+) noexcept nogil:
+    """A rotation walks across rows, which no hardware prefetcher follows.
+
+    A cache line lasts for several output rows, so each row fetches for another lane, or for two if pixels are wide.
+    """
+    cdef int c
+    if unlikely(ahead.distance):
+        for c in range(planes):
+            prefetch(plane, ahead.distance + (<const int32_t*>offsets)[ahead.lane] + c * plane_stride)
+        if wide:
+            prefetch(plane, ahead.distance + (<const int32_t*>offsets)[ahead.lane ^ 4])
 
 
 cdef Image image_of(const Array* array, bint channels_last) noexcept nogil:

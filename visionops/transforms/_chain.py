@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _engine, _geometry, _separable, _tensors
-from .._arrays import FLOAT32, FLOAT64, allocate
+from .._arrays import FLOAT32, FLOAT64
 from .._engine import BILINEAR, NEAREST
 from .._geometry import IDENTITY, Matrix
 from .._stock_warps import fill_elements
@@ -64,7 +64,7 @@ def _scale(image: Tensor, steps: list[Step], rescale: np.ndarray | None) -> Tens
         if step.antialias:
             radius_x, radius_y = max(radius_x, abs(inverse[0])), max(radius_y, abs(inverse[4]))
     height, width = steps[-1].size
-    _engine.check_sides((height, width), "the output")
+    _engine.check_sides(height, width, "the output")
     down = _separable.Scaling(inverse[5], inverse[4], height, radius_y)
     across = _separable.Scaling(inverse[2], inverse[0], width, radius_x)
     return _separable.resize(source, down, across, source.dtype if rescale is None else FLOAT32, rescale)
@@ -95,9 +95,9 @@ def _fill(step: Step, kind: type, image: Tensor, channels: int) -> bytes:
 def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.ndarray | None) -> Tensor:
     source, steps = _cropped(image, steps)
     size = steps[-1].size
-    _engine.check_sides(source.shape, "the image")
-    _engine.check_sides(size, "the output")
-    result, target = allocate((*source.shape[:-2], *size), source.dtype if rescale is None else FLOAT32, True)
+    _engine.check_sides(source.shape[-2], source.shape[-1], "the image")
+    _engine.check_sides(*size, "the output")
+    result = target = _tensors.empty((*source.shape[:-2], *size), image.dtype if rescale is None else torch.float32)
     if source.ndim == 2:
         source, target = source[None], target[None]
     channels, copies = source.shape[-3], taps == NEAREST and rescale is None
@@ -116,7 +116,7 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.n
         if index == 1:
             border, border_fill = _engine.CONSTANT, _fill(steps[index], kind, image, channels)
         elif not _stays_on(inverse, size, canvas):
-            _engine.check_sides(canvas, "an intermediate image")
+            _engine.check_sides(*canvas, "an intermediate image")
             canvases.insert(0, (*_geometry.snapped(inverse), *canvas))
             fills.insert(0, _fill(steps[index], kind, image, channels))
 
