@@ -13,7 +13,7 @@ import torchvision
 import visionops
 
 from .inputs import photograph, random_boxes
-from .timing import Call, Table, ms, on_threads, patched, race, seeded, stock, times
+from .timing import Call, Table, ms, patched, race, seeded, stock, thread_gains, times
 
 
 class Case(NamedTuple):
@@ -24,6 +24,7 @@ class Case(NamedTuple):
     size: int
     ratio: int
     channels_last: bool = False
+    training: bool = False  # whether forward must keep what backward needs
 
     def inputs(self) -> tuple[torch.Tensor, torch.Tensor]:
         maps = seeded(lambda: torch.randn(1, *self.shape))
@@ -82,7 +83,7 @@ def onnx_roi_align(case: Case, maps: torch.Tensor, rois: torch.Tensor) -> Call:
 def contenders(op: str, case: Case, backward: bool) -> list[Call]:
     """Stock, the plugin, visionops, a copy of the output, and for RoIAlign's forward onnxruntime."""
     maps, rois = case.inputs()
-    arguments = (maps.requires_grad_(backward), rois, case.size, case.scale, *[case.ratio] * op.endswith("align"))
+    arguments = (maps.requires_grad_(backward or case.training), rois, case.size, case.scale, *[case.ratio] * op.endswith("align"))
 
     def call(module: Any) -> Call:
         function = getattr(module, op)
@@ -100,7 +101,7 @@ def contenders(op: str, case: Case, backward: bool) -> list[Call]:
         "ps_roi_pool",
         True,
     )  # stock's is wrong at the border
-    calls.append(expected.numpy().copy)
+    calls.append(expected.detach().numpy().copy)
     if op == "roi_align" and not backward:
         calls.append(onnx_roi_align(case, maps, rois))
         np.testing.assert_allclose(calls[-1](), expected, atol=1e-3)
@@ -148,18 +149,17 @@ def run() -> Iterator[Table]:
     for backward in (False, True):
         for case in OTHERS:
             add_case(table, "roi_align", case, backward)
-    ours = contenders("roi_align", BOX_HEAD, False)[2]
-    one, two = race(on_threads(1, ours), on_threads(2, ours))
+    threaded, separate = map(times, thread_gains(contenders("roi_align", BOX_HEAD, False)[2]))
     table.footer = (
         f"Geometric means over the three heads: forward **{times(means[0])}**, backward **{times(means[1])}**. "
-        f"Two threads give {times(one / two)} on the box head."
+        f"On the box head two threads give {threaded}, and two separate calls {separate}."
     )
     yield table
 
     table = Table("Other pooling (ms)", header)
     one_box = R_FCN._replace(name="1 box", boxes=1)
     for op, cases in [
-        ("roi_pool", [*HEADS, FEW[0]]),
+        ("roi_pool", [*HEADS, HEADS[2]._replace(name="C4, needing a gradient", training=True), FEW[0]]),
         ("ps_roi_pool", [R_FCN, one_box]),
         ("ps_roi_align", [R_FCN, one_box]),
     ]:

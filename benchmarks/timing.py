@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,33 +17,43 @@ from visionops import _kernels
 Call = Callable[[], Any]
 
 
+def _seconds(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _ready(call: Call) -> Call:
+    if isinstance(call, Prepared):
+        call.prepare()
+        return call.call
+    return call
+
+
 def race(*calls: Call, seconds: float = 1.0, rounds: int = 7) -> list[float]:
     """Median wall times. Contenders take turns; within a turn, a short call repeats after a warm-up."""
     repeats = []
     for call in calls:
+        call = _ready(call)
         call()
-        start = time.perf_counter()
-        call()
-        repeats.append(min(int(0.02 / (time.perf_counter() - start)), 20))
+        quickest = _seconds(call)
+        if quickest < 0.1:  # one call that meets fresh pages must not decide how a short one is timed
+            quickest = min(quickest, *[_seconds(call) for _ in range(4)])
+        repeats.append(min(int(0.02 / quickest), 20))
     times: list[list[float]] = [[] for _ in calls]
     deadline = time.perf_counter() + seconds
     while rounds > 0 or time.perf_counter() < deadline:
         rounds -= 1
         for call, count, samples in zip(calls, repeats, times):
-            if isinstance(call, Prepared):
-                call.prepare()
-                call = call.call
+            call = _ready(call)
             if count:
                 call()
-            for _ in range(max(count, 1)):
-                start = time.perf_counter()
-                call()
-                samples.append(time.perf_counter() - start)
+            samples.extend(_seconds(call) for _ in range(max(count, 1)))
     return [statistics.median(samples) for samples in times]
 
 
 class Prepared:
-    """A call that needs the plugin in a certain state. race() switches it before timing."""
+    """A call that needs the plugin or the thread count in a certain state. race() switches it before timing."""
 
     def __init__(self, prepare: Call, call: Call) -> None:
         self.prepare, self.call = prepare, call
@@ -66,14 +77,20 @@ def patched(call: Call, op: str, exact: bool = True) -> Prepared:
 
 
 def on_threads(count: int, call: Call) -> Call:
-    def run() -> Any:
-        visionops.set_num_threads(count)
-        try:
-            return call()
-        finally:
-            visionops.set_num_threads(None)
+    return Prepared(lambda: visionops.set_num_threads(count), call)
 
-    return run
+
+def thread_gains(call: Call) -> tuple[float, float]:
+    """What a second thread gains in one call, and what the machine gives two separate calls at that same time."""
+    with ThreadPoolExecutor(1) as pool:
+
+        def twice() -> Any:
+            other = pool.submit(call)
+            return call(), other.result()
+
+        one, two, both = race(on_threads(1, call), on_threads(2, call), on_threads(1, twice), seconds=4)
+    visionops.set_num_threads(None)
+    return one / two, 2 * one / both
 
 
 def seeded(call: Call) -> Any:

@@ -15,7 +15,7 @@ import visionops
 
 from .chart import draw_chart
 from .inputs import photograph
-from .timing import Call, Table, instruction_set, ms, on_threads, patched, race, stock, times
+from .timing import Call, Table, instruction_set, ms, patched, race, stock, thread_gains, times
 
 HEADER = ["Case", "Stock", "Plugin", "OpenCV", "visionops", "Copy", "Plugin / stock", "visionops / OpenCV"]
 
@@ -105,11 +105,12 @@ def run() -> Iterator[Table]:
         add_case(table, (1080, 1920), "uint8", "bilinear", False, angle=angle)
     yield table
 
-    table = Table("Threads and the portable module, 1080×1920", ["Case", "2 threads / 1", "Portable plugin / stock"])
+    header = ["Case", "2 threads / 1", "2 separate calls / 1", "Portable plugin / stock"]
+    table = Table("Threads and the portable module, 1080×1920", header)
     for dtype, mode, planar in itertools.product(["uint8", "float32"], modes, [False, True]):
         theirs, plugin, _, ours, _ = contenders((1080, 1920), dtype, mode, planar)
-        one, two = race(on_threads(1, ours), on_threads(2, ours))
+        gains = thread_gains(ours)
         with instruction_set("portable"):
             slow, quick = race(theirs, plugin, rounds=3, seconds=0)
-        table.add(f"{dtype} {mode} {'planar' if planar else 'interleaved'}", times(one / two), times(slow / quick))
+        table.add(f"{dtype} {mode} {'planar' if planar else 'interleaved'}", *map(times, gains), times(slow / quick))
     yield table

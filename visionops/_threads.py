@@ -1,9 +1,9 @@
 """The thread policy, and the one pool that runs kernels."""
 
 import contextlib
+import itertools
 import os
 import sys
-from collections import deque
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Protocol
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 MAX_THREADS = 1024
 _NANOSECONDS_PER_THREAD = 120_000  # less work than this does not repay a hand-off
-_NANOSECONDS_PER_CHUNK = 20_000_000  # Ctrl-C is noticed between chunks
+_NANOSECONDS_PER_CHUNK = 10_000_000  # on average, at most: Ctrl-C is noticed between chunks
+_NANOSECONDS_PER_TURN = 20_000  # what a chunk should last for each thread that waits its turn at the GIL
 _CHUNKS_PER_THREAD = 8
 
 _setting: int | None = None
@@ -50,49 +51,49 @@ def run(job: Job, nanoseconds: float) -> None:
         job.run(0, units)
         return
     threads = min(get_num_threads(), units, int(nanoseconds / _NANOSECONDS_PER_THREAD))
-    chunks = max(threads * _CHUNKS_PER_THREAD if threads > 1 else 1, int(nanoseconds / _NANOSECONDS_PER_CHUNK))
-    if chunks == 1:
+    rounds = 1
+    if threads > 1:
+        rounds = max(min(int(nanoseconds / (threads * threads * _NANOSECONDS_PER_TURN)), _CHUNKS_PER_THREAD), 2)
+    rounds = max(rounds, int(nanoseconds / (threads * _NANOSECONDS_PER_CHUNK)))
+    if rounds == 1:
         job.run(0, units)
     else:
-        _share(job, min(chunks, units), threads)
+        _share(job, min(rounds, units), threads)
 
 
-def _share(job: Job, chunks: int, threads: int) -> None:
+def _share(job: Job, rounds: int, threads: int) -> None:
     """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it.
 
-    Each thread has a stretch of its own, since neighbouring chunks share cache lines and fresh pages.
-    When that is done it takes from the far ends of the others.
+    The units are cut into a stretch per thread, and each round takes a chunk from every stretch. So chunks that
+    run together lie far apart, and share no cache line or fresh page. They shrink, so that threads end together.
     """
-    stretches = [deque(range(chunks * i // threads, chunks * (i + 1) // threads)) for i in range(threads)]
+    tickets = itertools.count()
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-    process, units = os.getpid(), job.units
+    process, units, chunks, length = os.getpid(), job.units, rounds * threads, rounds * rounds
 
-    def work(own: int) -> None:
-        for other in range(threads):
-            stretch = stretches[own - other]
-            while stretch:
-                try:
-                    chunk = stretch.pop() if other else stretch.popleft()
-                except IndexError:  # another thread took the last one
-                    break
-                try:
-                    job.run(units * chunk // chunks, units * (chunk + 1) // chunks)
-                except MemoryError as error:  # all that a built job raises in a helper
-                    outcomes.put(error)
-                else:
-                    outcomes.put(None)
+    def work() -> None:
+        while (chunk := next(tickets)) < chunks:
+            end, left = (chunk % threads + 1) * length, rounds - chunk // threads
+            start = units * (end - left * left) // (threads * length)
+            stop = units * (end - (left - 1) * (left - 1)) // (threads * length)
+            try:
+                if start < stop:
+                    job.run(start, stop)
+            except MemoryError as error:  # all that a built job raises in a helper
+                outcomes.put(error)
+            else:
+                outcomes.put(None)
 
     try:
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, or is out of threads
-            for helper in range(1, threads):
-                _get_pool().submit(work, helper)
-        work(0)
+            for _ in range(threads - 1):
+                _get_pool().submit(work)
+        work()
         for _ in range(chunks):
             if error := _next_outcome(outcomes, process):
                 raise error
     finally:
-        for stretch in stretches:  # after Ctrl-C, helpers stop at their next chunk
-            stretch.clear()
+        tickets = itertools.count(chunks)  # after Ctrl-C, helpers stop at their next chunk
 
 
 def _next_outcome(outcomes: SimpleQueue[Exception | None], process: int) -> Exception | None:
