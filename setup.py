@@ -16,7 +16,8 @@ FLAGS = {
     "gnu": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"],
     "msvc": ["/O2", "/fp:precise", "/std:c11"],
 }
-AVX2_FLAGS = {"gnu": ["-mavx2", "-mfma"], "msvc": ["/arch:AVX2"]}
+# Where a short loop happens to lie moves its speed by 5%.
+AVX2_FLAGS = {"gnu": ["-mavx2", "-mfma", "-falign-loops=64"], "msvc": ["/arch:AVX2"]}
 SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 

@@ -83,7 +83,13 @@ def onnx_roi_align(case: Case, maps: torch.Tensor, rois: torch.Tensor) -> Call:
 def contenders(op: str, case: Case, backward: bool) -> list[Call]:
     """Stock, the plugin, visionops, a copy of the output, and for RoIAlign's forward onnxruntime."""
     maps, rois = case.inputs()
-    arguments = (maps.requires_grad_(backward or case.training), rois, case.size, case.scale, *[case.ratio] * op.endswith("align"))
+    arguments = (
+        maps.requires_grad_(backward or case.training),
+        rois,
+        case.size,
+        case.scale,
+        *[case.ratio] * op.endswith("align"),
+    )
 
     def call(module: Any) -> Call:
         function = getattr(module, op)

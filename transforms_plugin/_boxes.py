@@ -8,7 +8,7 @@ from torch import Tensor
 
 from visionops import _box_engine as engine
 from visionops._arrays import FLOAT32, FLOAT64
-from visionops._tensors import values
+from visionops._tensors import packed_floats, values
 
 from . import _state
 from ._guard import Fallback, plain
@@ -31,15 +31,17 @@ def _overlap(boxes1: Any, boxes2: Any, fmt: Any, measure: str) -> Tensor:
     dtype = _precision(first)
     if dtype is not _precision(second) or torch.bool in (first.dtype, second.dtype):
         raise Fallback("unsupported dtype")
-    arrays = values(first), values(second)
-    if any(array.ndim < 2 or array.shape[-1] != 4 for array in arrays):
+    first_shape, second_shape = tuple(first.shape), tuple(second.shape)
+    if len(first_shape) < 2 or len(second_shape) < 2 or not first_shape[-1] == second_shape[-1] == 4:
         raise Fallback("unusual argument")
     try:
-        engine.batch_shape(arrays[0].shape, arrays[1].shape)
+        engine.batch_shape(first_shape, second_shape)
     except ValueError:
         raise Fallback("unusual argument") from None
     settings = engine.FORMATS[fmt], engine.MEASURES[measure]
-    return engine.overlap(*arrays, dtype, True, *settings, keeps_nan=_state.exact)[0]
+    return engine.overlap(packed_floats(first), packed_floats(second), dtype, True, *settings, keeps_nan=_state.exact)[
+        0
+    ]
 
 
 def box_iou(original: Any, boxes1: Any, boxes2: Any, fmt: str = "xyxy") -> Tensor:

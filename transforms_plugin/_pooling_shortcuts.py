@@ -31,7 +31,7 @@ def _settings(output_size: Any, scale: Any, ratio: Any = 0) -> tuple[int, int, f
 
 def _pool(op: str, spec: Spec, input: Any, boxes: Any) -> Tensor:
     input = plain(input)
-    if torch.is_autocast_enabled("cpu"):
+    if torch._C._is_any_autocast_enabled():
         raise Fallback("autocast")
     if type(boxes) is list:
         check_roi_boxes_shape(boxes)

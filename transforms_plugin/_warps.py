@@ -100,8 +100,8 @@ def _is_pixel_quad(points: Any) -> bool:
     return (
         type(points) is list
         and len(points) == 4
-        and all([type(point) is list and len(point) == 2 for point in points])
-        and all([type(value) is int and -_MAX_CORNER < value < _MAX_CORNER for point in points for value in point])
+        and all(type(point) is list and len(point) == 2 for point in points)
+        and all(type(value) is int and -_MAX_CORNER < value < _MAX_CORNER for point in points for value in point)
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _threads
-from ._arrays import INT64, allocate, check_output_shape
+from ._arrays import FLOAT32, INT64, allocate, check_output_shape, empty, tensor_bridge
 
 # These mirror the enums in _kernels/box_overlap.pxi.
 FORMATS = {"xyxy": 0, "xywh": 1, "cxcywh": 2}
@@ -26,7 +26,12 @@ class Coding(NamedTuple):
     bounds: tuple[float, float] | None = None  # the largest decoded x and y
 
 
-def _packed(array: np.ndarray, dtype: np.dtype, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def _packed(array: Any, dtype: np.dtype, shape: tuple[int, ...] | None = None) -> Any:
+    """array may also be a tensor from packed_floats."""
+    if not isinstance(array, np.ndarray):
+        if dtype is FLOAT32 and array.shape == shape:
+            return array
+        array = tensor_bridge().view(array)
     if shape is not None and array.shape != shape:
         array = np.broadcast_to(array, shape)
     flags = array.flags
@@ -44,8 +49,8 @@ def batch_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, .
 
 
 def overlap(
-    first: np.ndarray,
-    second: np.ndarray,
+    first: Any,
+    second: Any,
     dtype: np.dtype,
     tensor: bool,
     box_format: int,
@@ -58,20 +63,21 @@ def overlap(
     keeps_nan: bool = False,
 ) -> tuple[Any, Any]:
     """The overlaps, and with `match` the indices of the best ones."""
-    batch, rows, cols = batch_shape(first.shape, second.shape), first.shape[-2], second.shape[-2]
+    first_shape, second_shape = tuple(first.shape), tuple(second.shape)
+    batch, rows, cols = batch_shape(first_shape, second_shape), first_shape[-2], second_shape[-2]
     if cols > MAX_BOXES:
         raise ValueError(f"boxes2 has {cols} boxes, past the limit of {MAX_BOXES}")
-    result, output = allocate((*batch, rows) if paired or match else (*batch, rows, cols), dtype, tensor)
-    best, indices = allocate(output.shape, INT64, tensor) if match else (None, None)
-    if output.size and cols:
+    shape = (*batch, rows) if paired or match else (*batch, rows, cols)
+    output, indices = empty(shape, dtype, tensor), empty(shape, INT64, tensor) if match else None
+    if (size := math.prod(shape)) and cols:
         first, second = _packed(first, dtype, (*batch, rows, 4)), _packed(second, dtype, (*batch, cols, 4))
         sizes = dtype.itemsize, math.prod(batch), rows, cols
         metric = box_format, measure, offset, area_padding
         job = _kernels.active.Overlap(first, second, output, indices, *sizes, *metric, paired, keeps_nan)
-        _threads.run(job, output.size * (8 if paired else 0.3 * cols if match else 0.3))
+        _threads.run(job, size * (8 if paired else 0.3 * cols if match else 0.3))
     elif indices is not None:
         output[...], indices[...] = 0, -1
-    return result, best
+    return output, indices
 
 
 def code(anchors: np.ndarray, values: np.ndarray, dtype: np.dtype, tensor: bool, coding: Coding, decodes: bool) -> Any:

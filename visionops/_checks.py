@@ -67,9 +67,7 @@ def finite_number(value: Any, name: str) -> float:
 
 def choice(value: Any, name: str, choices: Mapping[str, Choice]) -> Choice:
     """Look up a string in any letter case, or an enum member whose value is one."""
-    if type(value) is str and value in choices:
-        return choices[value]
-    key = getattr(value, "value", value)
-    if isinstance(key, str) and key.lower() in choices:
-        return choices[key.lower()]
+    key = value if type(value) is str else getattr(value, "value", value)
+    if isinstance(key, str) and (key := key.lower()) in choices:
+        return choices[key]
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

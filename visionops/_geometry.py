@@ -64,7 +64,8 @@ def snapped(matrix: Matrix) -> Matrix:
 
 def _cos_sin(degrees: float) -> tuple[float, float]:
     degrees = math.fmod(degrees, 360)
-    return _QUARTER_TURNS.get(degrees % 360) or (math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
+    radians = math.radians(degrees)
+    return _QUARTER_TURNS.get(degrees % 360) or (math.cos(radians), math.sin(radians))
 
 
 def centred_inverse(

@@ -6,7 +6,18 @@ from typing import Any
 import numpy as np
 
 from . import _engine
-from ._arrays import FLOAT32, FLOAT64, UINT8, allocate, as_array, cast_like, check_output_shape, empty, is_tensor, tensor_bridge
+from ._arrays import (
+    FLOAT32,
+    FLOAT64,
+    UINT8,
+    allocate,
+    as_array,
+    cast_like,
+    check_output_shape,
+    empty,
+    is_tensor,
+    tensor_bridge,
+)
 from ._checks import choice, numbers
 
 _LAYOUTS = {"chw": False, "hwc": True}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _kernels, _threads
-from ._arrays import FLOAT32, FLOAT64, INT32, empty
+from ._arrays import FLOAT32, FLOAT64, INT32, empty, tensor_bridge
 
 # These mirror the enums in _kernels/pool_bins.pxi.
 SAMPLED, SAMPLED_ALIGNED, WHOLE_PIXELS, WHOLE_PIXELS_PS, WHOLE_PIXELS_PS_UNCLIPPED, WHOLE_PIXELS_RFCN = range(6)
@@ -94,7 +94,8 @@ def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | 
             raise ValueError(f"the indices of the maxima must have shape {expected}, not {winners.shape}")
         winners = np.ascontiguousarray(winners, INT32)
     rois = _checked_rois(spec, rois, gradient.itemsize, shape)
-    maps = empty(shape, gradient.dtype, True)
+    # Autograd adds to a gradient in place only if nothing else refers to its memory.
+    maps = tensor_bridge().empty(shape, tensor_bridge().TORCH_DTYPES[gradient.dtype], recycles=False)
     if maps.nbytes:
         _run(spec, maps, rois, gradient.reshape(*expected[:2], spec.height * spec.width), winners, True)
     return maps

@@ -1,5 +1,6 @@
 """Tensors as NumPy arrays. Tensor.numpy() is avoided, since it stops the caller's tensor from ever being resized."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from . import _kernels
+from . import _kernels, _recycling
 from ._arrays import check_output_shape
 
 _NAMES = ["bool", "float16", "float32", "float64"] + [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)]
@@ -15,7 +16,6 @@ NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 TORCH_DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 _TYPE_STRINGS = {dtype: numpy_dtype.str for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 _CPU = torch.device("cpu")
-_HUGE_PAGE_BYTES = 2**21
 
 
 class _Exporter:
@@ -49,19 +49,32 @@ def values(tensor: Tensor) -> np.ndarray:
     return view(tensor if tensor.dtype in NUMPY_DTYPES else tensor.float())
 
 
+def packed_floats(tensor: Tensor) -> Tensor | np.ndarray:
+    """The tensor itself if a kernel can read it as one run of float32, which spares a view. Otherwise its values."""
+    address = tensor.data_ptr()
+    if tensor.dtype is torch.float32 and address and not address % 4 and tensor.is_contiguous():
+        return tensor
+    return values(tensor)
+
+
 def bits(tensor: Tensor) -> np.ndarray:
     """A view, as integers where NumPy lacks the dtype."""
     return view(tensor if tensor.dtype in NUMPY_DTYPES else tensor.view(TORCH_DTYPES[np.dtype(f"u{tensor.itemsize}")]))
 
 
-def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    check_output_shape(shape)
+def empty(shape: tuple[int, ...], dtype: torch.dtype, recycles: bool = True) -> Tensor:
+    size_bytes = math.prod(shape) * dtype.itemsize
     try:
-        tensor = torch.empty(*shape, dtype=dtype, device=_CPU)
+        if size_bytes < _recycling.SMALLEST_BYTES:
+            return torch.empty(*shape, dtype=dtype, device=_CPU)
+        check_output_shape(shape)
+        if recycles and size_bytes <= _recycling.LARGEST_BYTES and _recycling.is_possible():
+            tensor = _recycling.empty(shape, dtype, size_bytes)
+        else:
+            tensor = torch.empty(*shape, dtype=dtype, device=_CPU)
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate an output of shape {shape} and dtype {dtype}") from error
-    if tensor.nbytes >= _HUGE_PAGE_BYTES:
-        _kernels.active.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    _kernels.active.advise_huge_pages(tensor.data_ptr(), size_bytes)
     return tensor
 
 

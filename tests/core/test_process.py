@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from helpers import native_linux, needs_memory, random_boxes, random_image, rand
 from numpy.testing import assert_array_equal
 
 import visionops
+from visionops import _threads
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 subprocess = pytest.mark.subprocess
@@ -21,6 +23,16 @@ def test_the_thread_setting():
     for bad, error in ((0, ValueError), (10**6, ValueError), (1.5, TypeError)):
         with pytest.raises(error, match="n must be"):
             visionops.set_num_threads(bad)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("units", [1, 2, 9, 1000])
+@pytest.mark.parametrize("nanoseconds", [1, 1e6, 1e9])
+def test_each_unit_of_a_job_runs_once(threads, units, nanoseconds):
+    done = []
+    visionops.set_num_threads(threads)
+    _threads.run(SimpleNamespace(units=units, run=lambda start, stop: done.extend(range(start, stop))), nanoseconds)
+    assert sorted(done) == list(range(units))
 
 
 def test_many_python_threads_may_call_at_once(rng, isa):

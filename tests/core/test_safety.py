@@ -68,6 +68,25 @@ def test_warps_beside_guard_pages(rng, isa, dtype, layout, at_end):
 
 
 @needs_mprotect
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+def test_a_batch_that_outgrows_the_cache_equals_its_images(rng, isa, interpolation, layout):
+    """Such a batch is prefetched and streamed, which its images alone are not."""
+    height, width, channels = rng.integers(20, 90), pick(rng, 9, 101, 515), pick(rng, 1, 3, 3, 4, 30)
+    image = random_image(rng, (height, width, channels) if layout == "HWC" else (channels, height, width), "f4")
+    image.flat[rng.integers(image.size)] = pick(rng, 1, np.nan)
+    repeats = 17 * 2**20 // (5 * image.nbytes) + 1
+    matrices = np.eye(3) + rng.uniform(-1, 1, (5, 3, 3)) * [[0.3, 0.3, 5], [0.05, 0.3, 5], [2e-4, 2e-4, 0]]
+    matrices[:2, 2, :2] = 0
+    warp = partial(visionops.warp, interpolation=interpolation, fill=3, layout=layout)
+    visionops.set_num_threads(3)
+    with guarded_outputs(at_end=True):
+        result = warp(guarded(np.broadcast_to(image, (5, repeats, *image.shape)), at_end=True), matrices)
+    for copies, matrix in zip(result, matrices):
+        assert_array_equal(copies, np.broadcast_to(warp(image, matrix), copies.shape))
+
+
+@needs_mprotect
 @at_either_end
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_fields_pooling_and_boxes_beside_guard_pages(rng, isa, dtype, at_end):

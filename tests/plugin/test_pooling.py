@@ -1,9 +1,11 @@
+import functools
 import math
 
 import pytest
 import torch
 from helpers import native_linux, needs_memory, pick, random_rois, run_code
 from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
+from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision import ops
 
 import transforms_plugin
@@ -34,6 +36,41 @@ def test_outputs_and_gradients_equal_stock(rng, isa, name, threads):
         options = [pick(rng, -1, 1, 2, 3), pick(rng, False, True)][: {"roi_align": 2, "ps_roi_align": 1}.get(name, 0)]
         arguments = (maps, rois.to(dtype), size, scale, *options)
         check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward", exactly=X86)
+        check(lambda: getattr(ops, name)(*arguments), name, exactly=X86)
+
+
+@each_op
+def test_a_call_that_nothing_records_skips_the_dispatcher(name, monkeypatch):
+    call = functools.partial(getattr(ops, name), MAPS, [ROIS[:, 1:], ROIS[:, 1:] / 2], (2, 5))
+    expected = stock(call)
+    monkeypatch.setattr(torch.ops.torchvision, name, None)
+    assert_same(fast(call, name), expected, X86)
+    assert transforms_plugin.stats()[name]["fast"] == 1
+
+
+@each_op
+@pytest.mark.filterwarnings("ignore")
+def test_captured_calls_follow_their_input(name):
+    module = {"roi_align": ops.RoIAlign, "roi_pool": ops.RoIPool, "ps_roi_align": ops.PSRoIAlign}.get(
+        name, ops.PSRoIPool
+    )
+    pool = module((2, 2), 1.0, *[2] * name.endswith("align"))
+    for captured in (
+        torch.jit.script(pool),
+        torch.jit.trace(pool, (MAPS, ROIS)),
+        torch.fx.symbolic_trace(pool),
+        make_fx(pool)(MAPS, ROIS),
+        torch.compile(pool, backend="eager", fullgraph=True),
+    ):
+        assert_same(fast(lambda: captured(1 - MAPS, ROIS), name), stock(lambda: pool(1 - MAPS, ROIS)), X86)
+
+
+@each_op
+def test_tensors_with_odd_memory(name):
+    unaligned = torch.frombuffer(bytearray(b"0" + MAPS.numpy().tobytes()), dtype=torch.float32, offset=1)
+    pool = functools.partial(getattr(ops, name), boxes=ROIS.repeat(3, 2)[:, :5], output_size=2)
+    assert_same(fast(lambda: pool(unaligned.view(MAPS.shape)), name), pool(MAPS))
+    assert not fast(lambda: pool(torch._efficientzerotensor(MAPS.shape)), name).any()
 
 
 def test_second_results_equal_stock():
@@ -41,6 +78,7 @@ def test_second_results_equal_stock():
     maps[1, 0], maps[1, 1, 3, 3] = -math.inf, math.nan
     rois = torch.cat([ROIS] * 9 + [torch.tensor([[0, 50.0, 50, 60, 60]])])
     check(lambda: torch.ops.torchvision.roi_pool(maps, rois, 1.0, 2, 2), "roi_pool", exactly=True)
+    check(lambda: ops.roi_pool(maps, rois, 2), "roi_pool", exactly=True)
     check(lambda: torch.ops.torchvision.ps_roi_pool(MAPS, rois, 1.0, 2, 2), "ps_roi_pool", exactly=X86)
     check(lambda: torch.ops.torchvision.ps_roi_align(MAPS, rois, 1.0, 2, 2, 2), "ps_roi_align", exactly=X86)
 

@@ -285,3 +285,29 @@ def test_inexact_elastic_blurs_the_same_noise_separably(rng, T):
     transforms_plugin.patch(exact=True)
     check(lambda: transform(image), "elastic")
     assert "elastic_blur" not in transforms_plugin.stats()
+
+
+@both_modes
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_images_that_outgrow_the_cache(rng, mode, dtype):
+    image = noise(rng, 1201, 1250, 3, dtype=dtype).permute(2, 0, 1)
+    for source in (image, image.contiguous()):
+        angle, fill = rng.uniform(0, 360), pick(rng, None, [9.0])
+        check(lambda: F2.rotate(source, angle, mode, fill=fill), "rotate")
+        check(lambda: v2.RandomPerspective(0.6, 1, mode)(source), "perspective")
+
+
+def test_perspectives_up_to_the_horizon(rng):
+    for _ in range(150):
+        height, width = rng.integers(9, 150, 2).tolist()
+        image, mode = noise(rng, pick(rng, 1, 3), height, width), pick(rng, *MODES)
+        coefficients = np.eye(3).ravel()[:8] + rng.uniform(-1, 1, 8) * [1, 1, 30, 1, 1, 30, 0, 0] * pick(rng, 0, 0.1, 1)
+        coefficients[6:] = rng.uniform(-0.5, pick(rng, 0, 1, 9), 2) / (width, height)
+        check(lambda: F2.perspective(image, None, None, mode, coefficients=coefficients.tolist()), "perspective")
+
+
+def test_perspective_coefficients_equal_stock(rng):
+    torch.manual_seed(int(rng.integers(2**31)))
+    for _ in range(300):
+        points = v1.RandomPerspective.get_params(*rng.integers(8, pick(rng, 50, 9000), 2).tolist(), rng.uniform(0, 0.7))
+        assert F1._get_perspective_coeffs(*points) == stock(lambda: F1._get_perspective_coeffs(*points))

@@ -64,10 +64,10 @@ class Pool(_Job):
 class Overlap(_Job):
     def __init__(
         self,
-        first: np.ndarray,
-        second: np.ndarray,
-        output: np.ndarray,
-        indices: np.ndarray | None,
+        first: np.ndarray | Tensor,
+        second: np.ndarray | Tensor,
+        output: np.ndarray | Tensor,
+        indices: np.ndarray | Tensor | None,
         itemsize: int,
         batch: int,
         rows: int,

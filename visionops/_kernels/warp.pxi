@@ -4,7 +4,8 @@ cdef enum:
     MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
     TILE_ROWS = 32
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
-    LARGE_BYTES = 3 << 20  # larger inputs repay prefetching
+    PREFETCHED_BYTES = 300 << 10  # a larger source is seldom all in L2, even if it was just made
+    LARGE_BYTES = 3 << 20  # a larger batch of smaller images is fetched an image ahead
     STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
     CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
 
@@ -50,6 +51,7 @@ cdef class Warp:
         fill, int arithmetic=0, bint fused_grid=False, rescale=None, canvases=None, canvas_fills=None,
     ):
         cdef Sampler* sampler = &self.sampler
+        cdef Py_ssize_t source_bytes
         self.owners = (source, target, geometry, fill, rescale, canvases, canvas_fills)
         describe(source, &self.source, 0)
         describe(target, &self.target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
@@ -102,8 +104,9 @@ cdef class Warp:
             self.prepare_blank_row()
             if STREAMING_STORES and self.target.size * self.target.itemsize > STREAMED_BYTES:
                 self.plan.buffered_rows = BUFFER_VECTORS * 32 // (self.tile_cols * channels * self.target.itemsize)
-            self.plan.prefetches = self.source.size // images * self.source.itemsize > LARGE_BYTES
-            self.prefetches_next = self.source.size * self.source.itemsize > LARGE_BYTES and not self.plan.prefetches
+            source_bytes = self.source.size * self.source.itemsize
+            self.prefetches_next = source_bytes // images <= LARGE_BYTES < source_bytes
+            self.plan.prefetches = source_bytes // images > PREFETCHED_BYTES and not self.prefetches_next
 
     cdef int prepare_blank_row(self) except -1:
         """A row of what lies wholly outside the source, made by the very passes that would store it."""

@@ -102,7 +102,6 @@ cdef inline bint sample_inside(
     cdef const char* top_right = advanced(top, col_stride if layout == FLOAT_PIXELS else 0)
     cdef const char* bottom_right = advanced(top_right, row_stride)
     cdef const char* plane
-    cdef Lookahead ahead = block.ahead
     cdef bint planar = layout == BYTE_PLANES or layout == FLOAT_PLANES
     cdef Arithmetic arithmetic = sampler.arithmetic if stock else OWN
     cdef int c, step = 3 if layout == BYTE_PIXELS_3 else 4, itemsize = 4 if layout >= FLOAT_PLANES else 1
@@ -116,8 +115,8 @@ cdef inline bint sample_inside(
         v = block.inside[i] if route == LIST_TO_SAMPLES else i
         offsets, at = <const int32_t*>&block.offset[v], 0 if route <= ALL_TO_SAMPLES else block.target[v]
         fx, fy = block.fraction_x[v], block.fraction_y[v]
-        if route != LIST_TO_SAMPLES:
-            prefetch_ahead(ahead, &block.offset[v], top, plane_stride, count if planar else 1, layout == FLOAT_PIXELS)
+        if route != LIST_TO_SAMPLES and unlikely(block.ahead.distance):
+            prefetch_ahead(&block.ahead, v, top, plane_stride, count if planar else 1, layout == FLOAT_PIXELS)
 
         if planar:
             plane = top

@@ -41,23 +41,23 @@ cdef inline void store_some_words(char* target, vi words, int size, int lanes) n
 
 
 cdef inline void copy_words(
-    const Sampler* sampler, const Block* block, Py_ssize_t channel, int size, bint split, bint inside
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, int size, bint split, bint inside,
+    const Lookahead* ahead,
 ) noexcept nogil:
     """Copy units of 1 to 4 bytes. With `split`, each byte of a unit goes to a plane of its own."""
     cdef const char* plane = pixel_address(&sampler.source, channel, 0, 0)
-    cdef char* target = pixel_address(&sampler.target, channel, 0, 0)
+    cdef char* target = advanced(sampler.target.data, channel * sampler.target.channel_stride)
     cdef Py_ssize_t plane_stride = sampler.target.channel_stride, at
     cdef int32_t fill_word = 0, last_word = sampler.last_word if size < 4 else INT32_MAX
     if sampler.packed_bytes:  # last_word then counts from channel 0
         last_word -= <int32_t>channel
     memcpy(&fill_word, sampler.fill + channel * sampler.source.itemsize, size)
     cdef vi words
-    cdef Lookahead ahead = block.ahead
     cdef int v, c, lanes
     for v in range(block.vectors):
         at, lanes = block.target[v], <int>LANES if inside else block.lanes[v]
-        if inside:
-            prefetch_ahead(ahead, &block.offset[v], plane, 0, 1, False)
+        if ahead != NULL:
+            prefetch_ahead(ahead, v, plane, 0, 1, False)
         if inside and size == 1:
             gather_bytes(target + at, plane, <const int32_t*>&block.offset[v])
             continue
@@ -73,21 +73,20 @@ cdef inline void copy_words(
 
 
 cdef inline void copy_units(
-    const Sampler* sampler, const Block* block, Py_ssize_t channel, size_t size, bint inside
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, size_t size, bint inside, const Lookahead* ahead
 ) noexcept nogil:
     """Copy units of any size, one at a time."""
     cdef const char* plane = pixel_address(&sampler.source, channel, 0, 0)
     cdef const char* fill = sampler.fill + channel * sampler.source.itemsize
-    cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
+    cdef char* output = advanced(sampler.target.data, channel * sampler.target.channel_stride)
     cdef Py_ssize_t step = sampler.target.col_stride
     cdef const int32_t* offsets
     cdef char* target
-    cdef Lookahead ahead = block.ahead
     cdef int v, lane
     for v in range(block.vectors):
         target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
-        if inside:
-            prefetch_ahead(ahead, &block.offset[v], plane, 0, 1, size > 4)
+        if ahead != NULL:
+            prefetch_ahead(ahead, v, plane, 0, 1, size > 4)
         if not inside:
             for lane in range(block.lanes[v]):
                 memcpy(target + lane * step, plane + offsets[lane] if int_lane(&block.valid[v], lane) else fill, size)
@@ -100,7 +99,9 @@ cdef inline void copy_units(
                 memcpy(target + lane * step, plane + offsets[lane], size)
 
 
-cdef void split_word_pixels(const Sampler* sampler, const Block* block, int count) noexcept nogil:
+cdef inline void split_word_pixels(
+    const Sampler* sampler, const Block* block, int count, const Lookahead* ahead
+) noexcept nogil:
     """Inside pixels of 3 or 4 adjacent 4-byte channels, to planes."""
     cdef const char* source = sampler.source.data
     cdef char* output = sampler.target.data
@@ -108,11 +109,11 @@ cdef void split_word_pixels(const Sampler* sampler, const Block* block, int coun
     cdef const int32_t* offsets
     cdef char* target
     cdef vf[4] pixels
-    cdef Lookahead ahead = block.ahead
     cdef int v, c
     for v in range(block.vectors):
         target, offsets = output + block.target[v], <const int32_t*>&block.offset[v]
-        prefetch_ahead(ahead, &block.offset[v], source, 0, 1, True)
+        if ahead != NULL:
+            prefetch_ahead(ahead, v, source, 0, 1, True)
         for c in range(4):
             pixels[c] = vf_load_quads(source + offsets[c], source + offsets[c + 4])
         vf_transpose_quads(pixels)
@@ -121,7 +122,9 @@ cdef void split_word_pixels(const Sampler* sampler, const Block* block, int coun
                 vf_store(target + c * plane_stride, pixels[c])
 
 
-cdef inline void copy_three_planes(const Sampler* sampler, const Block* block, int size) noexcept nogil:
+cdef inline void copy_three_planes(
+    const Sampler* sampler, const Block* block, int size, const Lookahead* ahead
+) noexcept nogil:
     """Inside elements of 1 or 4 bytes. One read of the offsets serves all three planes."""
     cdef const char* source = sampler.source.data
     cdef char* output = sampler.target.data
@@ -129,11 +132,11 @@ cdef inline void copy_three_planes(const Sampler* sampler, const Block* block, i
     cdef const char* plane
     cdef char* target
     cdef int32_t[LANES] offsets
-    cdef Lookahead ahead = block.ahead
     cdef int v, c, lane
     for v in range(block.vectors):
         plane, target = source, output + block.target[v]
-        prefetch_ahead(ahead, &block.offset[v], source, source_stride, 3, False)
+        if ahead != NULL:
+            prefetch_ahead(ahead, v, source, source_stride, 3, False)
         for lane in range(LANES):
             offsets[lane] = int_lane(&block.offset[v], lane)
         for c in range(3):
@@ -146,53 +149,60 @@ cdef inline void copy_three_planes(const Sampler* sampler, const Block* block, i
 
 
 cdef inline void copy_channel(
-    const Sampler* sampler, const Block* block, Py_ssize_t channel, Py_ssize_t size, bint inside
+    const Sampler* sampler, const Block* block, Py_ssize_t channel, Py_ssize_t size, bint inside, const Lookahead* ahead
 ) noexcept nogil:
     cdef bint dense = sampler.target.col_stride == size
     if size == 1 and dense:
-        copy_words(sampler, block, channel, 1, False, inside)
+        copy_words(sampler, block, channel, 1, False, inside, ahead)
     elif size == 2 and dense:
-        copy_words(sampler, block, channel, 2, False, inside)
+        copy_words(sampler, block, channel, 2, False, inside, ahead)
     elif size == 3:
-        copy_words(sampler, block, channel, 3, False, inside)
+        copy_words(sampler, block, channel, 3, False, inside, ahead)
     elif size == 4 and dense:
-        copy_words(sampler, block, channel, 4, False, inside)
+        copy_words(sampler, block, channel, 4, False, inside, ahead)
     elif size == 1:
-        copy_units(sampler, block, channel, 1, inside)
+        copy_units(sampler, block, channel, 1, inside, ahead)
     elif size == 4:
-        copy_units(sampler, block, channel, 4, inside)
+        copy_units(sampler, block, channel, 4, inside, ahead)
     elif size == 8:
-        copy_units(sampler, block, channel, 8, inside)
+        copy_units(sampler, block, channel, 8, inside, ahead)
     elif size == 12:
-        copy_units(sampler, block, channel, 12, inside)
+        copy_units(sampler, block, channel, 12, inside, ahead)
     elif size == 16:
-        copy_units(sampler, block, channel, 16, inside)
+        copy_units(sampler, block, channel, 16, inside, ahead)
     else:
-        copy_units(sampler, block, channel, size, inside)
+        copy_units(sampler, block, channel, size, inside, ahead)
 
 
-cdef inline void copy_located(const Sampler* sampler, const Block* block, bint inside) noexcept nogil:
+cdef inline void copy_located(
+    const Sampler* sampler, const Block* block, bint inside, const Lookahead* ahead
+) noexcept nogil:
     cdef const Image* source = &sampler.source
     cdef bint adjacent = source.channel_stride == source.itemsize
     cdef bint whole_pixels = adjacent and is_interleaved(&sampler.target)
-    cdef Py_ssize_t channel
+    cdef Py_ssize_t channel, unit
     if not whole_pixels and sampler.packed_bytes and source.channels == 3:
-        copy_words(sampler, block, 0, 3, True, inside)
+        copy_words(sampler, block, 0, 3, True, inside, ahead)
     elif not whole_pixels and sampler.packed_bytes and source.channels == 4:
-        copy_words(sampler, block, 0, 4, True, inside)
+        copy_words(sampler, block, 0, 4, True, inside, ahead)
     elif not whole_pixels and adjacent and inside and source.itemsize == 4 and 3 <= source.channels <= 4:
-        split_word_pixels(sampler, block, <int>source.channels)
+        split_word_pixels(sampler, block, <int>source.channels, ahead)
     elif inside and source.channels == 3 and source.itemsize == 1 == sampler.target.col_stride:
-        copy_three_planes(sampler, block, 1)
+        copy_three_planes(sampler, block, 1, ahead)
     elif inside and source.channels == 3 and source.itemsize == 4 == sampler.target.col_stride:
-        copy_three_planes(sampler, block, 4)
+        copy_three_planes(sampler, block, 4, ahead)
     else:
+        unit = source.itemsize * (source.channels if whole_pixels else 1)
         for channel in range(1 if whole_pixels else source.channels):
-            copy_channel(sampler, block, channel, source.itemsize * (source.channels if whole_pixels else 1), inside)
+            copy_channel(sampler, block, channel, unit, inside, ahead)
 
 
 cdef void copy_inside(const Sampler* sampler, const Block* block) noexcept nogil:
-    copy_located(sampler, block, True)
+    cdef Lookahead ahead = block.ahead
+    if ahead.distance:
+        copy_located(sampler, block, True, &ahead)
+    else:  # these loops are short enough for a test in them to show
+        copy_located(sampler, block, True, NULL)
 
 
 cdef void copy_anywhere(const Sampler* sampler, Block* block) noexcept nogil:
@@ -203,4 +213,4 @@ cdef void copy_anywhere(const Sampler* sampler, Block* block) noexcept nogil:
         locate_nearest(sampler, block, True)
     else:
         locate_nearest(sampler, block, False)
-    copy_located(sampler, block, False)
+    copy_located(sampler, block, False, NULL)

@@ -70,12 +70,12 @@ cdef inline bint locate_span(
     """Append an interior span to the block. Returns False if rounding took a pixel out of the interior."""
     cdef Tracer tracer = prepared[0]
     cdef Image source = sampler.source
-    cdef vi base = byte_offsets(&source, vi_splat(tracer.origin_y), vi_splat(tracer.origin_x))
+    cdef vi base = vi_splat(<int32_t>(tracer.origin_y * source.row_stride + tracer.origin_x * source.col_stride))
     cdef vf down = vf_splat(tracer.top + row), x, y, whole_x, whole_y
     cdef vf across = vf_add(vf_lane_numbers(), vf_splat(tracer.left + start))
     cdef vf last = vf_add(vf_lane_numbers(), vf_splat(tracer.left + (stop - LANES)))
     cdef Py_ssize_t step = sampler.target.col_stride, at = row_at + start * step, v
-    cdef Py_ssize_t first = block.vectors, end = first + (stop - start + LANES - 1) // LANES
+    cdef Py_ssize_t first = block.vectors, end = first + ((stop - start + 7) >> 3)
     cdef vi cols, rows, last_col = vi_splat(plan.last_col), last_row = vi_splat(plan.last_row - plan.first_row)
     cdef vi left = vi_splat(tracer.origin_x), top = vi_splat(tracer.origin_y - plan.first_row), inside = vi_splat(-1)
     for v in range(first, end):
@@ -114,6 +114,15 @@ cdef inline bint locate_span_as(
     return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, STOCK_PROJECTIVE_FUSED, nearest)
 
 
+cdef bint locate_interior(
+    const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, Block* block, Py_ssize_t row_at, int row,
+    int start, int stop,
+) noexcept nogil:
+    if sampler.copies:
+        return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, True)
+    return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, False)
+
+
 cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
     """Returns whether every sample was finite, or else needs no mending."""
     cdef Py_ssize_t channel
@@ -138,6 +147,7 @@ cdef bint warp_by_spans(
         return False
     cdef const Image* output = &destination.target
     cdef Py_ssize_t step = output.col_stride, corner = tile.row * output.row_stride + tile.col * step, at
+    cdef Py_ssize_t below = source_ahead(destination, tracer, tile) if plan.prefetches else 0
     cdef vf[BUFFER_VECTORS] buffer
     cdef Sampler sampler = destination[0]
     if plan.buffered_rows:
@@ -149,7 +159,7 @@ cdef bint warp_by_spans(
     cdef RowSpans spans
     cdef int row, lane, touch_start, touch_stop, start, stop, i, held = 0
     block.vectors = rim.count = 0
-    block.ahead.distance = source_ahead(destination, tracer, tile) if plan.prefetches else 0
+    block.ahead = Lookahead(0, NULL, NULL)
     for row in range(tile.rows):
         lane = row % LANES
         if lane == 0:
@@ -158,9 +168,6 @@ cdef bint warp_by_spans(
         start, stop = int_lane(&spans.start, lane), int_lane(&spans.stop, lane)
         at = held * sampler.target.row_stride if plan.buffered_rows else corner + row * output.row_stride
 
-        block.ahead.lane = row * 3 & 7
-        if sampler.next_image:
-            prefetch_next_image(&sampler, tile, row, 0)
         write_blank(&sampler, plan, at, touch_start)
         write_blank(&sampler, plan, at + touch_stop * step, tile.cols - touch_stop)
         add_to_rim(&sampler, tracer, &rim, at, row, touch_start, start)
@@ -168,15 +175,16 @@ cdef bint warp_by_spans(
         if start < stop:
             if block.vectors * LANES + stop - start > BLOCK_PIXELS and not flush_interior(&sampler, &block):
                 return False
-            if not (locate_span_as(&sampler, tracer, plan, &block, at, row, start, stop, True) if sampler.copies
-                    else locate_span_as(&sampler, tracer, plan, &block, at, row, start, stop, False)):
+            if not locate_interior(&sampler, tracer, plan, &block, at, row, start, stop):
                 return False
-            if plan.prefetches and not plan.buffered_rows:
+            if sampler.next_image:
+                look_at_next_image(&block, &sampler, tile, row)
+            elif below:
+                look_below(&block, below, row)
+            if below and tile.cols < output.width and not plan.buffered_rows:  # whole rows are in memory's order
                 prefetch_row(output, at + TARGET_ROWS_AHEAD * output.row_stride + start * step, (stop - start) * step)
-        if sampler.next_image:
-            prefetch_next_image(&sampler, tile, row, 1)
-        if (sampler.next_image or plan.prefetches) and not flush_interior(&sampler, &block):
-            return False
+            if block.ahead.distance and not flush_interior(&sampler, &block):
+                return False
 
         held += 1
         if plan.buffered_rows and (rim.count == 0 or held == plan.buffered_rows or row == tile.rows - 1):

@@ -20,12 +20,24 @@ cdef void prefetch_row(const Image* image, Py_ssize_t start, Py_ssize_t size_byt
             prefetch(image.data, start + c * image.channel_stride + at)
 
 
-cdef void prefetch_next_image(const Sampler* sampler, const Area* tile, int row, int half) noexcept nogil:
-    """Each row of a tile fetches the same place in the next image, in halves: a longer burst would stall."""
+cdef inline void look_below(Block* block, Py_ssize_t distance, int row) noexcept nogil:
+    """A rotation walks across rows, which no hardware prefetcher follows.
+
+    A cache line lasts for several output rows, so each row fetches for another lane, or for two if pixels are wide.
+    """
+    cdef int lane = row * 3 & 7
+    block.ahead = Lookahead(distance, <const int32_t*>block.offset + lane, <const int32_t*>block.offset + (lane ^ 4))
+
+
+cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const Area* tile, int row) noexcept nogil:
+    """Each row of a tile fetches the same place in the next image, so that it arrives in memory's own order."""
     cdef const Image* source = &sampler.source
-    cdef Py_ssize_t start = sampler.next_image + (tile.row + row) * source.row_stride + tile.col * source.col_stride
-    cdef Py_ssize_t size = tile.cols * min(source.col_stride, 16) // 2
-    prefetch_row(source, start + half * size, size)
+    cdef Py_ssize_t start = (tile.row + row) * source.row_stride + tile.col * source.col_stride
+    cdef int32_t* offsets = <int32_t*>block.upcoming
+    cdef Py_ssize_t v, step = tile.cols * source.col_stride // block.vectors
+    for v in range(block.vectors):
+        offsets[v * LANES], offsets[v * LANES + 1] = <int32_t>(v * step), <int32_t>(v * step + (step >> 1))
+    block.ahead = Lookahead(sampler.next_image + start, offsets, offsets + 1)
 
 
 cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t at, Py_ssize_t cols) noexcept nogil:

@@ -78,9 +78,10 @@ cdef struct Sampler:
     const char* fill  # per channel: an element when copying, else a double; NULL is zero
     const double* rescale  # a gain and a bias per channel, or NULL
 
-cdef struct Lookahead:
-    Py_ssize_t distance  # in bytes, from what is read to what is prefetched; 0 for nothing
-    Py_ssize_t lane
+cdef struct Lookahead:  # vector v of a block prefetches distance + offsets[v*LANES] of the source
+    Py_ssize_t distance  # 0 for nothing
+    const int32_t* offsets
+    const int32_t* more_offsets  # a second place, for wide pixels
 
 cdef struct Block:
     int vectors
@@ -93,6 +94,7 @@ cdef struct Block:
 
     vi[BLOCK_VECTORS] offset  # in bytes, of the first tap
     Lookahead ahead  # interior only
+    vi[BLOCK_VECTORS] upcoming  # offsets for it that are not this block's own
     vi[BLOCK_VECTORS] valid  # nearest only
     vf[BLOCK_VECTORS] fraction_x
     vf[BLOCK_VECTORS] fraction_y
@@ -130,18 +132,14 @@ cdef inline vi byte_offsets(const Image* image, vi row, vi col) noexcept nogil:
 
 
 cdef inline void prefetch_ahead(
-    Lookahead ahead, const vi* offsets, const char* plane, Py_ssize_t plane_stride, int planes, bint wide
+    const Lookahead* ahead, Py_ssize_t v, const char* plane, Py_ssize_t plane_stride, int planes, bint wide
 ) noexcept nogil:
-    """A rotation walks across rows, which no hardware prefetcher follows.
-
-    A cache line lasts for several output rows, so each row fetches for another lane, or for two if pixels are wide.
-    """
+    """Spread over a loop, prefetches overlap its arithmetic. In a burst before it, they would stall."""
     cdef int c
-    if unlikely(ahead.distance):
-        for c in range(planes):
-            prefetch(plane, ahead.distance + (<const int32_t*>offsets)[ahead.lane] + c * plane_stride)
-        if wide:
-            prefetch(plane, ahead.distance + (<const int32_t*>offsets)[ahead.lane ^ 4])
+    for c in range(planes):
+        prefetch(plane, ahead.distance + c * plane_stride + ahead.offsets[v * LANES])
+    if wide:
+        prefetch(plane, ahead.distance + ahead.more_offsets[v * LANES])
 
 
 cdef Image image_of(const Array* array, bint channels_last) noexcept nogil:
