@@ -54,7 +54,7 @@ def test_captured_calls_follow_their_input(name):
     module = {"roi_align": ops.RoIAlign, "roi_pool": ops.RoIPool, "ps_roi_align": ops.PSRoIAlign}.get(
         name, ops.PSRoIPool
     )
-    pool = module((2, 2), 1.0, *[2] * name.endswith("align"))
+    pool = module(2, 1.0, *[2] * name.endswith("align"))
     for captured in (
         torch.jit.script(pool),
         torch.jit.trace(pool, (MAPS, ROIS)),
