@@ -72,7 +72,7 @@ def test_warps_beside_guard_pages(rng, isa, dtype, layout, at_end):
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
 def test_a_batch_that_outgrows_the_cache_equals_its_images(rng, isa, interpolation, layout):
     """Such a batch is prefetched and streamed, which its images alone are not."""
-    height, width, channels = rng.integers(20, 90), pick(rng, 9, 101, 515), pick(rng, 1, 3, 3, 4, 30)
+    height, width, channels = rng.integers(20, 90), pick(rng, 57, 101, 515), pick(rng, 1, 3, 3, 4, 30)
     image = random_image(rng, (height, width, channels) if layout == "HWC" else (channels, height, width), "f4")
     image.flat[rng.integers(image.size)] = pick(rng, 1, np.nan)
     repeats = 17 * 2**20 // (5 * image.nbytes) + 1

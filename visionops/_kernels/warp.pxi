@@ -6,7 +6,6 @@ cdef enum:
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
     PREFETCHED_BYTES = 300 << 10  # a larger source is seldom all in L2, even if it was just made
     LARGE_BYTES = 3 << 20  # a larger batch of smaller images is fetched an image ahead
-    STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
     CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
 
 
@@ -51,7 +50,6 @@ cdef class Warp:
         fill, int arithmetic=0, bint fused_grid=False, rescale=None, canvases=None, canvas_fills=None,
     ):
         cdef Sampler* sampler = &self.sampler
-        cdef Py_ssize_t source_bytes
         self.owners = (source, target, geometry, fill, rescale, canvases, canvas_fills)
         describe(source, &self.source, 0)
         describe(target, &self.target, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)
@@ -102,11 +100,15 @@ cdef class Warp:
         self.nanoseconds *= 20 if self.target.itemsize == 8 else 1
         if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
-            if STREAMING_STORES and self.target.size * self.target.itemsize > STREAMED_BYTES:
-                self.plan.buffered_rows = BUFFER_VECTORS * 32 // (self.tile_cols * channels * self.target.itemsize)
-            source_bytes = self.source.size * self.source.itemsize
-            self.prefetches_next = source_bytes // images <= LARGE_BYTES < source_bytes
-            self.plan.prefetches = source_bytes // images > PREFETCHED_BYTES and not self.prefetches_next
+            self.plan_traffic(images)
+
+    cdef void plan_traffic(self, Py_ssize_t images) noexcept:
+        cdef Py_ssize_t row_bytes = self.tile_cols * self.sampler.target.channels * self.target.itemsize
+        cdef Py_ssize_t source_bytes = self.source.size * self.source.itemsize
+        if repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW:
+            self.plan.buffered_rows = BUFFER_VECTORS * sizeof(vf) // row_bytes
+        self.prefetches_next = source_bytes // images <= LARGE_BYTES < source_bytes
+        self.plan.prefetches = source_bytes // images > PREFETCHED_BYTES and not self.prefetches_next
 
     cdef int prepare_blank_row(self) except -1:
         """A row of what lies wholly outside the source, made by the very passes that would store it."""

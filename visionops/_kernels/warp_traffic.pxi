@@ -3,6 +3,8 @@
 cdef enum:
     SOURCE_ROWS_AHEAD = 12  # prefetch distances, in rows of the output
     TARGET_ROWS_AHEAD = 2
+    STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
+    SHORTEST_PACED_ROW = 56  # pixels; shorter rows do not repay being sampled and written one at a time
 
 
 cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const Area* tile) noexcept nogil:
@@ -33,6 +35,9 @@ cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const 
     """Each row of a tile fetches the same place in the next image, so that it arrives in memory's own order."""
     cdef const Image* source = &sampler.source
     cdef Py_ssize_t start = (tile.row + row) * source.row_stride + tile.col * source.col_stride
+    if tile.cols < SHORTEST_PACED_ROW:
+        prefetch_row(source, sampler.next_image + start, tile.cols * min(source.col_stride, 16))
+        return
     cdef int32_t* offsets = <int32_t*>block.upcoming
     cdef Py_ssize_t v, step = tile.cols * source.col_stride // block.vectors
     for v in range(block.vectors):
@@ -40,20 +45,30 @@ cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const 
     block.ahead = Lookahead(sampler.next_image + start, offsets, offsets + 1)
 
 
+cdef inline bint repays_streaming(const Array* output) noexcept nogil:
+    return STREAMING_STORES and output.size * output.itemsize > STREAMED_BYTES
+
+
+cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    """Copy without first reading what is replaced, as far as whole cache lines allow."""
+    cdef Py_ssize_t done = min(<Py_ssize_t>(-<uintptr_t>target & (CACHE_LINE - 1)), size)
+    if done:
+        memcpy(target, source, done)
+    while done + CACHE_LINE <= size:
+        stream_line(target + done, source + done)
+        done += CACHE_LINE
+    if done < size:
+        memcpy(target + done, source + done, size - done)
+
+
 cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t at, Py_ssize_t cols) noexcept nogil:
-    """Write a row without first reading what it replaces. A partial cache line at either end is stored as usual."""
-    cdef Py_ssize_t plane, size = cols * target.col_stride, done, head
-    cdef const char* source
+    """A partial cache line at either end is stored as usual, so those of a later row are prefetched."""
+    cdef Py_ssize_t plane, size = cols * target.col_stride
     cdef char* output
     for plane in range(1 if is_interleaved(target) else target.channels):
-        source, output = pixel_address(made, plane, row, 0), pixel_address(target, plane, 0, 0) + at
-        done = head = min(<Py_ssize_t>(-<uintptr_t>output & (CACHE_LINE - 1)), size)
-        while done + CACHE_LINE <= size:
-            stream_line(output + done, source + done)
-            done += CACHE_LINE
-        if head:
-            memcpy(output, source, head)
+        output = pixel_address(target, plane, 0, 0) + at
+        stream_bytes(output, pixel_address(made, plane, row, 0), size)
+        if <uintptr_t>output % CACHE_LINE:
             prefetch(output, TARGET_ROWS_AHEAD * target.row_stride)
-        if done < size:
-            memcpy(output + done, source + done, size - done)
-            prefetch(output, done + TARGET_ROWS_AHEAD * target.row_stride)
+        if <uintptr_t>(output + size) % CACHE_LINE:
+            prefetch(output, size + TARGET_ROWS_AHEAD * target.row_stride)
