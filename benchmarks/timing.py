@@ -31,24 +31,28 @@ def _ready(call: Call) -> Call:
 
 
 def race(*calls: Call, seconds: float = 1.0, rounds: int = 7) -> list[float]:
-    """Median wall times. Contenders take turns; within a turn, a short call repeats after a warm-up."""
-    repeats = []
+    """Median wall times. Contenders take turns, and a short call repeats within its turn.
+
+    A turn starts with a warm-up, unless a call takes seconds: a virtual machine takes back the memory that lay
+    free during the turn before, and whoever came next would pay to fetch it again.
+    """
+    estimates = []
     for call in calls:
         call = _ready(call)
         call()
         quickest = _seconds(call)
         if quickest < 0.1:  # one call that meets fresh pages must not decide how a short one is timed
             quickest = min(quickest, *[_seconds(call) for _ in range(4)])
-        repeats.append(min(int(0.02 / quickest), 20))
+        estimates.append(quickest)
     times: list[list[float]] = [[] for _ in calls]
     deadline = time.perf_counter() + seconds
     while rounds > 0 or time.perf_counter() < deadline:
         rounds -= 1
-        for call, count, samples in zip(calls, repeats, times):
+        for call, estimate, samples in zip(calls, estimates, times):
             call = _ready(call)
-            if count:
+            if estimate < 2:
                 call()
-            samples.extend(_seconds(call) for _ in range(max(count, 1)))
+            samples.extend(_seconds(call) for _ in range(min(max(int(0.02 / estimate), 1), 20)))
     return [statistics.median(samples) for samples in times]
 
 
