@@ -121,7 +121,9 @@ def test_resizing_noise_matches_stock(rng, isa, dtype, antialias):
         )
         image = pick(rng, image, image.contiguous(), image.mT)
         chain = [v2.Resize(rng.integers(2, 50, 2).tolist(), antialias=antialias), v2.RandomHorizontalFlip()]
-        torch.testing.assert_close(*both(chain, image), atol=1 if dtype is torch.uint8 else 0.01, rtol=0)
+        # torch's uint8 resize misreads a transposed image one pixel wide, so it gets a clean copy.
+        expected = both(chain, image.clone(memory_format=torch.contiguous_format))[1]
+        torch.testing.assert_close(both(chain, image)[0], expected, atol=1 if dtype is torch.uint8 else 0.01, rtol=0)
 
 
 def test_a_shrunk_checkerboard_is_grey(isa):
