@@ -39,9 +39,8 @@ def _overlap(boxes1: Any, boxes2: Any, fmt: Any, measure: str) -> Tensor:
     except ValueError:
         raise Fallback("unusual argument") from None
     settings = engine.FORMATS[fmt], engine.MEASURES[measure]
-    return engine.overlap(packed_floats(first), packed_floats(second), dtype, True, *settings, keeps_nan=_state.exact)[
-        0
-    ]
+    inputs = packed_floats(first), packed_floats(second)
+    return engine.overlap(*inputs, dtype, True, *settings, keeps_nan=_state.exact)[0]
 
 
 def box_iou(original: Any, boxes1: Any, boxes2: Any, fmt: str = "xyxy") -> Tensor:

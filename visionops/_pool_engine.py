@@ -56,12 +56,12 @@ def _checked_rois(spec: Spec, rois: Any, itemsize: int, maps: Sequence[int]) -> 
         raise ValueError(f"input is {height}x{width}, past the limit of {limit} pixels or {MAX_MAP_SIDE} a side")
     if not math.isfinite(spec.spatial_scale):
         raise ValueError(f"spatial_scale must be finite, not {spec.spatial_scale}")
-    return _kernels.active.checked_rois(rois, itemsize, images, spec.spatial_scale)
+    return _kernels.active.checked_rois(_computable(rois), itemsize, images, spec.spatial_scale)
 
 
-def computable(array: np.ndarray) -> np.ndarray:
-    """The array as aligned float32 or float64."""
-    if array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned:
+def _computable(array: Any) -> Any:
+    """An array as aligned float32 or float64. A tensor must be that already."""
+    if not isinstance(array, np.ndarray) or (array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned):
         return array
     with np.errstate(over="ignore"):
         return array.astype(FLOAT64 if array.itemsize >= 4 and array.dtype != FLOAT32 else FLOAT32)
@@ -73,9 +73,11 @@ def _run(spec: Spec, maps: Any, rois: bytes, pooled: Any, winners: Any, backward
 
 
 def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = False) -> tuple[Any, Any]:
-    """The pooled values, and if asked, which pixel or sample won each maximum. Inputs are computable."""
-    map_shape, itemsize = tuple(maps.shape), maps.itemsize
+    """The pooled values, and if asked, which pixel or sample won each maximum."""
+    map_shape = tuple(maps.shape)
     shape = pooled_shape(spec, map_shape, rois.shape)
+    maps = _computable(maps)
+    itemsize = maps.itemsize
     rois = _checked_rois(spec, rois, itemsize, map_shape)
     pooled = empty(shape, FLOAT32 if itemsize == 4 else FLOAT64, tensor)
     indices = empty(shape, INT32, tensor) if winners else None
@@ -85,7 +87,7 @@ def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = Fals
 
 
 def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | None, shape: tuple[int, ...]) -> Any:
-    """The gradient of maps of this shape, as a tensor. Inputs are computable."""
+    """The gradient of maps of this shape, as a tensor."""
     expected = pooled_shape(spec, shape, rois.shape)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
@@ -93,6 +95,7 @@ def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | 
         if winners.shape != expected:
             raise ValueError(f"the indices of the maxima must have shape {expected}, not {winners.shape}")
         winners = np.ascontiguousarray(winners, INT32)
+    gradient = _computable(gradient)
     rois = _checked_rois(spec, rois, gradient.itemsize, shape)
     # Autograd adds to a gradient in place only if nothing else refers to its memory.
     maps = tensor_bridge().empty(shape, tensor_bridge().TORCH_DTYPES[gradient.dtype], recycles=False)

@@ -32,21 +32,22 @@ _library.define(
 )
 
 
-def _computable(tensor: Tensor) -> Tensor | np.ndarray:
+def _readable(tensor: Tensor) -> Tensor | np.ndarray:
+    """The tensor itself if the kernel can read it, which spares a view. Otherwise its values."""
     if tensor.dtype in _COMPUTED and not tensor.data_ptr() % tensor.itemsize:
         return tensor
-    return engine.computable(values(tensor))
+    return values(tensor)
 
 
 def forward(spec: Spec, input: Tensor, rois: Tensor, keep_winners: bool) -> tuple[Tensor, Any]:
-    maps = _computable(input)
-    pooled, winners = engine.forward(spec, maps, _computable(rois), True, keep_winners)
+    maps = _readable(input)
+    pooled, winners = engine.forward(spec, maps, _readable(rois), True, keep_winners)
     return pooled if maps is input else cast_like(pooled, input), winners
 
 
 def backward(spec: Spec, gradient: Tensor, rois: Tensor, winners: Tensor | None, shape: Sequence[int]) -> Tensor:
     indices = None if winners is None else view(winners)
-    result = engine.backward(spec, engine.computable(values(gradient)), _computable(rois), indices, tuple(shape))
+    result = engine.backward(spec, values(gradient), _readable(rois), indices, tuple(shape))
     return cast_like(result, gradient)
 
 

@@ -52,8 +52,7 @@ def _pool(spec: Spec, input: Any, boxes: Any) -> Any:
         check_box_list(boxes)
         rows = [np.c_[np.full(len(each), float(i)), as_array(each, "boxes")] for i, each in enumerate(boxes)]
         boxes = np.concatenate([np.empty((0, 5)), *rows])
-    rois = engine.computable(as_array(boxes, "boxes"))
-    return cast_like(engine.forward(spec, engine.computable(maps), rois, tensor=False)[0], maps)
+    return cast_like(engine.forward(spec, maps, as_array(boxes, "boxes"), tensor=False)[0], maps)
 
 
 def roi_align(

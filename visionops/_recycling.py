@@ -1,7 +1,7 @@
 """Gives a large result the memory of an earlier one that nobody holds any more.
 
-Fresh pages cost a third of a large warp. The C library maps a block past 32 MB anew each time, and before
-glibc 2.38 it seldom reuses one of torch's aligned blocks either. The memory stays torch's own, so a result can
+Fresh pages cost a third of a large warp. The C library maps a block past 32 MB anew each time, and
+glibc 2.36 seldom reuses one of torch's aligned blocks either. The memory stays torch's own, so a result can
 still be resized or shared.
 """
 

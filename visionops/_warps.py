@@ -22,13 +22,15 @@ class _PerSample(NamedTuple):
     values: list[Any]
 
 
-def _is_plain(value: Any, shape: tuple[int, ...] = ()) -> bool:
+def _is_plain(value: Any, shape: tuple[int, ...] = (), limit: float = 1e300) -> bool:
     """Whether it is a nest of finite Python numbers with this shape, which needs no slower look from NumPy."""
     if not shape:
-        return type(value) in _NUMBERS and -1e15 < value < 1e15
+        return type(value) in _NUMBERS and -limit < value < limit
     if type(value) not in _SEQUENCES or len(value) != shape[0]:
         return False
-    return all(map(_is_plain, value, itertools.repeat(shape[1:])))
+    if len(shape) > 1:  # corners are multiplied together, and a product of integers could outgrow a float
+        limit = 1e15
+    return all(map(_is_plain, value, itertools.repeat(shape[1:]), itertools.repeat(limit)))
 
 
 def _parameter(value: Any, name: str, shape: tuple[int, ...] = ()) -> Any:

@@ -158,3 +158,11 @@ def test_float16_sums_in_float32(rng):
 def test_scratch_memory_does_not_grow_with_a_box():
     setup = "import numpy as np, visionops; maps = np.ones((1, 16, 50, 50), 'f4')"
     assert peak_growth(setup, "visionops.roi_align(maps, np.array([[0, -9e4, -9e4, 9e4, 9e4]] * 200), 7)") < 4e6
+
+
+def test_a_wrong_shape_is_refused_before_anything_is_converted():
+    vast = np.broadcast_to(np.float16(1), (2**20, 2**20, 2**10))
+    with pytest.raises(ValueError, match="input must have shape"):
+        visionops.roi_pool(vast, np.zeros((1, 5)), 2)
+    with pytest.raises(ValueError, match="boxes must have shape"):
+        visionops.roi_pool(np.ones((1, 1, 4, 4)), vast, 2)

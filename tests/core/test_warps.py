@@ -202,6 +202,11 @@ def test_a_per_sample_batch_equals_a_loop(rng, dtype, interpolation):
     )
 
 
+def test_an_integer_angle_may_pass_64_bits(rng):
+    image = random_image(rng, (9, 9, 3), "u1")
+    assert_array_equal(visionops.rotate(image, 10**20), visionops.rotate(image, 1e20))
+
+
 def test_numbers_may_come_in_any_container(rng):
     image = random_image(rng, (20, 20, 3), "u1")
     expected = visionops.rotate(image, 30.0, "bilinear", fill=[9, 9, 9])

@@ -1,5 +1,6 @@
 import functools
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from torchvision.transforms.v2 import functional as F2
 import transforms_plugin
 import visionops
 from transforms_plugin import _probe
-from visionops import _kernels
+from visionops import _kernels, _stock_warps
 
 NEAREST, BILINEAR = MODES = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
@@ -306,8 +307,11 @@ def test_perspectives_up_to_the_horizon(rng):
         check(lambda: F2.perspective(image, None, None, mode, coefficients=coefficients.tolist()), "perspective")
 
 
-def test_perspective_coefficients_equal_stock(rng):
+def test_perspective_coefficients_equal_stock(rng, monkeypatch):
+    solver = Mock(wraps=_stock_warps.perspective_coefficients)
+    monkeypatch.setattr(_stock_warps, "perspective_coefficients", solver)
     torch.manual_seed(int(rng.integers(2**31)))
     for _ in range(300):
         points = v1.RandomPerspective.get_params(*rng.integers(8, pick(rng, 50, 9000), 2).tolist(), rng.uniform(0, 0.7))
         assert F1._get_perspective_coeffs(*points) == stock(lambda: F1._get_perspective_coeffs(*points))
+    assert solver.call_count == 300
