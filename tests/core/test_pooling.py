@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import references
@@ -55,6 +57,25 @@ def test_pixel_pooling_matches_the_reference(rng, convention):
         else:
             result = visionops.ps_roi_pool(maps, rois, size, scale, convention=convention)
             assert_allclose(result, references.position_sensitive(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max", "max_corner", "roi_pool"])
+def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
+    """Many channels go down such a map in bands. One channel does not."""
+    for _ in range(4):
+        height, width = pick(rng, (301, 170), (700, 75))
+        maps = rng.standard_normal((3, pick(rng, 9, 35), height, width), "f4").astype(pick(rng, "f4", "f4", "f8"))
+        maps = pick(rng, maps, maps[:, :, ::-1], maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2))
+        starts = rng.uniform(-30, (width + 10, height + 10), (200, 2))
+        rois = np.c_[rng.choice([0, 2], 200), starts, starts + rng.uniform(-15, pick(rng, 20, 60), (200, 2))]
+        arguments = [rois, tuple(rng.integers(2, 8, 2).tolist())]
+        op = visionops.roi_pool
+        if mode != "roi_pool":
+            options = {"sampling_ratio": pick(rng, -1, 1, 2, 3), "aligned": pick(rng, False, True), "mode": mode}
+            op = functools.partial(visionops.roi_align, **options)
+        result = op(maps, *arguments)
+        for channel in (0, 7, -1):
+            assert_array_equal(result[:, channel], op(maps[:, [channel]], *arguments)[:, 0])
 
 
 def test_figures_that_can_be_checked_by_hand():
@@ -158,6 +179,16 @@ def test_float16_sums_in_float32(rng):
 def test_scratch_memory_does_not_grow_with_a_box():
     setup = "import numpy as np, visionops; maps = np.ones((1, 16, 50, 50), 'f4')"
     assert peak_growth(setup, "visionops.roi_align(maps, np.array([[0, -9e4, -9e4, 9e4, 9e4]] * 200), 7)") < 4e6
+
+
+@native_linux
+def test_a_large_map_is_not_copied_whole():
+    setup = """
+import numpy as np, visionops
+maps = np.ones((1, 32, 1000, 300), 'f4')
+rois = np.array([[0, 0, y, 300, y + 30] for y in range(0, 1000, 10)])
+"""
+    assert peak_growth(setup, "visionops.roi_pool(maps, rois, 7)") < 8e6  # the map has 38 MB
 
 
 def test_a_wrong_shape_is_refused_before_anything_is_converted():

@@ -17,6 +17,7 @@ cdef extern from * nogil:
 cdef enum:
     MAX_DIMS = 64  # NumPy's own limit
     CACHE_LINE = 64
+    STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
 
 cdef struct Array:
     char* data
@@ -110,6 +111,27 @@ cdef inline void copy_element(char* target, const char* source, int itemsize) no
         memcpy(target, source, 8)
     else:
         memcpy(target, source, itemsize)
+
+
+cdef inline const char* displaced(const void* address, Py_ssize_t offset) noexcept nogil:
+    """An address to prefetch, which need not lie in any object."""
+    return <const char*>(<uintptr_t>address + <uintptr_t>offset)
+
+
+cdef inline bint repays_streaming(const Array* output) noexcept nogil:
+    return STREAMING_STORES and output.size * output.itemsize > STREAMED_BYTES
+
+
+cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    """Copy without first reading what is replaced, as far as whole cache lines allow."""
+    cdef Py_ssize_t done = min(<Py_ssize_t>(-<uintptr_t>target & (CACHE_LINE - 1)), size)
+    if done:
+        memcpy(target, source, done)
+    while done + CACHE_LINE <= size:
+        stream_line(target + done, source + done)
+        done += CACHE_LINE
+    if done < size:
+        memcpy(target + done, source + done, size - done)
 
 
 cdef struct Matrix:

@@ -15,6 +15,7 @@ cdef extern from "simd.h" nogil:
     vd vd_if_greater(vd a, vd b, vd x, vd y)
     vd vd_if_nan(vd a, vd x, vd y)
     slab slab_splat(float a)
+    slab slab_settled(slab a)
     slab slab_add(slab a, slab b)
     slab slab_sub(slab a, slab b)
     slab slab_mul(slab a, slab b)
@@ -71,6 +72,14 @@ cdef inline pack splat_index(Py_ssize_t index, const pack* like) noexcept nogil:
     number.wide = 0
     number.index = <int32_t>index
     return splat_real(number, like)
+
+
+cdef inline pack settled(pack a) noexcept nogil:
+    """Ends one term of a long sum. GCC would otherwise finish each vector of a slab in turn, and spill the weights."""
+    if pack is slab:
+        return slab_settled(a)
+    else:
+        return a
 
 
 cdef inline pack plus(pack a, pack b) noexcept nogil:

@@ -32,8 +32,9 @@ cdef struct Axis:
 
 cdef struct Bins:
     Axis down, across
-    const char* upcoming  # the next box's pooled values, to prefetch
-    const int32_t* upcoming_winners
+    int square_grid  # 1 or 2 if that is the grid both ways and no column of samples is off the map, else 0
+    const char* upcoming  # what to prefetch: a slab's width for each bin
+    const char* upcoming_winners
 
 cdef struct Pooling:
     Binning binning
@@ -41,6 +42,7 @@ cdef struct Pooling:
     Py_ssize_t height, width, bins_down, bins_across
     double scale
     int sampling_ratio
+    Py_ssize_t row_mask  # row y of the map is row `y & row_mask` of the slab
 
 
 cdef inline bint is_sampled(const Pooling* pooling) noexcept nogil:
@@ -142,6 +144,7 @@ cdef bint find_bins(
     const Pooling* pooling, const real* roi, char* memory, Py_ssize_t room_down, Py_ssize_t room_across, Bins* bins
 ) noexcept nogil:
     """Build a box's tables in table_bytes of memory. Returns False if they had to be cut short."""
+    bins.square_grid, bins.upcoming, bins.upcoming_winners = 0, NULL, NULL
     bins.down.bins = <Range*>memory
     bins.across.bins = bins.down.bins + pooling.bins_down
     if not is_sampled(pooling):
@@ -150,8 +153,12 @@ cdef bint find_bins(
         return True
     bins.down.taps = <Tap*>(bins.across.bins + pooling.bins_across)
     bins.across.taps = bins.down.taps + room_down
-    return (sample_axis(pooling, roi[2], roi[4], pooling.bins_down, pooling.height, room_down, &bins.down)
-            & sample_axis(pooling, roi[1], roi[3], pooling.bins_across, pooling.width, room_across, &bins.across))
+    cdef bint fits = sample_axis(pooling, roi[2], roi[4], pooling.bins_down, pooling.height, room_down, &bins.down)
+    fits &= sample_axis(pooling, roi[1], roi[3], pooling.bins_across, pooling.width, room_across, &bins.across)
+    cdef double grid = bins.across.grid
+    cdef bint whole = bins.across.bins[pooling.bins_across - 1].stop == pooling.bins_across * grid
+    bins.square_grid = <int>grid if whole and grid == bins.down.grid and grid <= 2 else 0
+    return fits
 
 
 cdef inline bint is_usable(const real* roi, Py_ssize_t images, double scale) noexcept nogil:

@@ -1,6 +1,6 @@
 # What happens in each bin. A `pack` is one pixel: a slab of channels in vector lanes, or a single channel.
 #
-# Sums keep torchvision's order and are unfused. Each function does `count` consecutive bins from `first`.
+# Sums keep torchvision's order and are unfused. Each function does `count` consecutive bins from row i, column j.
 
 cdef inline void corner_weights(const Tap* row, const Tap* col, pack* weights) noexcept nogil:
     cdef pack top = splat_real(row.low_weight, weights), bottom = splat_real(row.high_weight, weights)
@@ -9,14 +9,18 @@ cdef inline void corner_weights(const Tap* row, const Tap* col, pack* weights) n
     weights[2], weights[3] = times(bottom, left), times(bottom, right)
 
 
-cdef inline void corner_terms(
-    const pack* pixels, Py_ssize_t width, const Tap* row, const Tap* col, pack* terms
-) noexcept nogil:
-    cdef const pack* top = pixels + row.low * width
-    cdef const pack* bottom = pixels + row.high * width
+cdef inline pack* pixel_row(const Pooling* pooling, pack* pixels, Py_ssize_t y) noexcept nogil:
+    return pixels + (y & pooling.row_mask) * pooling.width
+
+
+cdef inline void find_rows(const Pooling* pooling, pack* pixels, const Tap* row, pack** lines) noexcept nogil:
+    lines[0], lines[1] = pixel_row(pooling, pixels, row.low), pixel_row(pooling, pixels, row.high)
+
+
+cdef inline void corner_terms(pack** lines, const Tap* row, const Tap* col, pack* terms) noexcept nogil:
     corner_weights(row, col, terms)
-    terms[0], terms[1] = times(terms[0], <pack>top[col.low]), times(terms[1], <pack>top[col.high])
-    terms[2], terms[3] = times(terms[2], <pack>bottom[col.low]), times(terms[3], <pack>bottom[col.high])
+    terms[0], terms[1] = times(terms[0], <pack>lines[0][col.low]), times(terms[1], <pack>lines[0][col.high])
+    terms[2], terms[3] = times(terms[2], <pack>lines[1][col.low]), times(terms[3], <pack>lines[1][col.high])
 
 
 cdef inline pack sum_of_four(pack* terms) noexcept nogil:
@@ -46,47 +50,79 @@ cdef inline bint has_exact_inverse(double count) noexcept nogil:
     return count <= 1024 and <int>count & (<int>count - 1) == 0
 
 
-cdef inline pack sum_samples(
-    pack* pixels, Py_ssize_t width, const Tap* rows, int row_count, const Tap* cols, int col_count
-) noexcept nogil:
-    cdef pack total = splat(0, pixels)
+cdef inline pack add_samples(pack total, pack** lines, const Tap* row, const Tap* cols, int count) noexcept nogil:
     cdef pack[4] terms
-    cdef int y, x
-    for y in range(row_count):
-        for x in range(col_count):
-            corner_terms(pixels, width, rows + y, cols + x, terms)
-            total = plus(total, sum_of_four(terms))
+    cdef int x
+    for x in range(count):
+        corner_terms(lines, row, cols + x, terms)
+        total = settled(plus(total, sum_of_four(terms)))
     return total
 
 
-cdef void sampled_mean(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results
+cdef inline void square_means(
+    const Pooling* pooling, const Tap* rows, const Tap* cols, int grid, pack* pixels, Py_ssize_t count, pack* results,
+    const char* upcoming,
 ) noexcept nogil:
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width
-    cdef bint multiplies = has_exact_inverse(sample_count(&bins))
-    cdef pack total, factor = splat(1 / sample_count(&bins) if multiplies else sample_count(&bins), pixels)
-    cdef const Tap* rows
-    cdef const Tap* cols
-    cdef int n, row_count, col_count
+    """Bins of one row that each have all of their 1x1 or 2x2 samples, which are the usual grids."""
+    cdef Tap upper = rows[0], lower = rows[grid - 1]
+    cdef pack* lines[4]
+    cdef pack total, quarter = splat(0.25, pixels)
+    cdef Py_ssize_t n
+    find_rows(pooling, pixels, &upper, lines)
+    find_rows(pooling, pixels, &lower, lines + 2)
     for n in range(count):
-        rows, row_count = bins.down.taps + bins.down.bins[i].start, bins.down.bins[i].stop - bins.down.bins[i].start
-        cols = bins.across.taps + bins.across.bins[j].start
-        col_count = bins.across.bins[j].stop - bins.across.bins[j].start
-        prefetch_upcoming(bins.upcoming, first + n, pixels)
-        if row_count == 2 and col_count == 2:  # the usual grids, unrolled
-            total = sum_samples(pixels, width, rows, 2, cols, 2)
-        elif row_count == 1 and col_count == 1:
-            total = sum_samples(pixels, width, rows, 1, cols, 1)
-        else:
-            total = sum_samples(pixels, width, rows, row_count, cols, col_count)
+        prefetch_upcoming(upcoming, n, pixels)
+        total = add_samples(splat(0, pixels), lines, &upper, cols + n * grid, grid)
+        if grid == 2:
+            total = times(add_samples(total, lines + 2, &lower, cols + n * grid, grid), quarter)
+        results[n] = total
+
+
+cdef inline void any_means(
+    const Pooling* pooling, const Bins* bins, Range rows, const Range* cols, pack* pixels, Py_ssize_t count,
+    pack* results, const char* upcoming,
+) noexcept nogil:
+    cdef bint multiplies = has_exact_inverse(sample_count(bins))
+    cdef pack total, factor = splat(1 / sample_count(bins) if multiplies else sample_count(bins), pixels)
+    cdef pack* lines[2]
+    cdef Py_ssize_t n, y
+    for n in range(count):
+        prefetch_upcoming(upcoming, n, pixels)
+        total = splat(0, pixels)
+        for y in range(rows.start, rows.stop):
+            find_rows(pooling, pixels, bins.down.taps + y, lines)
+            total = add_samples(
+                total, lines, bins.down.taps + y, bins.across.taps + cols[n].start, cols[n].stop - cols[n].start)
         results[n] = times(total, factor) if multiplies else over(total, factor)
-        next_bin(pooling, &i, &j)
+
+
+cdef inline void sampled_mean(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results
+) noexcept nogil:
+    cdef Py_ssize_t done = 0, stretch
+    cdef const char* upcoming
+    cdef Range rows
+    cdef int grid
+    while done < count:
+        rows, stretch = bins.down.bins[i], min(pooling.bins_across - j, count - done)
+        grid = bins.square_grid if rows.stop - rows.start == bins.square_grid else 0
+        upcoming = displaced(bins.upcoming, done * sizeof(slab))
+        if grid == 2:
+            square_means(pooling, bins.down.taps + rows.start, bins.across.taps + 2 * j, 2, pixels, stretch,
+                         results + done, upcoming)
+        elif grid == 1:
+            square_means(pooling, bins.down.taps + rows.start, bins.across.taps + j, 1, pixels, stretch,
+                         results + done, upcoming)
+        else:
+            any_means(pooling, &bins, rows, bins.across.bins + j, pixels, stretch, results + done, upcoming)
+        i, j, done = i + 1, 0, done + stretch
 
 
 cdef inline void spread_samples(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* gradients, bint multiplies
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* gradients,
+    bint multiplies,
 ) noexcept nogil:
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width
+    cdef Py_ssize_t width = pooling.width
     cdef pack gradient, factor = splat(1 / sample_count(&bins) if multiplies else sample_count(&bins), pixels)
     cdef pack[4] shares
     cdef pack* top
@@ -96,7 +132,7 @@ cdef inline void spread_samples(
     cdef int n, y, x, k
     for n in range(count):
         gradient, rows, cols = gradients[n], bins.down.bins[i], bins.across.bins[j]
-        prefetch_upcoming(bins.upcoming, first + n, pixels)
+        prefetch_upcoming(bins.upcoming, n, pixels)
         for y in range(rows.start, rows.stop):
             row = bins.down.taps[y]
             top, bottom = pixels + row.low * width, pixels + row.high * width
@@ -114,11 +150,12 @@ cdef inline void spread_samples(
 
 
 cdef void sampled_maximum(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results, pack* winners
 ) noexcept nogil:
     """A winner is 4 times its sample's number within the bin, plus its corner, or -1."""
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, number
+    cdef Py_ssize_t number
     cdef pack best, where
+    cdef pack* lines[2]
     cdef pack[4] terms
     cdef Range rows, cols
     cdef bint whole
@@ -129,8 +166,9 @@ cdef void sampled_maximum(
         whole = <double>(rows.stop - rows.start) * (cols.stop - cols.start) == sample_count(&bins)
         best, where, number = splat(-INFINITY if whole else 0, pixels), splat_index(-1, pixels), 0
         for y in range(rows.start, rows.stop):
+            find_rows(pooling, pixels, bins.down.taps + y, lines)
             for x in range(cols.start, cols.stop):
-                corner_terms(pixels, pooling.width, bins.down.taps + y, bins.across.taps + x, terms)
+                corner_terms(lines, bins.down.taps + y, bins.across.taps + x, terms)
                 if pooling.reduction == MAXIMUM_CORNER:
                     for k in range(4):
                         keep_largest(terms[k], number + k, &best, &where, True)
@@ -142,10 +180,10 @@ cdef void sampled_maximum(
 
 
 cdef void spread_to_winning_samples(
-    const Pooling* pooling, Bins bins, real* pixels, Py_ssize_t first, int count, real* gradients,
+    const Pooling* pooling, Bins bins, real* pixels, Py_ssize_t i, Py_ssize_t j, int count, real* gradients,
     const int32_t* winners,
 ) noexcept nogil:
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, across, at
+    cdef Py_ssize_t across, at
     cdef real[4] weights
     cdef const Tap* row
     cdef const Tap* col
@@ -166,11 +204,12 @@ cdef void spread_to_winning_samples(
 
 
 cdef inline void pixel_maximum(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners,
-    bint keeps_nan, bint keeps_winners,
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results,
+    pack* winners, bint keeps_nan, bint keeps_winners,
 ) noexcept nogil:
     """A winner is its pixel's index in the plane, or -1."""
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width, y, at
+    cdef Py_ssize_t width = pooling.width, y, x
+    cdef pack* line
     cdef double lowest = -INFINITY if keeps_nan else -DBL_MAX if lane_bytes(pixels) == 8 else -FLT_MAX
     cdef pack best, where, nan
     cdef Range rows, cols
@@ -179,19 +218,20 @@ cdef inline void pixel_maximum(
     for n in range(count):
         rows, cols = bins.down.bins[i], bins.across.bins[j]
         empty = rows.start == rows.stop or cols.start == cols.stop
-        prefetch_upcoming(bins.upcoming, first + n, pixels)
+        prefetch_upcoming(bins.upcoming, n, pixels)
         if keeps_winners:
-            prefetch_upcoming(bins.upcoming_winners, first + n, pixels)
+            prefetch_upcoming(bins.upcoming_winners, n, pixels)
         best = nan = splat(0 if empty else lowest, pixels)
         where = splat_index(rows.start * width + cols.start if keeps_nan and not empty else -1, pixels)
         for y in range(rows.start, rows.stop):
-            for at in range(y * width + cols.start, y * width + cols.stop):
+            line = pixel_row(pooling, pixels, y)
+            for x in range(cols.start, cols.stop):
                 if keeps_winners:
-                    keep_largest(pixels[at], at, &best, &where, keeps_nan)
+                    keep_largest(line[x], y * width + x, &best, &where, keeps_nan)
                 else:
-                    best = larger(pixels[at], best)
+                    best = larger(line[x], best)
                     if keeps_nan:
-                        nan = if_nan(pixels[at], pixels[at], nan)
+                        nan = if_nan(line[x], line[x], nan)
         results[n] = if_nan(nan, nan, best) if keeps_nan and not keeps_winners else best
         if keeps_winners:
             winners[n] = where
@@ -199,9 +239,10 @@ cdef inline void pixel_maximum(
 
 
 cdef inline void pixel_mean(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t first, int count, pack* values, bint backward
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* values, bint backward
 ) noexcept nogil:
-    cdef Py_ssize_t i = first // pooling.bins_across, j = first % pooling.bins_across, width = pooling.width, y, at
+    cdef Py_ssize_t y, x
+    cdef pack* line
     cdef pack area, value
     cdef Range rows, cols
     cdef int n
@@ -210,54 +251,68 @@ cdef inline void pixel_mean(
         area = splat(max(<double>(rows.stop - rows.start) * (cols.stop - cols.start), 1.0), pixels)
         value = over(values[n], area) if backward else splat(0, pixels)
         for y in range(rows.start, rows.stop):
-            for at in range(y * width + cols.start, y * width + cols.stop):
+            line = pixel_row(pooling, pixels, y)
+            for x in range(cols.start, cols.stop):
                 if backward:
-                    pixels[at] = plus(pixels[at], value)
+                    line[x] = plus(line[x], value)
                 else:
-                    value = plus(value, pixels[at])
+                    value = plus(value, line[x])
         if not backward:
             values[n] = over(value, area)
         next_bin(pooling, &i, &j)
 
 
-cdef inline void pool_forward(
-    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t first, int count, pack* results, pack* winners,
-    bint keeps_winners,
+cdef inline void take_means(
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results
 ) noexcept nogil:
-    if is_sampled(pooling) and pooling.reduction == MEAN:
-        sampled_mean(pooling, bins[0], pixels, first, count, results)
-    elif is_sampled(pooling):
-        sampled_maximum(pooling, bins[0], pixels, first, count, results, winners)
-    elif pooling.reduction == MEAN:
-        pixel_mean(pooling, bins[0], pixels, first, count, results, False)
-    elif pooling.reduction == MAXIMUM_HIDING_NAN and keeps_winners:
-        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, False, True)
-    elif pooling.reduction == MAXIMUM_HIDING_NAN:
-        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, False, False)
-    elif keeps_winners:
-        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, True, True)
+    if is_sampled(pooling):
+        sampled_mean(pooling, bins[0], pixels, i, j, count, results)
     else:
-        pixel_maximum(pooling, bins[0], pixels, first, count, results, winners, True, False)
+        pixel_mean(pooling, bins[0], pixels, i, j, count, results, False)
+
+
+cdef inline void spread_means(
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* gradients
+) noexcept nogil:
+    if not is_sampled(pooling):
+        pixel_mean(pooling, bins[0], pixels, i, j, count, gradients, True)
+    elif has_exact_inverse(sample_count(bins)):
+        spread_samples(pooling, bins[0], pixels, i, j, count, gradients, True)
+    else:
+        spread_samples(pooling, bins[0], pixels, i, j, count, gradients, False)
+
+
+cdef inline void pool_forward(
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results,
+    pack* winners, bint keeps_winners,
+) noexcept nogil:
+    if pooling.reduction == MEAN:
+        take_means(pooling, bins, pixels, i, j, count, results)
+    elif is_sampled(pooling):
+        sampled_maximum(pooling, bins[0], pixels, i, j, count, results, winners)
+    elif pooling.reduction == MAXIMUM_HIDING_NAN and keeps_winners:
+        pixel_maximum(pooling, bins[0], pixels, i, j, count, results, winners, False, True)
+    elif pooling.reduction == MAXIMUM_HIDING_NAN:
+        pixel_maximum(pooling, bins[0], pixels, i, j, count, results, winners, False, False)
+    elif keeps_winners:
+        pixel_maximum(pooling, bins[0], pixels, i, j, count, results, winners, True, True)
+    else:
+        pixel_maximum(pooling, bins[0], pixels, i, j, count, results, winners, True, False)
 
 
 cdef inline void pool_backward(
-    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t first, int count, pack* gradients,
+    const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* gradients,
     const int32_t* winners,
 ) noexcept nogil:
     """A maximum sends each channel's gradient to a different pixel, so it takes single channels only."""
     cdef Py_ssize_t area = pooling.height * pooling.width
     cdef int n
-    if pooling.reduction != MEAN:
-        if pack is float or pack is double:
-            if is_sampled(pooling):
-                spread_to_winning_samples(pooling, bins[0], pixels, first, count, gradients, winners)
-            else:
-                for n in range(count):
-                    if 0 <= winners[n] < area:
-                        pixels[winners[n]] += gradients[n]
-    elif not is_sampled(pooling):
-        pixel_mean(pooling, bins[0], pixels, first, count, gradients, True)
-    elif has_exact_inverse(sample_count(bins)):
-        spread_samples(pooling, bins[0], pixels, first, count, gradients, True)
-    else:
-        spread_samples(pooling, bins[0], pixels, first, count, gradients, False)
+    if pooling.reduction == MEAN:
+        spread_means(pooling, bins, pixels, i, j, count, gradients)
+    elif pack is float or pack is double:
+        if is_sampled(pooling):
+            spread_to_winning_samples(pooling, bins[0], pixels, i, j, count, gradients, winners)
+        else:
+            for n in range(count):
+                if 0 <= winners[n] < area:
+                    pixels[winners[n]] += gradients[n]

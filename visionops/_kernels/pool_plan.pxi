@@ -3,6 +3,7 @@
 cdef enum:
     SEGMENT = 8  # pixels of a row that are transposed, or skipped, together
     BAND = 24  # rows
+    STRETCH_BINS = 8  # of a position-sensitive unit; the last one takes the remainder too
     KEPT_TAPS_PER_BIN = 2  # larger tables are rebuilt for each unit, so memory does not grow with a box
 
 cdef struct Run:  # adjacent pixels of a row that some box touches
@@ -68,7 +69,8 @@ cdef class PoolPlan:
     cdef Pooling pooling
     cdef bint backward, position_sensitive
     cdef bint bin_by_bin  # with few position-sensitive boxes, each bin's own pixels are fetched just before use
-    cdef Py_ssize_t lanes, groups, box_count, segments, room_down, room_across
+    cdef Py_ssize_t lanes, stretches, groups, box_count, segments, room_down, room_across
+    cdef Py_ssize_t kept_bytes  # of each box's tables
     cdef Scratch order_memory, bins_memory, runs_memory
     cdef Py_ssize_t* image_start  # into order
     cdef Visit* order  # image by image
@@ -78,7 +80,7 @@ cdef class PoolPlan:
 
     def __cinit__(
         self, maps, rois, pooled, winners, int binning, int reduction, bint position_sensitive,
-        Py_ssize_t bins_down, Py_ssize_t bins_across, double scale, int sampling_ratio, bint backward,
+        Py_ssize_t bins_down, Py_ssize_t bins_across, double scale, int64_t sampling_ratio, bint backward,
     ):
         cdef int written = PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE
         self.owners = (maps, rois, pooled, winners)
@@ -100,7 +102,7 @@ cdef class PoolPlan:
         require(first_unusable_roi(self.rois, self.box_count, self.maps.itemsize, self.maps.shape[0], scale) < 0,
                 "a box is unusable")
         self.pooling = Pooling(<Binning>binning, <Reduction>reduction, self.maps.shape[2], self.maps.shape[3],
-                               bins_down, bins_across, scale, sampling_ratio)
+                               bins_down, bins_across, scale, <int>max(sampling_ratio, 0), -1)
         self.room_down = most_taps(&self.pooling, bins_down, self.pooling.height)
         self.room_across = most_taps(&self.pooling, bins_across, self.pooling.width)
         self.sort_boxes()
@@ -122,6 +124,9 @@ cdef class PoolPlan:
         if self.maps.itemsize == 4:
             return find_bins(&self.pooling, <const float*>self.rois + 5 * k, memory, room_down, room_across, bins)
         return find_bins(&self.pooling, <const double*>self.rois + 5 * k, memory, room_down, room_across, bins)
+
+    cdef Scratch spare_tables(self):
+        return Scratch(table_bytes(&self.pooling, self.room_down + self.room_across))
 
     @cython.final
     cdef inline Bins bins_of(self, Py_ssize_t k, char* spare) noexcept nogil:
@@ -160,9 +165,9 @@ cdef class PoolPlan:
         cdef Py_ssize_t mark_count = self.maps.shape[0] * pooling.height * self.segments if slabs_possible else 0
         self.bins_memory = Scratch(self.box_count * (sizeof(Bins) + slot))
         cdef Scratch marks_memory = Scratch(mark_count)
-        cdef Scratch spare = Scratch(table_bytes(pooling, self.room_down + self.room_across))
+        cdef Scratch spare = self.spare_tables()
         cdef uint8_t* marks = <uint8_t*>marks_memory.data  # per image, row and segment: whether any box touches it
-        self.kept = <Bins*>self.bins_memory.data
+        self.kept, self.kept_bytes = <Bins*>self.bins_memory.data, slot
         cdef char* tables = <char*>(self.kept + self.box_count)
         cdef double reads = 0
         cdef Py_ssize_t marked = 0
@@ -184,15 +189,16 @@ cdef class PoolPlan:
         cdef double pass_cycles = 1.5 * reads + 10.0 * self.box_count * self.pooled.shape[2]
         cdef double single_cycles = channels * (pass_cycles + 100.0 * sets)
         cdef double slab_cycles = divide_up(channels, lanes) * (1.5 * pass_cycles + 4.0 * marked * lanes * sets)
-        cdef double by_bin_cycles = divide_up(channels, lanes) * 10 * pass_cycles + 3 * channels * reads
-        self.bin_by_bin = (slabs_possible and sets > 1 and not self.backward
+        cdef double by_bin_cycles = divide_up(channels, lanes) * 5 * pass_cycles + 1.5 * channels * reads
+        self.bin_by_bin = (slabs_possible and sets > 1 and not self.backward and pooling.reduction == MEAN
                            and by_bin_cycles < min(slab_cycles, single_cycles))
         if self.bin_by_bin:
             slab_cycles = by_bin_cycles
         self.lanes = lanes if slabs_possible and slab_cycles < single_cycles else 1
         self.nanoseconds = 1 + (slab_cycles if self.lanes > 1 else single_cycles) / 3
         self.nanoseconds += self.backward * self.maps.size / 2.0
-        self.groups = sets * divide_up(channels, self.lanes)
+        self.stretches = max(sets // STRETCH_BINS, 1)
+        self.groups = self.stretches * divide_up(channels, self.lanes)
         self.units = self.maps.shape[0] * self.groups
         if self.lanes > 1 and not self.bin_by_bin:
             self.list_runs(marks, marked)

@@ -36,6 +36,15 @@ PRIMITIVE int32_t load_word(const void *p) { int32_t v; memcpy(&v, p, 4); return
 #else
 #include "simd_portable.h"
 #endif
+
+/* The same value, hidden from the optimiser. A settled one is also computed where the source has it. */
+#if defined(VISIONOPS_AVX2) && (defined(__GNUC__) || defined(__clang__))
+PRIMITIVE vf vf_opaque(vf a) { __asm__("" : "+x"(a)); return a; }
+PRIMITIVE vf vf_settled(vf a) { __asm__ volatile("" : "+x"(a)); return a; }
+#else
+PRIMITIVE vf vf_opaque(vf a) { return a; }
+PRIMITIVE vf vf_settled(vf a) { return a; }
+#endif
 #include "simd_packs.h"
 
 #ifndef VISIONOPS_AVX2

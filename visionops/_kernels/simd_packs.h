@@ -20,7 +20,9 @@ ARITHMETIC(mul, *)
 ARITHMETIC(div, /)
 
 PRIMITIVE vd vd_splat(double a) VD(a)
-PRIMITIVE slab slab_splat(float a) SLAB(vf_splat(a))
+/* Opaque, or GCC multiplies two splats as scalars and then pays to splat the product. */
+PRIMITIVE slab slab_splat(float a) { vf v = vf_opaque(vf_splat(a)); SLAB(v) }
+PRIMITIVE slab slab_settled(slab a) SLAB(vf_settled(a.part[i]))
 
 /* a > b ? x : y */
 PRIMITIVE vd vd_if_greater(vd a, vd b, vd x, vd y) VD(a.lane[i] > b.lane[i] ? x.lane[i] : y.lane[i])

@@ -3,7 +3,6 @@
 cdef enum:
     SOURCE_ROWS_AHEAD = 12  # prefetch distances, in rows of the output
     TARGET_ROWS_AHEAD = 2
-    STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
     SHORTEST_PACED_ROW = 56  # pixels; shorter rows do not repay being sampled and written one at a time
 
 
@@ -43,22 +42,6 @@ cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const 
     for v in range(block.vectors):
         offsets[v * LANES], offsets[v * LANES + 1] = <int32_t>(v * step), <int32_t>(v * step + (step >> 1))
     block.ahead = Lookahead(sampler.next_image + start, offsets, offsets + 1)
-
-
-cdef inline bint repays_streaming(const Array* output) noexcept nogil:
-    return STREAMING_STORES and output.size * output.itemsize > STREAMED_BYTES
-
-
-cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    """Copy without first reading what is replaced, as far as whole cache lines allow."""
-    cdef Py_ssize_t done = min(<Py_ssize_t>(-<uintptr_t>target & (CACHE_LINE - 1)), size)
-    if done:
-        memcpy(target, source, done)
-    while done + CACHE_LINE <= size:
-        stream_line(target + done, source + done)
-        done += CACHE_LINE
-    if done < size:
-        memcpy(target + done, source + done, size - done)
 
 
 cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t at, Py_ssize_t cols) noexcept nogil:
