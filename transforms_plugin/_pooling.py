@@ -1,5 +1,8 @@
 """Adapters for torchvision's RoI kernels. Parameters are named as in the ops' schemas."""
 
+import functools
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -48,6 +51,7 @@ def _position_sensitive(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor
     return pooled, channels
 
 
+@functools.lru_cache
 def align_spec(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
     binning = engine.SAMPLED_ALIGNED if aligned else engine.SAMPLED
     return Spec(binning, engine.MEAN, position_sensitive, height, width, scale, ratio)
@@ -58,8 +62,16 @@ def maximum_spec(height: int, width: int, scale: float) -> Spec:
     return Spec(engine.WHOLE_PIXELS, reduction, False, height, width, scale)
 
 
+@functools.lru_cache
 def ps_pool_spec(height: int, width: int, scale: float) -> Spec:
     return Spec(engine.WHOLE_PIXELS_PS, engine.MEAN, True, height, width, scale)
+
+
+def remember_for_backward(original: Any, ctx: Any, inputs: Any, output: Any) -> None:
+    """Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read."""
+    original(ctx, inputs, output)
+    if inputs[0].is_cpu:
+        ctx._materialize_non_diff_grads = False
 
 
 # fmt: off

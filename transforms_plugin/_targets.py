@@ -1,5 +1,7 @@
 """The table of what is patched."""
 
+import contextlib
+import sys
 from typing import Protocol
 
 from torchvision import ops, transforms
@@ -20,6 +22,16 @@ class Patch(Protocol):
     def apply(self) -> None: ...
 
     def revert(self) -> None: ...
+
+
+def _autograd_patches() -> list[Patch]:
+    """They only save time, so a torchvision that differentiates in C++, or in another way, goes without."""
+    module = sys.modules.get("torchvision._autograd_registrations")
+    patches: list[Patch] = []
+    for op in ("roi_pool", "ps_roi_pool", "ps_roi_align"):
+        with contextlib.suppress(AttributeError, TypeError):
+            patches.append(FunctionPatch(None, getattr(module, f"_{op}_setup_context"), _pooling.remember_for_backward))
+    return patches
 
 
 def find_patches() -> list[Patch]:
@@ -62,6 +74,7 @@ def find_patches() -> list[Patch]:
         FunctionPatch(None, ops.roi_pool, _pooling_shortcuts.roi_pool),
         FunctionPatch(None, ops.ps_roi_align, _pooling_shortcuts.ps_roi_align),
         FunctionPatch(None, ops.ps_roi_pool, _pooling_shortcuts.ps_roi_pool),
+        *_autograd_patches(),
         KernelPatch("nms", _boxes.nms),
         KernelPatch("roi_align", _pooling.roi_align),
         KernelPatch("_roi_align_backward", _pooling.roi_align_backward),

@@ -1,5 +1,6 @@
 """Runs the pooling kernel, forward and backward. Every pooling op, the plugin's too, comes through here."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,15 +49,18 @@ def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int]) -> tuple[
     return rois[0], maps[1] // sets, spec.height, spec.width
 
 
-def _checked_rois(spec: Spec, rois: Any, itemsize: int, maps: Sequence[int]) -> bytes:
-    images, _, height, width = maps
+@functools.lru_cache(maxsize=256)
+def _checked_shape(spec: Spec, maps: tuple[int, ...], rois: tuple[int, ...]) -> tuple[int, int, int, int]:
+    """pooled_shape for real sizes, with their limits. Cached, since one box takes no longer to pool than to check."""
+    shape = pooled_shape(spec, maps, rois)
+    _, _, height, width = maps
     sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction != MEAN
     limit = MAX_MAP_PIXELS_SAMPLED_MAXIMUM if sampled_maximum else MAX_MAP_PIXELS
     if height * width > limit or max(height, width) > MAX_MAP_SIDE:
         raise ValueError(f"input is {height}x{width}, past the limit of {limit} pixels or {MAX_MAP_SIDE} a side")
     if not math.isfinite(spec.spatial_scale):
         raise ValueError(f"spatial_scale must be finite, not {spec.spatial_scale}")
-    return _kernels.active.checked_rois(_computable(rois), itemsize, images, spec.spatial_scale)
+    return shape
 
 
 def _computable(array: Any) -> Any:
@@ -68,17 +72,17 @@ def _computable(array: Any) -> Any:
 
 
 def _run(spec: Spec, maps: Any, rois: bytes, pooled: Any, winners: Any, backward: bool) -> None:
-    job = _kernels.active.Pool(maps, rois, pooled, winners, *spec[:-1], max(spec.sampling_ratio, 0), backward)
+    job = _kernels.active.Pool(maps, rois, pooled, winners, *spec, backward)
     _threads.run(job, job.nanoseconds)
 
 
 def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = False) -> tuple[Any, Any]:
     """The pooled values, and if asked, which pixel or sample won each maximum."""
-    map_shape = tuple(maps.shape)
-    shape = pooled_shape(spec, map_shape, rois.shape)
+    map_shape = maps.shape
+    shape = _checked_shape(spec, map_shape, rois.shape)
     maps = _computable(maps)
     itemsize = maps.itemsize
-    rois = _checked_rois(spec, rois, itemsize, map_shape)
+    rois = _kernels.active.checked_rois(_computable(rois), itemsize, map_shape[0], spec.spatial_scale)
     pooled = empty(shape, FLOAT32 if itemsize == 4 else FLOAT64, tensor)
     indices = empty(shape, INT32, tensor) if winners else None
     if shape[0] and shape[1]:
@@ -88,7 +92,7 @@ def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = Fals
 
 def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | None, shape: tuple[int, ...]) -> Any:
     """The gradient of maps of this shape, as a tensor."""
-    expected = pooled_shape(spec, shape, rois.shape)
+    expected = _checked_shape(spec, shape, rois.shape)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
     if winners is not None:
@@ -96,7 +100,7 @@ def backward(spec: Spec, gradient: np.ndarray, rois: Any, winners: np.ndarray | 
             raise ValueError(f"the indices of the maxima must have shape {expected}, not {winners.shape}")
         winners = np.ascontiguousarray(winners, INT32)
     gradient = _computable(gradient)
-    rois = _checked_rois(spec, rois, gradient.itemsize, shape)
+    rois = _kernels.active.checked_rois(_computable(rois), gradient.itemsize, shape[0], spec.spatial_scale)
     # Autograd adds to a gradient in place only if nothing else refers to its memory.
     maps = tensor_bridge().empty(shape, tensor_bridge().TORCH_DTYPES[gradient.dtype], recycles=False)
     if maps.nbytes:

@@ -39,6 +39,31 @@ def test_outputs_and_gradients_equal_stock(rng, isa, name, threads):
         check(lambda: getattr(ops, name)(*arguments), name, exactly=X86)
 
 
+@pytest.mark.parametrize(("name", "options"), [("roi_align", (2, True)), ("roi_pool", ())])
+@pytest.mark.parametrize("count", [100, 1300])  # the larger result is streamed
+def test_a_large_map_equals_stock(rng, isa, name, options, count):
+    torch.set_num_threads(2)
+    maps = torch.from_numpy(rng.standard_normal((2, 70, 400, 130), "f4"))
+    starts = torch.from_numpy(rng.uniform(-10, (130, 400), (count, 2)))
+    sides = torch.from_numpy(rng.uniform(0, 40, (count, 2)))
+    rois = torch.cat([torch.arange(count)[:, None] % 2, starts, starts + sides], 1).float()
+    check(lambda: getattr(torch.ops.torchvision, name)(maps, rois, 1.0, 7, 7, *options), name, exactly=X86)
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_backward_makes_no_gradient_for_the_integer_output(name):
+    pytest.importorskip("torchvision._autograd_registrations")
+
+    def zero_fills():
+        pooled = getattr(ops, name)(MAPS.clone().requires_grad_(), ROIS, 2)
+        gradient = torch.ones_like(pooled)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            pooled.backward(gradient)
+        return sum(event.name == "aten::zeros" for event in profile.events())
+
+    assert fast(zero_fills, f"{name}_backward") == 0 < stock(zero_fills)
+
+
 @each_op
 def test_a_call_that_nothing_records_skips_the_dispatcher(name, monkeypatch):
     call = functools.partial(getattr(ops, name), MAPS, [ROIS[:, 1:], ROIS[:, 1:] / 2], (2, 5))
