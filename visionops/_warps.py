@@ -58,12 +58,13 @@ def _maps(image: Image, inverse: Callable[..., Matrix], *parameters: Any) -> _en
     for parameter in batched:
         _check_batch(image, parameter.name, parameter.shape)
     count = math.prod(image.leading[: max(len(parameter.shape) for parameter in batched)])
-    return _engine.matrices(
-        [
-            inverse(*[p.values[i * len(p.values) // count] if type(p) is _PerSample else p for p in parameters])
-            for i in range(count)
-        ]
-    )
+    columns = [
+        [value for value in parameter.values for _ in range(count // max(len(parameter.values), 1))]
+        if type(parameter) is _PerSample
+        else itertools.repeat(parameter)
+        for parameter in parameters
+    ]
+    return _engine.matrices(list(map(inverse, *columns)))
 
 
 @outside_compiler

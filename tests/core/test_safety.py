@@ -67,6 +67,43 @@ def test_warps_beside_guard_pages(rng, isa, dtype, layout, at_end):
                     assert_array_equal(result, warp(image[flip], matrix, size))
 
 
+def random_affine(rng, source, size):
+    """From output points to source points. Most are gentle enough to be staged, and some miss the image."""
+    angle = np.radians(pick(rng, 0, 90, 45, rng.uniform(0, 360), rng.uniform(0, 360)))
+    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = linear @ pick(rng, np.eye(2), np.diag(rng.uniform(0.05, 2.1, 2)), [[1, rng.uniform(-1, 1)], [0, -1]])
+    middle = np.array(source[::-1]) * pick(rng, 0.5, rng.uniform(-0.5, 1.5, 2), rng.uniform(-0.5, 1.5, 2), 1e5)
+    return np.vstack([np.c_[linear, middle - linear @ size[::-1] / 2], [0, 0, 1]])
+
+
+@needs_mprotect
+@at_either_end
+def test_three_float_planes_give_the_bits_of_interleaved_pixels(rng, isa, at_end):
+    """Only the planes are staged."""
+    for _ in range(120):
+        source, size = (rng.integers(pick(rng, 2, 16), pick(rng, 20, 70, 70, 600), 2).tolist() for _ in range(2))
+        planes = rng.standard_normal((3, 3, *source), "f4")
+        planes.flat[rng.integers(planes.size)] = pick(rng, 0, 0, 0, np.nan, np.inf)
+        planes = guarded(planes, at_end)[:, :: pick(rng, 1, 1, -1), :: pick(rng, 1, 1, -1)]
+        matrices = np.linalg.inv([random_affine(rng, source, size) for _ in planes])
+        matrices[:, 2] = 0, 0, 1
+        matrices[rng.integers(3), 2, 0] = pick(rng, 0, 0, 0, 1e-4)
+        warp = partial(visionops.warp, matrix=matrices, size=size, fill=pick(rng, None, [1, -2, 0.3], np.nan))
+        visionops.set_num_threads(pick(rng, 1, 3))
+        with guarded_outputs(at_end):
+            result = warp(planes, layout="CHW")
+        assert_array_equal(np.moveaxis(result, 1, -1), warp(np.moveaxis(planes, 1, -1).copy(), layout="HWC"))
+
+
+@pytest.mark.parametrize("width", [2**16, 2**16 + 1], ids=["staged", "too wide"])
+def test_the_far_end_of_wide_float_planes(rng, isa, width):
+    planes = rng.random((3, 40, width), "f4")
+    matrix = np.linalg.inv([[0.6, -0.8, width - 30], [0.8, 0.6, -10], [0, 0, 1]])[:2]
+    result = visionops.warp(planes, matrix, (50, 50), layout="CHW")
+    assert result.any()
+    assert_array_equal(np.moveaxis(result, 0, -1), visionops.warp(np.moveaxis(planes, 0, -1).copy(), matrix, (50, 50)))
+
+
 @needs_mprotect
 @pytest.mark.parametrize("layout", ["HWC", "CHW"])
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])

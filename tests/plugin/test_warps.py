@@ -298,6 +298,18 @@ def test_images_that_outgrow_the_cache(rng, mode, dtype):
         check(lambda: v2.RandomPerspective(0.6, 1, mode)(source), "perspective")
 
 
+@both_apis
+def test_three_float_planes_equal_stock(rng, F):
+    """They are staged, at scales near 1 or above."""
+    for shape in [(20, 2**16), *rng.integers(16, 300, (30, 2)).tolist()]:
+        image = noise(rng, 2, 3, *shape, dtype=torch.float32) - 100
+        image[1, rng.integers(3), pick(rng, 0, 9, -1), pick(rng, 0, 9, -1)] = pick(rng, 1, math.nan, math.inf)
+        angle = rng.uniform(-180, 180) if shape[1] < 300 else 0.01
+        translate, shear = rng.uniform(-20, 20, (2, 2)).tolist()
+        scale, fill = pick(rng, 1.0, rng.uniform(0.8, 3)), pick(rng, None, [7.5], [1.0, -2.0, 0.3])
+        check(lambda: F.affine(image, angle, translate, scale, shear, BILINEAR, fill), "affine")
+
+
 def test_perspectives_up_to_the_horizon(rng):
     for _ in range(150):
         height, width = rng.integers(9, 150, 2).tolist()

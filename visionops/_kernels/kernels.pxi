@@ -14,7 +14,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.tuple cimport PyTuple_GetItem
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_PI, NAN, atan2, ceil, exp, fabs, floor, isfinite, log, nextafterf, round
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
 from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcpy, memset
 
@@ -31,6 +31,9 @@ include "warp_bilinear.pxi"
 include "warp_bounds.pxi"
 include "warp_traffic.pxi"
 include "warp_spans.pxi"
+include "warp_regions.pxi"
+include "warp_staging.pxi"
+include "warp_patches.pxi"
 include "warp.pxi"
 include "separable.pxi"
 

@@ -37,6 +37,12 @@ PRIMITIVE int32_t load_word(const void *p) { int32_t v; memcpy(&v, p, 4); return
 #include "simd_portable.h"
 #endif
 
+#if defined(VISIONOPS_AVX2) || defined(VISIONOPS_NEON)
+#define QUICK_QUADS 1
+#else
+#define QUICK_QUADS 0
+#endif
+
 /* The same value, hidden from the optimiser. A settled one is also computed where the source has it. */
 #if defined(VISIONOPS_AVX2) && (defined(__GNUC__) || defined(__clang__))
 PRIMITIVE vf vf_opaque(vf a) { __asm__("" : "+x"(a)); return a; }
@@ -68,9 +74,14 @@ PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset));
     __asm__ volatile(""); /* or GCC deletes a call to a function that only prefetches */
 }
+PRIMITIVE void prefetch_far(const void *base, ptrdiff_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+    __asm__ volatile("");
+}
 #else
 PRIMITIVE char *advanced(const char *p, ptrdiff_t bytes) { return (char *)p + bytes; }
 PRIMITIVE void prefetch(const void *base, ptrdiff_t offset) { (void)base; (void)offset; }
+PRIMITIVE void prefetch_far(const void *base, ptrdiff_t offset) { (void)base; (void)offset; }
 #endif
 
 #endif

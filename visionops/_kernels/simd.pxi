@@ -29,9 +29,12 @@ cdef extern from "simd.h" nogil:
     vf vf_select(vi mask, vf a, vf b)
 
     # A quad is half a vector: lanes 0-3 or lanes 4-7.
+    bint QUICK_QUADS  # whether these are single instructions, or nearly
     vf vf_load_quads(const void* low, const void* high)
     void vf_store_quads(void* low, void* high, vf a)
     vf vf_spread(vf a, int k)  # each quad filled with its own element k
+    vf vf_low_quads(vf a, vf b)  # that of a, then that of b
+    vf vf_high_quads(vf a, vf b)
     void vf_transpose_quads(vf* v)  # four vectors, as two 4x4 matrices
     void vf_store_triples(void* p, vf r, vf g, vf b)  # r0 g0 b0 r1 ...
 
@@ -68,6 +71,7 @@ cdef extern from "simd.h" nogil:
     # p + bytes, hidden from the optimiser, which would otherwise keep an address per plane and lane on the stack.
     char* advanced(const char* p, Py_ssize_t bytes)
     void prefetch(const void* base, Py_ssize_t offset)  # any address is allowed
+    void prefetch_far(const void* base, Py_ssize_t offset)  # for later: it need not reach L1
 
 cdef extern from * nogil:
     bint unlikely(bint condition)  # Cython's own macro

@@ -117,6 +117,9 @@ PRIMITIVE void vf_store_quads(void *low, void *high, vf a) {
     _mm_storeu_ps((float *)high, _mm256_extractf128_ps(a, 1));
 }
 
+PRIMITIVE vf vf_low_quads(vf a, vf b) { return _mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1); }
+PRIMITIVE vf vf_high_quads(vf a, vf b) { return _mm256_permute2f128_ps(a, b, 0x31); }
+
 PRIMITIVE vf vf_spread(vf a, int k) {
     return k == 0 ? _mm256_shuffle_ps(a, a, 0x00) : k == 1 ? _mm256_shuffle_ps(a, a, 0x55)
          : k == 2 ? _mm256_shuffle_ps(a, a, 0xaa) : _mm256_shuffle_ps(a, a, 0xff);

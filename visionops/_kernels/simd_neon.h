@@ -115,6 +115,8 @@ PRIMITIVE float32x4_t spread_quad(float32x4_t a, int k) {
          : k == 2 ? vdupq_laneq_f32(a, 2) : vdupq_laneq_f32(a, 3);
 }
 
+PRIMITIVE vf vf_low_quads(vf a, vf b) HALVES(vf, a.low, b.low)
+PRIMITIVE vf vf_high_quads(vf a, vf b) HALVES(vf, a.high, b.high)
 PRIMITIVE vf vf_spread(vf a, int k) HALVES(vf, spread_quad(a.low, k), spread_quad(a.high, k))
 
 BINARY(vf, vf, zip_first, vzip1q_f32)

@@ -92,6 +92,8 @@ PRIMITIVE void vf_store_quads(void *low, void *high, vf a) {
     memcpy(high, a.lane + 4, 16);
 }
 
+PRIMITIVE vf vf_low_quads(vf a, vf b) { return vf_load_quads(a.lane, b.lane); }
+PRIMITIVE vf vf_high_quads(vf a, vf b) { return vf_load_quads(a.lane + 4, b.lane + 4); }
 PRIMITIVE vf quad_column(const vf *v, int k) MAP(vf, v[i & 3].lane[(i & 4) + k])
 
 PRIMITIVE void vf_transpose_quads(vf *v) {

@@ -2,7 +2,6 @@
 
 cdef enum:
     MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
-    TILE_ROWS = 32
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
     PREFETCHED_BYTES = 300 << 10  # a larger source is seldom all in L2, even if it was just made
     LARGE_BYTES = 3 << 20  # a larger batch of smaller images is fetched an image ahead
@@ -40,6 +39,7 @@ cdef class Warp:
     cdef SpanPlan plan
     cdef Scratch blank_row
     cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
+    cdef Py_ssize_t regions_down, region_tiles  # 0 unless the source is staged
     cdef int tile_cols
     cdef bint prefetches_next  # a large batch of small images
     cdef const double* canvases
@@ -101,6 +101,18 @@ cdef class Warp:
         if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
             self.plan_traffic(images)
+            if can_stage(sampler, self.map.kind):
+                self.plan_regions(images, map_count)
+
+    cdef void plan_regions(self, Py_ssize_t images, Py_ssize_t map_count) noexcept:
+        """If staging suits any image, a unit is a region and not a tile."""
+        cdef Py_ssize_t index
+        for index in range(map_count):
+            if suits_staging(self.map.matrix + 9 * index):
+                self.region_tiles = divide_up(self.tiles_down, divide_up(self.tiles_down, REGION_TILES))
+                self.regions_down = divide_up(self.tiles_down, self.region_tiles)
+                self.units = images * self.regions_down * self.tiles_across
+                return
 
     cdef void plan_traffic(self, Py_ssize_t images) noexcept:
         cdef Py_ssize_t row_bytes = self.tile_cols * self.sampler.target.channels * self.target.itemsize
@@ -136,10 +148,53 @@ cdef class Warp:
     def run(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Py_ssize_t unit
         require(0 <= start <= stop <= self.units, "the range is out of bounds")
+        cdef Scratch stage = Scratch(STAGE_BYTES) if self.regions_down else None
         with nogil:
-            for unit in range(start, stop):
-                self.warp_tile(unit)
+            if self.regions_down:
+                self.warp_regions(start, stop, stage.data)
+            else:
+                for unit in range(start, stop):
+                    self.warp_tile(unit)
             finish_streaming()
+
+    cdef void warp_regions(self, Py_ssize_t start, Py_ssize_t stop, char* stage) noexcept nogil:
+        """Each is planned a turn early, so that its memory can be prefetched."""
+        cdef Region[2] regions
+        cdef Region* region
+        cdef Region* upcoming
+        cdef Py_ssize_t unit, tile, first
+        cdef bint prefetches = self.source.size * self.source.itemsize > PREFETCHED_BYTES
+        if start < stop:
+            self.prepare_region(&regions[start & 1], start)
+        for unit in range(start, stop):
+            region, upcoming = &regions[unit & 1], &regions[~unit & 1]
+            if unit + 1 < stop and self.prepare_region(upcoming, unit + 1):
+                region.upcoming = upcoming
+            if not (region.usable and warp_region(stage, &self.sampler, region, prefetches)):
+                first = unit // self.regions_down * self.tiles_down + region.area.row // TILE_ROWS
+                for tile in range(first, first + divide_up(region.area.rows, TILE_ROWS)):
+                    self.warp_tile(tile)
+
+    cdef bint prepare_region(self, Region* region, Py_ssize_t unit) noexcept nogil:
+        cdef Py_ssize_t image = unit // (self.regions_down * self.tiles_across), tile
+        cdef const Image* target = &self.sampler.target
+        cdef Area area
+        area.row = unit % self.regions_down * self.region_tiles * TILE_ROWS
+        area.col = unit // self.regions_down % self.tiles_across * self.tile_cols
+        area.rows = <int>min(self.region_tiles * TILE_ROWS, target.height - area.row)
+        area.cols = <int>min(<Py_ssize_t>self.tile_cols, target.width - area.col)
+        region.area, region.source = area, self.source.data + leading_offset(&self.source, 3, image)
+        region.target = pixel_address(target, 0, area.row, area.col) + leading_offset(&self.target, 3, image)
+        cdef Map map = self.map
+        map.matrix += image // self.images_per_map * 9
+        region.upcoming = NULL
+        region.usable = area.cols >= PATCH and suits_staging(map.matrix)
+        if region.usable:
+            for tile in range(divide_up(area.rows, TILE_ROWS)):
+                prepare_tracer(&region.tracers[tile], &self.sampler, &map, &area)
+                area.row += TILE_ROWS
+            region.usable = plan_region(region, &self.sampler.source)
+        return region.usable
 
     cdef void warp_tile(self, Py_ssize_t unit) noexcept nogil:
         """Units run down the image first, which keeps the source they share in cache."""

@@ -79,6 +79,15 @@ cdef inline void load_fill(const Sampler* sampler, Py_ssize_t channel, vf* fill)
         fill[c] = vf_splat(<float>fill_value(sampler.fill, channel + c) if channel + c < sampler.source.channels else 0)
 
 
+cdef inline void load_blank(const Sampler* sampler, Py_ssize_t channel, vf* blank) noexcept nogil:
+    """What a pixel wholly outside the source becomes."""
+    cdef int c
+    load_fill(sampler, channel, blank)
+    if sampler.arithmetic != OWN:
+        for c in range(GROUP):
+            blank[c] = stock_fill(vf_splat(0), vf_splat(0), blank[c], sampler.arithmetic)
+
+
 cdef inline vf pair_byte(vi first, vi second, int k) noexcept nogil:
     return vf_from_int(vi_byte(first, k) if k < 4 else vi_byte(second, k - 4))
 
@@ -221,8 +230,7 @@ cdef void sample_group(const Sampler* sampler, Block* block, Py_ssize_t channel)
     cdef bint own = sampler.arithmetic == OWN
     cdef int i, c, count = group_size(&sampler.source, channel)
     load_fill(sampler, channel, fill)
-    for c in range(GROUP):
-        blank[c] = fill[c] if own else stock_fill(vf_splat(0), vf_splat(0), fill[c], sampler.arithmetic)
+    load_blank(sampler, channel, blank)
     for i in range(block.outside_count):
         for c in range(GROUP):
             block.samples[block.outside[i]][c] = blank[c]

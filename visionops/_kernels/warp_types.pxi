@@ -7,9 +7,11 @@
 #   warp_store     float samples to the output's dtype and layout
 #
 # warp.pxi runs them over rectangles of a tile, which suits any map. warp_spans.pxi runs them faster
-# for matrices. Both do the same arithmetic, so the choice never shows in the result.
+# for matrices. Affine bilinear on three float planes has a way of its own, in warp_regions, warp_staging
+# and warp_patches. All do the same arithmetic, so the choice never shows in the result.
 
 cdef enum:
+    TILE_ROWS = 32
     BLOCK_PIXELS = 512
     BLOCK_VECTORS = BLOCK_PIXELS // 8
     RIM_PIXELS = 128
