@@ -1,10 +1,9 @@
 """Runs the warp kernel on checked arguments. Every warp, the plugin's too, comes through here."""
 
+import itertools
 import struct
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from . import _kernels, _threads
 from ._geometry import Matrix, is_affine
@@ -31,9 +30,8 @@ def one_matrix(matrix: Sequence[float], kind: int) -> Maps:
 
 
 def matrices(inverses: Sequence[Matrix]) -> Maps:
-    if len(inverses) == 1:
-        return one_matrix(inverses[0], AFFINE if is_affine(inverses[0]) else PROJECTIVE)
-    return AFFINE if all(map(is_affine, inverses)) else PROJECTIVE, np.array(inverses, np.float64), len(inverses)
+    kind = AFFINE if all(map(is_affine, inverses)) else PROJECTIVE
+    return kind, b"".join(itertools.starmap(_pack, inverses)), len(inverses)
 
 
 def check_sides(height: int, width: int, name: str) -> None:

@@ -98,7 +98,11 @@ def rotate(
     if type(angle) is _PerSample or type(center) is _PerSample:
         if expand:
             raise ValueError("expand needs one angle and center for the whole batch, or the sizes would differ")
-        maps = _maps(source, lambda a, c: _geometry.rotation(a, c, False, height, width)[0], angle, center)
+
+        def turn(angle: float, center: Any) -> Matrix:
+            return _geometry.uncentred(_geometry.centred_inverse(-angle, center, height, width), size, size)
+
+        maps = _maps(source, turn, angle, center)
     else:
         inverse, size = _geometry.rotation(angle, center, expand, height, width)
         maps = _engine.one_matrix(inverse, _engine.AFFINE)
