@@ -1,6 +1,7 @@
 # The pooling job. A unit is one group of channels of one image: the parts of the map that its boxes touch
 # are transposed so that channels lie in vector lanes, and all the boxes run over them while they are cached.
-# Units share no output, so backward needs no atomics and keeps its order.
+# A position-sensitive unit is also one stretch of bins. Units share no output, so backward needs no atomics
+# and keeps its order.
 
 cdef struct Group:  # the channels of a unit
     char* plane  # of the first
@@ -19,7 +20,6 @@ cdef class Pool(PoolPlan):
     a maximum's backward needs it, and forward may fill it.
     """
     cdef list idle_slabs  # kept between runs, to spare their page faults
-
     cdef Sweep sweep  # or None
     cdef Py_ssize_t slab_bytes, staging_bytes  # staging follows the slab, and holds pooled values
 
@@ -78,8 +78,8 @@ cdef class Pool(PoolPlan):
         group.image = unit // self.groups
         group.first_bin = stretch * STRETCH_BINS
         group.stop_bin = bin_count if stretch == self.stretches - 1 else group.first_bin + STRETCH_BINS
-        group.pooled_channel = unit % self.groups // self.stretches * self.lanes
-        group.lanes = min(self.lanes, self.pooled.shape[1] - group.pooled_channel)
+        group.pooled_channel = unit % self.groups // self.stretches * self.unit_channels
+        group.lanes = min(self.unit_channels, self.pooled.shape[1] - group.pooled_channel)
         group.map_step = bin_count if self.position_sensitive else 1
         group.plane = (self.maps.data + group.image * self.maps.strides[0]
                        + (group.pooled_channel * group.map_step + group.first_bin) * self.maps.strides[1])

@@ -305,14 +305,7 @@ cdef inline void pool_backward(
     const int32_t* winners,
 ) noexcept nogil:
     """A maximum sends each channel's gradient to a different pixel, so it takes single channels only."""
-    cdef Py_ssize_t area = pooling.height * pooling.width
-    cdef int n
     if pooling.reduction == MEAN:
         spread_means(pooling, bins, pixels, i, j, count, gradients)
     elif pack is float or pack is double:
-        if is_sampled(pooling):
-            spread_to_winning_samples(pooling, bins[0], pixels, i, j, count, gradients, winners)
-        else:
-            for n in range(count):
-                if 0 <= winners[n] < area:
-                    pixels[winners[n]] += gradients[n]
+        spread_to_winning_samples(pooling, bins[0], pixels, i, j, count, gradients, winners)

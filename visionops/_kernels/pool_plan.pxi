@@ -4,6 +4,7 @@ cdef enum:
     SEGMENT = 8  # pixels of a row that are transposed, or skipped, together
     BAND = 24  # rows
     STRETCH_BINS = 8  # of a position-sensitive unit; the last one takes the remainder too
+    SCATTERED_CHANNELS = 8
     KEPT_TAPS_PER_BIN = 2  # larger tables are rebuilt for each unit, so memory does not grow with a box
 
 cdef struct Run:  # adjacent pixels of a row that some box touches
@@ -69,7 +70,8 @@ cdef class PoolPlan:
     cdef Pooling pooling
     cdef bint backward, position_sensitive
     cdef bint bin_by_bin  # with few position-sensitive boxes, each bin's own pixels are fetched just before use
-    cdef Py_ssize_t lanes, stretches, groups, box_count, segments, room_down, room_across
+    cdef bint scatters  # whether gradients go straight to the pixels that won
+    cdef Py_ssize_t lanes, unit_channels, stretches, groups, box_count, segments, room_down, room_across
     cdef Py_ssize_t kept_bytes  # of each box's tables
     cdef Scratch order_memory, bins_memory, runs_memory
     cdef Py_ssize_t* image_start  # into order
@@ -198,7 +200,9 @@ cdef class PoolPlan:
         self.nanoseconds = 1 + (slab_cycles if self.lanes > 1 else single_cycles) / 3
         self.nanoseconds += self.backward * self.maps.size / 2.0
         self.stretches = max(sets // STRETCH_BINS, 1)
-        self.groups = self.stretches * divide_up(channels, self.lanes)
+        self.scatters = self.backward and pooling.reduction != MEAN and not is_sampled(pooling)
+        self.unit_channels = SCATTERED_CHANNELS if self.scatters else self.lanes
+        self.groups = self.stretches * divide_up(channels, self.unit_channels)
         self.units = self.maps.shape[0] * self.groups
         if self.lanes > 1 and not self.bin_by_bin:
             self.list_runs(marks, marked)

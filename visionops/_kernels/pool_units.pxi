@@ -1,8 +1,8 @@
-# The ways through a unit's boxes: each box whole, a position-sensitive bin at a time, or by the steps of a Sweep.
+# The ways through a unit's boxes: each box whole, straight to the pixels that won, a position-sensitive bin
+# at a time, or by the steps of a Sweep.
 
 cdef enum:
     TILE_BINS = 64
-    BOXES_AHEAD = 6  # a single channel's share of a box is too little work to hide a fetch
 
 
 cdef inline int heed_signals(Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
@@ -47,10 +47,6 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
     cdef Py_ssize_t upcoming = job.order[start + skip].box
     for position in range(skip + 1, skip + boxes + 1):
         heed_signals(&unchecked, period)
-        if (pack is float or pack is double) and job.backward and job.winners != NULL:
-            k = job.order[start + min(position + BOXES_AHEAD, boxes - 1)].box
-            prefetch_bytes(job.pooled_bins(group, k, 0).data, tile_bins * itemsize)
-            prefetch_bytes(job.winners_at(group, k, 0), tile_bins * 4)
         k, upcoming = upcoming, job.order[start + (position if position < boxes else position - boxes)].box
         bins = job.bins_of(k, spare)
         first = group.first_bin
@@ -71,6 +67,49 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
                 copy_matrix(by_lane(<pack*>values), job.pooled_bins(group, k, first), group.lanes, count, itemsize)
                 store_winners(job, group, <pack*>winners, kept_winners, count)
             first += count
+    return 0
+
+
+cdef inline void scatter_box(
+    Pool job, const Group* group, real* pixels, int channels, Py_ssize_t lane, Py_ssize_t k, Py_ssize_t upcoming
+) noexcept nogil:
+    """Neighbouring bins often share a winner, so channels take turns, or each sum would wait for the last."""
+    cdef Matrix gradients = job.pooled_bins(group, k, group.first_bin)
+    cdef const char* gradient = gradients.data + lane * gradients.row_stride
+    cdef Py_ssize_t bin_count = job.pooled.shape[2], area = job.pooling.height * job.pooling.width
+    cdef Py_ssize_t plane_step = group.map_step * area, n, c, winner
+    cdef const int32_t* winners = job.winners_at(group, k, group.first_bin) + lane * bin_count
+    cdef const char* its_winner
+    cdef const char* its_gradient
+    cdef char* plane
+    cdef const char* next_gradients = job.pooled_bins(group, upcoming, 0).data
+    cdef const int32_t* next_winners = job.winners_at(group, upcoming, 0)
+    for n in range(group.stop_bin - group.first_bin):
+        prefetch(next_gradients, n * channels * sizeof(real))
+        prefetch(next_winners, n * channels * 4)
+        its_winner, its_gradient, plane = <const char*>(winners + n), gradient, <char*>(pixels + lane * plane_step)
+        for c in range(channels):
+            if c:
+                its_winner = advanced(its_winner, 4 * bin_count)
+                its_gradient = advanced(its_gradient, gradients.row_stride)
+                plane = advanced(plane, plane_step * sizeof(real))
+            winner = load_word(its_winner)
+            if <size_t>winner < <size_t>area:
+                (<real*>plane)[winner] += (<const real*>its_gradient)[0]
+        gradient += gradients.col_stride
+
+
+cdef int scatter_boxes(Pool job, const Group* group, real* pixels) except -1 nogil:
+    cdef Py_ssize_t stop = job.image_start[group.image + 1], position, k, upcoming, lane
+    cdef Py_ssize_t period = job.between_signal_checks(job.box_count), unchecked = 0
+    for position in range(job.image_start[group.image], stop):
+        heed_signals(&unchecked, period)
+        k, upcoming = job.order[position].box, job.order[min(position + 2, stop - 1)].box
+        if group.lanes == SCATTERED_CHANNELS:
+            scatter_box(job, group, pixels, SCATTERED_CHANNELS, 0, k, upcoming)
+        else:
+            for lane in range(group.lanes):
+                scatter_box(job, group, pixels, 1, lane, k, upcoming)
     return 0
 
 
@@ -178,6 +217,9 @@ cdef inline int pool_planes(Pool job, const Group* group, pack* pixels, char* sp
     if pack is slab or pack is vd:
         if job.sweep is not None:
             return sweep_boxes(job, group, pixels, spare)
+    elif pack is float or pack is double:
+        if job.scatters:
+            return scatter_boxes(job, group, <pack*>group.plane)
     if job.works_in_place():
         pixels = <pack*>group.plane
     elif not job.bin_by_bin:
