@@ -171,6 +171,7 @@ def run() -> Iterator[Table]:
     ]:
         for case in cases:
             add_case(table, op, case, False)
-        add_case(table, op, cases[0], True)
+        for case in HEADS if op == "roi_pool" else [R_FCN]:
+            add_case(table, op, case, True)
     yield table
     yield detector()

@@ -1,8 +1,11 @@
 """A training pipeline against torchvision, albumentations and kornia."""
 
 import itertools
+import multiprocessing
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import albumentations
 import cv2
@@ -124,32 +127,43 @@ def loader() -> Table:
     return table
 
 
-def batches() -> Table:
-    table = Table("Per-sample and elastic warps (ms)", ["Case", "Peer", "Peer's time", "Ours", "Ratio"])
+def rotations() -> tuple[Call, Call]:
     image = torch.from_numpy(photograph(224, 224)).permute(2, 0, 1)
     batch, angles = (image / 255).expand(64, -1, -1, -1).contiguous(), torch.linspace(-180, 180, 64)
-    elastic = v2.ElasticTransform()
-    for name, peer, theirs, ours in [
-        (
-            "Rotate 64×3×224×224 float32, an angle each",
-            "kornia",
-            lambda: kornia.geometry.transform.rotate(batch, angles),
-            lambda: visionops.rotate(batch, angles, "bilinear"),
-        ),
-        *[
-            (
-                f"ElasticTransform, 224×224, exact={exact}",
-                "stock",
-                stock(lambda: elastic(image)),
-                patched(lambda: elastic(image), "elastic", exact),
-            )
-            for exact in (True, False)
-        ],
-    ]:
+    return lambda: kornia.geometry.transform.rotate(batch, angles), lambda: visionops.rotate(batch, angles, "bilinear")
+
+
+def rotation_times() -> list[float]:
+    torch.set_num_threads(1)
+    return race(*rotations())
+
+
+def rotation_times_without_page_faults() -> list[float]:
+    """kornia's best case: a process in which glibc keeps what is freed, so its large temporaries are never fresh."""
+    with (
+        mock.patch.dict(os.environ, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**32)),
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+    ):
+        return pool.apply(rotation_times)
+
+
+def batches() -> Table:
+    table = Table("Per-sample and elastic warps (ms)", ["Case", "Peer", "Peer's time", "Ours", "Ratio"])
+
+    def add(name: str, peer: str, slow: float, quick: float) -> None:
+        table.add(name, peer, ms(slow), ms(quick), times(slow / quick))
+
+    def checked_race(theirs: Call, ours: Call) -> list[float]:
         expected = seeded(theirs).float()
         assert (seeded(ours) - expected).abs().mean() < 0.01 * expected.mean()
-        slow, quick = race(theirs, ours)
-        table.add(name, peer, ms(slow), ms(quick), times(slow / quick))
+        return race(theirs, ours)
+
+    add("Rotate 64×3×224×224 float32, an angle each", "kornia", *checked_race(*rotations()))
+    add("The same, with glibc told to keep freed memory", "kornia", *rotation_times_without_page_faults())
+    image, elastic = torch.from_numpy(photograph(224, 224)).permute(2, 0, 1), v2.ElasticTransform()
+    for exact in (True, False):
+        seconds = checked_race(stock(lambda: elastic(image)), patched(lambda: elastic(image), "elastic", exact))
+        add(f"ElasticTransform, 224×224, exact={exact}", "stock", *seconds)
     return table
 
 
