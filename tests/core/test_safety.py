@@ -95,6 +95,15 @@ def test_three_float_planes_give_the_bits_of_interleaved_pixels(rng, isa, at_end
         assert_array_equal(np.moveaxis(result, 1, -1), warp(np.moveaxis(planes, 1, -1).copy(), layout="HWC"))
 
 
+def test_only_three_float_planes_are_cut_into_regions(isa, monkeypatch):
+    """Staging never shows in a result, so its larger units are the evidence that it was chosen."""
+    units = []
+    monkeypatch.setattr(_threads, "run", lambda job, _: units.append(job.units))
+    visionops.rotate(np.ones((3, 224, 224), "f4"), 30, "bilinear", layout="CHW")
+    visionops.rotate(np.ones((224, 224, 3), "f4"), 30, "bilinear")
+    assert units == [7 if isa == "portable" else 1, 7]
+
+
 @pytest.mark.parametrize("width", [2**16, 2**16 + 1], ids=["staged", "too wide"])
 def test_the_far_end_of_wide_float_planes(rng, isa, width):
     planes = rng.random((3, 40, width), "f4")
