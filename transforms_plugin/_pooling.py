@@ -54,7 +54,7 @@ def _position_sensitive(spec: Spec, input: Tensor, rois: Tensor) -> tuple[Tensor
 @functools.lru_cache
 def align_spec(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
     binning = engine.SAMPLED_ALIGNED if aligned else engine.SAMPLED
-    return Spec(binning, engine.MEAN, position_sensitive, height, width, scale, ratio)
+    return Spec(binning, engine.MEAN, position_sensitive, height, width, scale, max(ratio, 0))
 
 
 def maximum_spec(height: int, width: int, scale: float) -> Spec:
