@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
+from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Protocol
 
@@ -17,6 +18,7 @@ _NANOSECONDS_PER_THREAD = 120_000  # less work than this does not repay a hand-o
 _NANOSECONDS_PER_CHUNK = 10_000_000  # on average, at most: Ctrl-C is noticed between chunks
 _NANOSECONDS_PER_TURN = 20_000  # what a chunk should last for each thread that waits its turn at the GIL
 _CHUNKS_PER_THREAD = 8
+_THREADS_PER_SHARED_UNIT = 2
 
 _setting: int | None = None
 _pool: "ThreadPoolExecutor | None" = None
@@ -44,13 +46,17 @@ def get_num_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run(job: Job, nanoseconds: float) -> None:
-    """Run all of a job, given a rough estimate of its time on one thread."""
+def run(job: Job, nanoseconds: float, assist: Callable[[], None] | None = None) -> None:
+    """Run all of a job, given a rough estimate of its time on one thread.
+
+    If threads can share a unit, those that find no unit left to begin call `assist`.
+    """
     units = job.units
-    if nanoseconds < 2 * _NANOSECONDS_PER_THREAD or units < 2:
+    most_threads = units * _THREADS_PER_SHARED_UNIT if assist else units
+    if nanoseconds < 2 * _NANOSECONDS_PER_THREAD or most_threads < 2:
         job.run(0, units)
         return
-    threads = min(get_num_threads(), units, int(nanoseconds / _NANOSECONDS_PER_THREAD))
+    threads = min(get_num_threads(), most_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD))
     rounds = 1
     if threads > 1:
         rounds = max(min(int(nanoseconds / (threads * threads * _NANOSECONDS_PER_TURN)), _CHUNKS_PER_THREAD), 2)
@@ -58,18 +64,19 @@ def run(job: Job, nanoseconds: float) -> None:
     if rounds == 1:
         job.run(0, units)
     else:
-        _share(job, min(rounds, units), threads)
+        _share(job, min(rounds, units), threads, assist if threads > 1 else None)
 
 
-def _share(job: Job, rounds: int, threads: int) -> None:
+def _share(job: Job, rounds: int, threads: int, assist: Callable[[], None] | None) -> None:
     """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it.
 
     The units are cut into a stretch per thread, and each round takes a chunk from every stretch. So chunks that
     run together lie far apart, and share no cache line or fresh page. They shrink, so that threads end together.
+    A last round, if there is `assist`, calls that.
     """
     tickets = itertools.count()
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-    process, units, chunks, length = os.getpid(), job.units, rounds * threads, rounds * rounds
+    process, units, chunks, length = os.getpid(), job.units, (rounds + bool(assist)) * threads, rounds * rounds
 
     def work() -> None:
         while (chunk := next(tickets)) < chunks:
@@ -77,7 +84,9 @@ def _share(job: Job, rounds: int, threads: int) -> None:
             start = units * (end - left * left) // (threads * length)
             stop = units * (end - (left - 1) * (left - 1)) // (threads * length)
             try:
-                if start < stop:
+                if assist and left == 0:
+                    assist()
+                elif start < stop:
                     job.run(start, stop)
             except MemoryError as error:  # all that a built job raises in a helper
                 outcomes.put(error)

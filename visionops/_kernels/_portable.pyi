@@ -45,6 +45,7 @@ class Separable(_Job):
 
 class Pool(_Job):
     nanoseconds: float
+    shares_units: bool
     def __init__(
         self,
         maps: np.ndarray | Tensor,
@@ -60,6 +61,7 @@ class Pool(_Job):
         sampling_ratio: int,
         backward: bool,
     ) -> None: ...
+    def assist(self) -> None: ...
 
 class Overlap(_Job):
     def __init__(

@@ -19,6 +19,9 @@ cdef enum:
     CACHE_LINE = 64
     STREAMED_BYTES = 16 << 20  # a larger output would not be found in the cache by its next reader
 
+cdef struct Range:
+    int32_t start, stop
+
 cdef struct Array:
     char* data
     int ndim

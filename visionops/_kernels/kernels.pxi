@@ -14,8 +14,8 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.tuple cimport PyTuple_GetItem
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_PI, NAN, atan2, ceil, exp, fabs, floor, isfinite, log, nextafterf, round
-from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
-from libc.stdlib cimport free, malloc, qsort
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int16_t, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 include "simd.pxi"
@@ -39,10 +39,14 @@ include "separable.pxi"
 
 include "pool_bins.pxi"
 include "pool_ops.pxi"
+include "pool_coverage.pxi"
 include "pool_plan.pxi"
-include "pool_sweep.pxi"
+include "pool_schedule.pxi"
 include "pool.pxi"
 include "pool_units.pxi"
+include "pool_sweep.pxi"
+include "pool_scatter.pxi"
+include "pool_sensitive.pxi"
 
 include "box_overlap.pxi"
 include "box_nms.pxi"

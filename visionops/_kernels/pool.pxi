@@ -5,7 +5,8 @@
 
 cdef struct Group:  # the channels of a unit
     char* plane  # of the first
-    Py_ssize_t image, lanes
+    Py_ssize_t unit, image, lanes
+    Py_ssize_t first_band  # of a sweep
     Py_ssize_t map_step  # the distance between them in the map
     Py_ssize_t pooled_channel, first_bin, stop_bin
     bint clears  # whether the slab's pixels are zeroed first
@@ -32,25 +33,44 @@ cdef class Pool(PoolPlan):
                                                 * min(2 * STRETCH_BINS, self.pooled.shape[2]) * self.maps.itemsize)
         if self.backward or self.position_sensitive or self.lanes == 1 or self.slab_bytes <= CACHED_SLAB_BYTES:
             return
+        if self.box_count > INT32_MAX:  # a step could not name them
+            return
         cdef Sweep sweep = Sweep(self)
         cdef double slots = 1 + sweep.slots * (1 if self.winners == NULL else 2)
-        cdef double slots_bytes = slots * self.pooled.shape[2] * pixel_bytes
+        cdef double slots_bytes = slots * self.pooled.shape[2] * pixel_bytes + sweep.slots * sizeof(Held)
         if sweep.ring_rows * row_bytes + slots_bytes < self.slab_bytes:  # so tall boxes never add to the scratch
             self.sweep, self.pooling.row_mask = sweep, sweep.ring_rows - 1
             self.slab_bytes, self.staging_bytes = sweep.ring_rows * row_bytes, <Py_ssize_t>slots_bytes
 
+    @property
+    def shares_units(self):
+        return self.sweep is not None
+
+    cdef Scratch take_slab(self):
+        try:
+            return self.idle_slabs.pop()
+        except IndexError:
+            return Scratch(self.slab_bytes + self.staging_bytes)
+
     def run(self, Py_ssize_t start, Py_ssize_t stop):
         require(0 <= start <= stop <= self.units, "the range is out of bounds")
         cdef Py_ssize_t unit
-        cdef Scratch pixels
-        try:
-            pixels = self.idle_slabs.pop()
-        except IndexError:
-            pixels = Scratch(self.slab_bytes + self.staging_bytes)
-        cdef Scratch spare = self.spare_tables()
+        cdef Scratch pixels = self.take_slab(), spare = self.spare_tables()
         with nogil:
             for unit in range(start, stop):
-                self.run_unit(unit, pixels.data, spare.data)
+                self.run_unit(unit, 0, pixels.data, spare.data)
+        self.idle_slabs.append(pixels)
+
+    def assist(self):
+        """Take over the ends of unfinished units, for as long as that pays. Each unit must still be run."""
+        require(self.shares_units, "these units cannot be shared")
+        cdef Py_ssize_t place
+        cdef Scratch pixels = self.take_slab(), spare = self.spare_tables()
+        with nogil:
+            place = self.sweep.claim_spare_band()
+            while place >= 0:
+                self.run_unit(place // self.sweep.bands, place % self.sweep.bands, pixels.data, spare.data)
+                place = self.sweep.claim_spare_band()
         self.idle_slabs.append(pixels)
 
     cdef inline Py_ssize_t between_signal_checks(self, Py_ssize_t pieces) noexcept nogil:
@@ -72,10 +92,10 @@ cdef class Pool(PoolPlan):
             self.maps.strides[3] == self.maps.itemsize
             and self.maps.strides[2] == self.pooling.width * self.maps.itemsize))
 
-    cdef int run_unit(self, Py_ssize_t unit, char* pixels, char* spare) except -1 nogil:
+    cdef int run_unit(self, Py_ssize_t unit, Py_ssize_t first_band, char* pixels, char* spare) except -1 nogil:
         cdef Py_ssize_t bin_count = self.pooled.shape[2], stretch = unit % self.stretches
         cdef Group group
-        group.image = unit // self.groups
+        group.unit, group.image, group.first_band = unit, unit // self.groups, first_band
         group.first_bin = stretch * STRETCH_BINS
         group.stop_bin = bin_count if stretch == self.stretches - 1 else group.first_bin + STRETCH_BINS
         group.pooled_channel = unit % self.groups // self.stretches * self.unit_channels
@@ -101,18 +121,20 @@ cdef class Pool(PoolPlan):
     cdef void exchange(self, const Group* group, char* pixels, bint outward) noexcept nogil:
         """Prepare the touched pixels of a slab, or with `outward` write them back to the map."""
         cdef Py_ssize_t i
+        cdef Run run
         if self.lanes == 1:
             for i in range(self.pooling.height):
                 self.exchange_run(group, pixels, i, 0, self.pooling.width, outward)
         else:
-            for i in range(self.runs_start[group.image], self.runs_start[group.image + 1]):
-                self.exchange_run(group, pixels, self.runs[i].y, self.runs[i].x, self.runs[i].count, outward)
+            for i in range(self.coverage.runs_start[group.image], self.coverage.runs_start[group.image + 1]):
+                run = self.coverage.runs[i]
+                self.exchange_run(group, pixels, run.y, run.x, run.count, outward)
 
     cdef void fetch_bin(
         self, const Group* group, const Bins* bins, Py_ssize_t i, Py_ssize_t j, char* pixels
     ) noexcept nogil:
-        cdef Range rows = axis_extent(&self.pooling, &bins.down, i, i)
-        cdef Range cols = axis_extent(&self.pooling, &bins.across, j, j)
+        cdef Range rows = bin_extent(&self.pooling, &bins.down, i)
+        cdef Range cols = bin_extent(&self.pooling, &bins.across, j)
         if cols.start < cols.stop:
             for i in range(rows.start, rows.stop):
                 self.exchange_run(group, pixels, i, cols.start, cols.stop - cols.start, False)

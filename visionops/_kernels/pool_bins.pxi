@@ -22,11 +22,8 @@ cdef struct Tap:  # one sample's two neighbours along an axis
     int32_t low, high
     Real low_weight, high_weight
 
-cdef struct Range:  # of taps when sampling, else of pixels
-    int32_t start, stop
-
 cdef struct Axis:
-    Range* bins
+    Range* bins  # of taps when sampling, else of pixels
     Tap* taps
     double grid  # samples per bin, those off the map included
 
@@ -167,15 +164,24 @@ cdef inline bint is_usable(const real* roi, Py_ssize_t images, double scale) noe
     return 0 <= roi[0] < images and isfinite(width) and isfinite(height)
 
 
-cdef Range axis_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    """The pixels between the first and the last that some bins read. An inverted box's taps run backwards."""
+cdef inline Range bin_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t i) noexcept nogil:
+    """The pixels from the first to the last that a bin reads. An inverted box's taps run backwards."""
     if not is_sampled(pooling):
-        return Range(axis.bins[first].start, axis.bins[last].stop)
-    cdef Range extent = Range(INT32_MAX, 0)
-    cdef int t
-    for t in range(axis.bins[first].start, axis.bins[last].stop):
-        extent = Range(min(extent.start, axis.taps[t].low), max(extent.stop, axis.taps[t].high + 1))
-    return extent
+        return axis.bins[i]
+    if axis.bins[i].start == axis.bins[i].stop:
+        return Range(INT32_MAX, 0)
+    cdef const Tap* first = axis.taps + axis.bins[i].start
+    cdef const Tap* last = axis.taps + axis.bins[i].stop - 1
+    return Range(min(first.low, last.low), max(first.high, last.high) + 1)
+
+
+cdef inline Range axis_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t bins) noexcept nogil:
+    cdef Range whole = Range(INT32_MAX, 0), part
+    cdef Py_ssize_t i
+    for i in range(bins):
+        part = bin_extent(pooling, axis, i)
+        whole = Range(min(whole.start, part.start), max(whole.stop, part.stop))
+    return whole
 
 
 cdef double axis_reads(const Pooling* pooling, const Axis* axis, Py_ssize_t bins) noexcept nogil:

@@ -1,24 +1,10 @@
 # What is worked out before any pixel is pooled: the boxes' order, their tables, and the pixels that they touch.
 
 cdef enum:
-    SEGMENT = 8  # pixels of a row that are transposed, or skipped, together
     BAND = 24  # rows
     STRETCH_BINS = 8  # of a position-sensitive unit; the last one takes the remainder too
     SCATTERED_CHANNELS = 8
     KEPT_TAPS_PER_BIN = 2  # larger tables are rebuilt for each unit, so memory does not grow with a box
-
-cdef struct Run:  # adjacent pixels of a row that some box touches
-    int32_t y, x, count
-
-cdef struct Visit:
-    int64_t place
-    Py_ssize_t box
-
-
-cdef int compare_visits(const void* first, const void* second) noexcept nogil:
-    cdef const Visit* a = <const Visit*>first
-    cdef const Visit* b = <const Visit*>second
-    return (a.place > b.place) - (a.place < b.place) or (a.box > b.box) - (a.box < b.box)
 
 
 cdef Py_ssize_t first_unusable_roi(
@@ -71,14 +57,13 @@ cdef class PoolPlan:
     cdef bint backward, position_sensitive
     cdef bint bin_by_bin  # with few position-sensitive boxes, each bin's own pixels are fetched just before use
     cdef bint scatters  # whether gradients go straight to the pixels that won
-    cdef Py_ssize_t lanes, unit_channels, stretches, groups, box_count, segments, room_down, room_across
+    cdef Py_ssize_t lanes, unit_channels, stretches, groups, box_count, room_down, room_across
     cdef Py_ssize_t kept_bytes  # of each box's tables
-    cdef Scratch order_memory, bins_memory, runs_memory
+    cdef Scratch order_memory, bins_memory
     cdef Py_ssize_t* image_start  # into order
-    cdef Visit* order  # image by image
+    cdef Py_ssize_t* order  # the boxes, image by image
     cdef Bins* kept  # per box; down.bins is NULL where the tables were too large to keep
-    cdef Py_ssize_t* runs_start  # per image, into runs
-    cdef Run* runs
+    cdef Coverage coverage  # None if slabs are out of the question
 
     def __cinit__(
         self, maps, rois, pooled, winners, int binning, int reduction, bint position_sensitive,
@@ -138,22 +123,37 @@ cdef class PoolPlan:
         return bins
 
     cdef int sort_boxes(self) except -1:
-        """By image. Backward keeps the boxes' order; forward goes along bands of the map, to reuse cached pixels."""
-        cdef Py_ssize_t images = self.maps.shape[0], k
-        cdef double half = self.pooling.scale / 2
-        self.order_memory = Scratch(self.box_count * sizeof(Visit) + (images + 1) * sizeof(Py_ssize_t))
-        self.order = <Visit*>self.order_memory.data
-        self.image_start = <Py_ssize_t*>(self.order + self.box_count)
-        memset(self.image_start, 0, (images + 1) * sizeof(Py_ssize_t))
+        """By image. Backward keeps the boxes' order; forward goes along bands of the map, to reuse cached pixels.
+
+        It is a counting sort by the cell of a grid that holds the box's centre. Few boxes get few cells.
+        """
+        cdef Py_ssize_t images = self.maps.shape[0], each = self.box_count // images + 1, down = 1, across = 1, k
+        if not self.backward and not self.position_sensitive:
+            down = min(divide_up(self.pooling.height, BAND), each)
+            across = min(divide_up(self.pooling.width, SEGMENT), 4 * each // down)
+        cdef Py_ssize_t cells = images * down * across
+        cdef double to_row = self.pooling.scale / 2 * down / self.pooling.height
+        cdef double to_col = self.pooling.scale / 2 * across / self.pooling.width
+        self.order_memory = Scratch((self.box_count + images + 1) * sizeof(Py_ssize_t))
+        self.order = <Py_ssize_t*>self.order_memory.data
+        self.image_start = self.order + self.box_count
+        cdef Scratch memory = Scratch((self.box_count + cells + 1) * sizeof(Py_ssize_t))
+        cdef Py_ssize_t* cell_of_box = <Py_ssize_t*>memory.data
+        cdef Py_ssize_t* cursors = cell_of_box + self.box_count
+        memset(cursors, 0, (cells + 1) * sizeof(Py_ssize_t))
+        cdef Py_ssize_t row, col
         for k in range(self.box_count):
-            self.order[k] = Visit(<int64_t>self.image_of_box(k) << 32, k)
-            self.image_start[self.image_of_box(k) + 1] += 1
-            if not self.backward and not self.position_sensitive:
-                self.order[k].place += clipped((self.roi_entry(k, 2) + self.roi_entry(k, 4)) * half / BAND, 32767) << 16
-                self.order[k].place += clipped((self.roi_entry(k, 1) + self.roi_entry(k, 3)) * half, 65535)
-        for k in range(images):
-            self.image_start[k + 1] += self.image_start[k]
-        qsort(self.order, self.box_count, sizeof(Visit), compare_visits)
+            row = clipped((self.roi_entry(k, 2) + self.roi_entry(k, 4)) * to_row, down - 1)
+            col = clipped((self.roi_entry(k, 1) + self.roi_entry(k, 3)) * to_col, across - 1)
+            cell_of_box[k] = (self.image_of_box(k) * down + row) * across + col
+            cursors[cell_of_box[k] + 1] += 1
+        for k in range(cells):
+            cursors[k + 1] += cursors[k]
+        for k in range(images + 1):
+            self.image_start[k] = cursors[k * down * across]
+        for k in range(self.box_count):
+            self.order[cursors[cell_of_box[k]]] = k
+            cursors[cell_of_box[k]] += 1
         return 0
 
     cdef int plan(self, Py_ssize_t sets) except -1:
@@ -163,18 +163,14 @@ cdef class PoolPlan:
         cdef Py_ssize_t slot = table_bytes(pooling, down + across), channels = self.pooled.shape[1], k
         cdef Py_ssize_t lanes = LANES if self.maps.itemsize == 8 else sizeof(slab) // 4
         cdef bint slabs_possible = channels > 1 and not (self.backward and pooling.reduction != MEAN)
-        self.segments = divide_up(pooling.width, SEGMENT)
-        cdef Py_ssize_t mark_count = self.maps.shape[0] * pooling.height * self.segments if slabs_possible else 0
+        if slabs_possible:
+            self.coverage = Coverage(self.maps.shape[0], pooling.height, pooling.width)
         self.bins_memory = Scratch(self.box_count * (sizeof(Bins) + slot))
-        cdef Scratch marks_memory = Scratch(mark_count)
         cdef Scratch spare = self.spare_tables()
-        cdef uint8_t* marks = <uint8_t*>marks_memory.data  # per image, row and segment: whether any box touches it
         self.kept, self.kept_bytes = <Bins*>self.bins_memory.data, slot
         cdef char* tables = <char*>(self.kept + self.box_count)
         cdef double reads = 0
-        cdef Py_ssize_t marked = 0
         cdef Bins bins
-        memset(marks, 0, mark_count)
         for k in range(self.box_count):
             if not self.build_bins(k, tables + k * slot, down, across, &self.kept[k]):
                 self.kept[k].down.bins = NULL
@@ -182,12 +178,11 @@ cdef class PoolPlan:
             reads += (axis_reads(pooling, &bins.down, pooling.bins_down)
                       * axis_reads(pooling, &bins.across, pooling.bins_across))
             if slabs_possible:
-                self.mark(marks + self.image_of_box(k) * pooling.height * self.segments, &bins)
+                self.coverage.add_box(self.image_of_box(k), pooling, &bins)
             if k % 1024 == 1023:
                 PyErr_CheckSignals()
-        for k in range(mark_count):
-            marked += marks[k]
 
+        cdef Py_ssize_t marked = self.coverage.count_segments() if slabs_possible else 0
         cdef double pass_cycles = 1.5 * reads + 10.0 * self.box_count * self.pooled.shape[2]
         cdef double single_cycles = channels * (pass_cycles + 100.0 * sets)
         cdef double slab_cycles = divide_up(channels, lanes) * (1.5 * pass_cycles + 4.0 * marked * lanes * sets)
@@ -205,39 +200,5 @@ cdef class PoolPlan:
         self.groups = self.stretches * divide_up(channels, self.unit_channels)
         self.units = self.maps.shape[0] * self.groups
         if self.lanes > 1 and not self.bin_by_bin:
-            self.list_runs(marks, marked)
+            self.coverage.list_runs(marked)
         return 0
-
-    cdef int list_runs(self, const uint8_t* marks, Py_ssize_t marked) except -1:
-        cdef Py_ssize_t images = self.maps.shape[0], image, count = 0
-        self.runs_memory = Scratch((images + 1) * sizeof(Py_ssize_t) + marked * sizeof(Run))
-        self.runs_start = <Py_ssize_t*>self.runs_memory.data
-        self.runs = <Run*>(self.runs_start + images + 1)
-        cdef int32_t y, segment, segments = <int32_t>self.segments
-        for image in range(images):
-            self.runs_start[image] = count
-            for y in range(<int32_t>self.pooling.height):
-                for segment in range(segments):
-                    if marks[segment]:
-                        if segment == 0 or not marks[segment - 1]:
-                            self.runs[count] = Run(y, segment * SEGMENT, 0)
-                            count += 1
-                        self.runs[count - 1].count += min(<int32_t>self.pooling.width - segment * SEGMENT, <int>SEGMENT)
-                marks += segments
-        self.runs_start[images] = count
-        return 0
-
-    cdef void mark(self, uint8_t* marks, const Bins* bins) noexcept nogil:
-        cdef const Pooling* pooling = &self.pooling
-        cdef Range cols = axis_extent(pooling, &bins.across, 0, pooling.bins_across - 1), rows
-        if cols.start >= cols.stop:
-            return
-        cdef Py_ssize_t first = cols.start // SEGMENT, count = (cols.stop - 1) // SEGMENT + 1 - first, y
-        if is_sampled(pooling):
-            for y in range(bins.down.bins[pooling.bins_down - 1].stop):
-                memset(marks + bins.down.taps[y].low * self.segments + first, 1, count)
-                memset(marks + bins.down.taps[y].high * self.segments + first, 1, count)
-        else:
-            rows = axis_extent(pooling, &bins.down, 0, pooling.bins_down - 1)
-            for y in range(rows.start, rows.stop):
-                memset(marks + y * self.segments + first, 1, count)

@@ -1,91 +1,80 @@
-# The schedule that takes a forward pass down a large map a band of rows at a time.
-#
-# Each row of bins is pooled as soon as its last pixel has been transposed, while that is still cached. So the
-# slab is only a ring of recent rows, and a box's results wait in a slot until they are complete.
+# A forward pass by the steps of a Sweep.
 
-cdef enum:
-    SWEEP_BAND = 4  # rows
-    CACHED_SLAB_BYTES = 3 << 20  # a smaller slab is quicker whole
-
-cdef struct Step:  # some rows of a box's bins
-    Py_ssize_t box, band, slot  # bands count on through the images
-    Py_ssize_t first_row, stop_row
+cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(0, size + CACHE_LINE - 1, 64):
+        prefetch(start, at)
 
 
-@cython.final
-@cython.internal
-cdef class Sweep:
-    cdef Scratch memory
-    cdef Step* steps  # band by band
-    cdef Py_ssize_t* band_start  # into steps
-    cdef Py_ssize_t bands  # per image
-    cdef Py_ssize_t step_count, ring_rows, slots
+cdef inline void empty_slot(Pool job, const Group* group, Held* held, pack* values, pack* staging) noexcept nogil:
+    """Store what a slot holds: a whole box, unless another thread has the bands before or after."""
+    cdef Matrix target = job.pooled_bins(group, held.box, held.first_bin)
+    cdef Py_ssize_t bin_count = job.pooled.shape[2], count = held.stop_bin - held.first_bin
+    cdef int itemsize = lane_bytes(values)
+    if repays_streaming(&job.pooled) and count == bin_count:
+        copy_matrix(by_lane(values), Matrix(<char*>staging, count * itemsize, itemsize), group.lanes, count, itemsize)
+        stream_bytes(target.data, <char*>staging, group.lanes * count * itemsize)
+    else:
+        copy_matrix(by_lane(values + held.first_bin), target, group.lanes, count, itemsize)
+    if job.winners != NULL:
+        store_winners(job, group, values + job.sweep.slots * bin_count + held.first_bin,
+                      job.winners_at(group, held.box, held.first_bin), count)
+    held.stop_bin = 0
 
-    def __cinit__(self, PoolPlan plan):
-        self.bands = divide_up(plan.pooling.height, SWEEP_BAND)
-        cdef Py_ssize_t most = plan.box_count * min(plan.pooling.bins_down, self.bands)
-        cdef Py_ssize_t all_bands = plan.maps.shape[0] * self.bands, band, i
-        self.memory = Scratch(most * sizeof(Step) + (all_bands + 2) * sizeof(Py_ssize_t))
-        self.steps = <Step*>self.memory.data
-        self.band_start = <Py_ssize_t*>(self.steps + most)
-        cdef Scratch unsorted_memory = Scratch(most * sizeof(Step))
-        cdef Step* unsorted = <Step*>unsorted_memory.data
-        self.step_count = self.cut_boxes(plan, unsorted)
 
-        # A counting sort. Each band's cursor ends where the next band starts.
-        cdef Py_ssize_t* cursors = self.band_start + 1
-        memset(self.band_start, 0, (all_bands + 2) * sizeof(Py_ssize_t))
-        for i in range(self.step_count):
-            cursors[unsorted[i].band + 1] += 1
-        for band in range(all_bands):
-            cursors[band + 1] += cursors[band]
-        for i in range(self.step_count):
-            self.steps[cursors[unsorted[i].band]] = unsorted[i]
-            cursors[unsorted[i].band] += 1
-        self.assign_slots(plan)
-
-    cdef Py_ssize_t cut_boxes(self, PoolPlan plan, Step* steps) except -1:
-        """List each box's steps, and size the ring to hold every row that one of them reads."""
-        cdef const Pooling* pooling = &plan.pooling
-        cdef Scratch spare = plan.spare_tables()
-        cdef Py_ssize_t position, k, i, band, first_band, count = 0
-        cdef Range rows
-        cdef Bins bins
-        self.ring_rows = SWEEP_BAND
-        for position in range(plan.box_count):
-            k = plan.order[position].box
-            bins, band, first_band = plan.bins_of(k, spare.data), 0, plan.image_of_box(k) * self.bands
-            for i in range(pooling.bins_down):
-                rows = axis_extent(pooling, &bins.down, i, i)
-                if rows.start < rows.stop:
-                    band = max(band, (rows.stop - 1) // SWEEP_BAND)  # so even an inverted box goes in order
-                    while self.ring_rows < (band + 1) * SWEEP_BAND - rows.start:
-                        self.ring_rows *= 2
-                if i == 0 or steps[count - 1].band != first_band + band:
-                    steps[count] = Step(k, first_band + band, 0, i, 0)
-                    count += 1
-                steps[count - 1].stop_row = i + 1
-            if position % 1024 == 1023:
-                PyErr_CheckSignals()
-        return count
-
-    cdef int assign_slots(self, PoolPlan plan) except -1:
-        """The slot that was freed last is taken first, since it is still cached."""
-        cdef Scratch memory = Scratch(2 * plan.box_count * sizeof(Py_ssize_t))
-        cdef Py_ssize_t* slot_of_box = <Py_ssize_t*>memory.data
-        cdef Py_ssize_t* free_slots = slot_of_box + plan.box_count
-        cdef Py_ssize_t i, free_count = 0
-        cdef Step* step
-        for i in range(self.step_count):
-            step = &self.steps[i]
-            if step.first_row == 0 and free_count:
-                free_count -= 1
-                slot_of_box[step.box] = free_slots[free_count]
-            elif step.first_row == 0:
-                slot_of_box[step.box] = self.slots
-                self.slots += 1
-            step.slot = slot_of_box[step.box]
-            if step.stop_row == plan.pooling.bins_down:
-                free_slots[free_count] = step.slot
-                free_count += 1
-        return 0
+cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) except -1 nogil:
+    """After the ring come a slot for staging, the slots of values, those of any winners, and what each holds."""
+    cdef Py_ssize_t bin_count = job.pooled.shape[2], across = job.pooling.bins_across
+    cdef Py_ssize_t band, i, first, count, done
+    cdef Py_ssize_t period = job.between_signal_checks(job.sweep.step_count), unchecked = 0
+    cdef Py_ssize_t band_bytes = SWEEP_BAND * job.maps.strides[2], lane, fetched
+    cdef const Py_ssize_t* band_start = job.sweep.band_start + group.image * job.sweep.bands
+    cdef const Run* run = job.coverage.runs + job.coverage.runs_start[group.image]
+    cdef const Run* runs_end = job.coverage.runs + job.coverage.runs_start[group.image + 1]
+    cdef bint planar = job.maps.strides[3] == job.maps.itemsize, streams = repays_streaming(&job.pooled)
+    cdef pack* staging = pixels + job.sweep.ring_rows * job.pooling.width
+    cdef Held* held = <Held*>(<char*>staging + job.staging_bytes) - job.sweep.slots
+    cdef pack* values
+    cdef pack* winners
+    cdef const Step* step
+    cdef Bins bins
+    memset(held, 0, job.sweep.slots * sizeof(Held))
+    while run < runs_end and run.y < (group.first_band + 1) * SWEEP_BAND - job.sweep.reach:
+        run += 1
+    for band in range(group.first_band, job.sweep.bands):
+        if band > group.first_band and not claim(job.sweep.taken + group.unit * job.sweep.bands + band):
+            break
+        while run < runs_end and run.y < (band + 1) * SWEEP_BAND:
+            job.exchange_run(group, <char*>pixels, run.y, run.x, run.count, False)
+            run += 1
+        lane = fetched = 0
+        for i in range(band_start[band], band_start[band + 1]):
+            heed_signals(&unchecked, period)
+            step = &job.sweep.steps[i]
+            if i + 2 < job.sweep.step_count:
+                prefetch_bytes(&job.kept[step[2].box], sizeof(Bins))
+                prefetch_bytes(job.kept[step[1].box].down.bins, min(job.kept_bytes, 1024))
+            first, count = step.first_row * across, (step.stop_row - step.first_row) * across
+            bins, done = job.bins_of(step.box, spare), first * sizeof(slab)
+            values = staging + (1 + step.slot) * bin_count
+            winners = staging if job.winners == NULL else values + job.sweep.slots * bin_count
+            if streams and planar and lane < group.lanes:  # the next band, a channel at a time
+                bins.upcoming = displaced(group.plane, lane * job.maps.strides[1] + (band + 1) * band_bytes + fetched)
+                fetched += count * sizeof(slab)
+                if fetched >= band_bytes:
+                    lane, fetched = lane + 1, 0
+            else:
+                bins.upcoming = displaced(<char*>values if streams else job.pooled_bins(group, step.box, 0).data, done)
+            bins.upcoming_winners = displaced(job.winners_at(group, step.box, 0), done)
+            pool_forward(&job.pooling, &bins, pixels, step.first_row, 0, <int>count, values + first, winners + first,
+                         job.winners != NULL)
+            if held[step.slot].stop_bin == 0:
+                held[step.slot].box, held[step.slot].first_bin = step.box, first
+            held[step.slot].stop_bin = first + count
+            if first + count == bin_count:
+                empty_slot(job, group, held + step.slot, values, staging)
+    for i in range(job.sweep.slots):
+        if held[i].stop_bin:
+            empty_slot(job, group, held + i, staging + (1 + i) * bin_count, staging)
+    finish_streaming()
+    return 0

@@ -20,7 +20,7 @@ cdef struct Fetches:  # what each row of a patch prefetches, in all three planes
 
 cdef Stretch next_source_row(const Image* source, Region* region) noexcept nogil:
     """In the order of staging, on into the upcoming region. It is empty when there is no more."""
-    cdef Span cols
+    cdef Range cols
     cdef Py_ssize_t row
     cdef const char* line
     while region != NULL:
@@ -28,7 +28,7 @@ cdef Stretch next_source_row(const Image* source, Region* region) noexcept nogil
             region = region.upcoming
             continue
         row, cols = region.top + region.fetched_rows, region.strips[region.fetched_rows // STRIP_ROWS]
-        cols = Span(max(cols.start, 0), min(cols.stop, <int32_t>source.width))
+        cols = Range(max(cols.start, 0), min(cols.stop, <int32_t>source.width))
         region.fetched_rows += 1
         if 0 <= row < source.height and cols.start < cols.stop:
             line = region.source + row * source.row_stride

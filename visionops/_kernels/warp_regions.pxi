@@ -21,9 +21,6 @@ cdef struct Patch:
 cdef struct Footprint:  # the first and last source pixels that a patch reads
     int32_t left, right, top, bottom
 
-cdef struct Span:
-    int32_t start, stop
-
 cdef struct Region:
     bint usable
     Area area
@@ -32,7 +29,7 @@ cdef struct Region:
     Tracer[REGION_TILES] tracers
     int patch_count, strip_count
     Patch[REGION_PATCHES] patches
-    Span[REGION_STRIPS] strips  # the source columns that each must hold
+    Range[REGION_STRIPS] strips  # the source columns that each must hold
     int32_t left, top  # the source pixel at the start of the stage
     int32_t window  # rows that the stage holds at a time
     int fetched_rows  # how many of its strips' rows have been prefetched
@@ -114,15 +111,15 @@ cdef bint plan_region(Region* region, const Image* source) noexcept nogil:
     cdef int16_t[REGION_STRIPS + 2] places
     memset(places, 0, sizeof(places))
     for strip in range(region.strip_count):
-        region.strips[strip] = Span(whole.right + 1, whole.left)
+        region.strips[strip] = Range(whole.right + 1, whole.left)
     for i in range(count):
         read = footprints[i]
         if touches(&read, source):
             patches[i].strips = <int16_t>((read.bottom - whole.top) // STRIP_ROWS + 1)
             window = max(window, patches[i].strips * STRIP_ROWS - (read.top - whole.top))
             for strip in range((read.top - whole.top) // STRIP_ROWS, patches[i].strips):
-                region.strips[strip] = Span(min(region.strips[strip].start, read.left),
-                                            max(region.strips[strip].stop, read.right + 1))
+                region.strips[strip] = Range(min(region.strips[strip].start, read.left),
+                                             max(region.strips[strip].stop, read.right + 1))
         places[patches[i].strips + 1] += 1
     for strip in range(region.strip_count):
         places[strip + 1] += places[strip]

@@ -8,7 +8,7 @@ cdef inline char* staged_pixel(char* stage, const Region* region, int32_t row, i
     return stage + ((col - region.left) * region.window + (row - region.top)) * STAGED_PIXEL
 
 
-cdef inline void stage_fill(char* stage, const Region* region, int32_t top, Span cols, vf fill) noexcept nogil:
+cdef inline void stage_fill(char* stage, const Region* region, int32_t top, Range cols, vf fill) noexcept nogil:
     cdef Py_ssize_t col, column_bytes = region.window * STAGED_PIXEL, first = cols.start - region.left
     cdef char* strip = staged_pixel(stage, region, top, region.left)
     for col in range(first, first + cols.stop - cols.start):
@@ -32,7 +32,7 @@ cdef inline void stage_four_columns(
 
 
 cdef inline void stage_two_rows(
-    char* stage, const Region* region, const Image* source, int32_t row, Span cols
+    char* stage, const Region* region, const Image* source, int32_t row, Range cols
 ) noexcept nogil:
     """A row outside the image is read as the nearest one inside. The last four columns overlap those before."""
     cdef Py_ssize_t upper = min(max(row, 0), source.height - 1), lower = min(max(row + 1, 0), source.height - 1)
@@ -52,12 +52,12 @@ cdef inline void stage_two_rows(
 cdef void stage_strip(char* stage, const Region* region, const Image* source, int strip, const vf* fill) noexcept nogil:
     """fill is two staged pixels."""
     cdef int32_t top = region.top + strip * STRIP_ROWS, row, col, width = <int32_t>source.width
-    cdef Span cols = region.strips[strip], inside = Span(max(cols.start, 0), min(cols.stop, width))
+    cdef Range cols = region.strips[strip], inside = Range(max(cols.start, 0), min(cols.stop, width))
     if top + STRIP_ROWS <= 0 or top >= source.height or inside.start >= inside.stop:
         stage_fill(stage, region, top, cols, fill[0])
         return
-    stage_fill(stage, region, top, Span(cols.start, 0), fill[0])
-    stage_fill(stage, region, top, Span(width, cols.stop), fill[0])
+    stage_fill(stage, region, top, Range(cols.start, 0), fill[0])
+    stage_fill(stage, region, top, Range(width, cols.stop), fill[0])
     for row in range(top, top + STRIP_ROWS, 2):
         stage_two_rows(stage, region, source, row, inside)
     for row in range(top, top + STRIP_ROWS):
