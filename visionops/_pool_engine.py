@@ -73,7 +73,11 @@ def _computable(array: Any) -> Any:
 
 def _run(spec: Spec, maps: Any, rois: bytes, pooled: Any, winners: Any, backward: bool) -> None:
     job = _kernels.active.Pool(maps, rois, pooled, winners, *spec, backward)
-    _threads.run(job, job.nanoseconds, job.assist if job.shares_units else None)
+    try:
+        _threads.run(job, job.nanoseconds, job.assist if job.shares_units else None)
+    except BaseException:
+        job.abandoned = True
+        raise
 
 
 def forward(spec: Spec, maps: Any, rois: Any, tensor: bool, winners: bool = False) -> tuple[Any, Any]:

@@ -88,7 +88,7 @@ def _share(job: Job, rounds: int, threads: int, assist: Callable[[], None] | Non
                     assist()
                 elif start < stop:
                     job.run(start, stop)
-            except MemoryError as error:  # all that a built job raises in a helper
+            except MemoryError as error:  # all that a job raises in a helper while the caller waits
                 outcomes.put(error)
             else:
                 outcomes.put(None)

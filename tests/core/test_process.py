@@ -35,6 +35,18 @@ def test_each_unit_of_a_job_runs_once(threads, units, nanoseconds):
     assert sorted(done) == list(range(units))
 
 
+@pytest.mark.parametrize(
+    ("threads", "units", "nanoseconds", "assistants"), [(1, 9, 1e9, 0), (3, 9, 1, 0), (3, 9, 1e7, 3), (7, 1, 1e7, 2)]
+)
+def test_threads_that_run_out_of_units_assist(threads, units, nanoseconds, assistants):
+    done, assists = [], []
+    visionops.set_num_threads(threads)
+    job = SimpleNamespace(units=units, run=lambda start, stop: done.extend(range(start, stop)))
+    _threads.run(job, nanoseconds, lambda: assists.append(None))
+    assert sorted(done) == list(range(units))
+    assert len(assists) == assistants
+
+
 def test_many_python_threads_may_call_at_once(rng, isa):
     image, maps, boxes = (
         random_image(rng, (500, 500, 3), "u1"),
@@ -111,6 +123,31 @@ def test_ctrl_c_ends_a_long_call(call):
         except KeyboardInterrupt:
             time.sleep(0.5)
             print(time.process_time() - start < 5 * visionops.get_num_threads())
+    """
+    assert run_code(code).stdout == "True\n"
+
+
+@native_linux
+@pytest.mark.parametrize("shape", [(2, 2, 99, 99), (1, 8, 2000, 99)], ids=["a unit each", "a shared unit"])
+def test_ctrl_c_stops_the_helper_threads_too(shape):
+    code = f"""
+        import os, signal, threading, time, numpy as np, visionops
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        visionops.set_num_threads(2)
+        maps = np.ones({shape}, "f4")
+        boxes = np.array([[k % len(maps), 0, top, 99, top + 9] for k in range(2000) for top in [k % maps.shape[2]]])
+        def interrupt_once_a_helper_works():
+            while threading.active_count() < 3:
+                time.sleep(0.01)
+            time.sleep(0.3)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt_once_a_helper_works).start()
+        try:
+            visionops.roi_align(maps, boxes, 14, 1, 200)
+        except KeyboardInterrupt:
+            start = time.process_time()
+            time.sleep(2)
+            print(time.process_time() - start < 1)
     """
     assert run_code(code).stdout == "True\n"
 

@@ -46,6 +46,7 @@ class Separable(_Job):
 class Pool(_Job):
     nanoseconds: float
     shares_units: bool
+    abandoned: bool
     def __init__(
         self,
         maps: np.ndarray | Tensor,

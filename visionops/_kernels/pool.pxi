@@ -20,6 +20,7 @@ cdef class Pool(PoolPlan):
     What is written is contiguous; what is read has any strides. winners is int32 and shaped like pooled:
     a maximum's backward needs it, and forward may fill it.
     """
+    cdef public bint abandoned  # only the main thread sees Ctrl-C: this stops the others
     cdef list idle_slabs  # kept between runs, to spare their page faults
     cdef Sweep sweep  # or None
     cdef Py_ssize_t slab_bytes, staging_bytes  # staging follows the slab, and holds pooled values

@@ -33,7 +33,7 @@ cdef int scatter_boxes(Pool job, const Group* group, real* pixels) except -1 nog
     cdef Py_ssize_t stop = job.image_start[group.image + 1], position, k, upcoming, lane
     cdef Py_ssize_t period = job.between_signal_checks(job.box_count), unchecked = 0
     for position in range(job.image_start[group.image], stop):
-        heed_signals(&unchecked, period)
+        heed_signals(job, &unchecked, period)
         k, upcoming = job.order[position], job.order[min(position + 2, stop - 1)]
         if group.lanes == SCATTERED_CHANNELS:
             scatter_box(job, group, pixels, SCATTERED_CHANNELS, 0, k, upcoming)

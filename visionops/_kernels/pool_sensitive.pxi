@@ -8,7 +8,7 @@ cdef int average_bin(Pool job, const Group* group, pack* pixels, char* spare, ch
     cdef pack value
     cdef Bins bins
     for position in range(job.image_start[group.image], job.image_start[group.image + 1]):
-        heed_signals(&unchecked, period)
+        heed_signals(job, &unchecked, period)
         bins = job.bins_of(job.order[position], spare)
         bins.upcoming = staged
         if job.bin_by_bin:

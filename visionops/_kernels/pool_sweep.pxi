@@ -49,7 +49,7 @@ cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) ex
             run += 1
         lane = fetched = 0
         for i in range(band_start[band], band_start[band + 1]):
-            heed_signals(&unchecked, period)
+            heed_signals(job, &unchecked, period)
             step = &job.sweep.steps[i]
             if i + 2 < job.sweep.step_count:
                 prefetch_bytes(&job.kept[step[2].box], sizeof(Bins))

@@ -4,13 +4,15 @@ cdef enum:
     TILE_BINS = 64
 
 
-cdef inline int heed_signals(Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
+cdef inline int heed_signals(Pool job, Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
     """A map of few channels is few units, so Ctrl-C cannot wait for the end of one."""
     unchecked[0] += 1
     if unchecked[0] == period:
         unchecked[0] = 0
         with gil:
             PyErr_CheckSignals()
+            if job.abandoned:
+                raise InterruptedError("the pooling job was abandoned")
     return 0
 
 
@@ -39,7 +41,7 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
     cdef Py_ssize_t period = job.between_signal_checks(job.box_count), unchecked = 0
     cdef Py_ssize_t upcoming = job.order[start + skip]
     for position in range(skip + 1, skip + boxes + 1):
-        heed_signals(&unchecked, period)
+        heed_signals(job, &unchecked, period)
         k, upcoming = upcoming, job.order[start + (position if position < boxes else position - boxes)]
         bins = job.bins_of(k, spare)
         first = group.first_bin
