@@ -7,6 +7,8 @@ from helpers import native_linux, peak_growth, pick, random_rois, restrided
 from numpy.testing import assert_allclose, assert_array_equal
 
 import visionops
+from visionops import _kernels
+from visionops import _pool_engine as engine
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -26,6 +28,14 @@ def random_case(rng, dtype, position_sensitive=False):
         size,
         scale,
     )
+
+
+def large_case(rng, height, width):
+    """Some boxes are inverted or off the map, and the middle image has none."""
+    maps = rng.standard_normal((3, pick(rng, 9, 35), height, width), "f4").astype(pick(rng, "f4", "f4", "f8"))
+    maps = pick(rng, maps, maps[:, :, ::-1], maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2))
+    starts = rng.uniform(-30, (width + 10, height + 10), (200, 2))
+    return maps, np.c_[rng.choice([0, 2], 200), starts, starts + rng.uniform(-15, pick(rng, 20, 60), (200, 2))]
 
 
 @pytest.mark.parametrize("mode", ["avg", "max", "max_corner"])
@@ -63,11 +73,7 @@ def test_pixel_pooling_matches_the_reference(rng, convention):
 def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
     """Many channels go down such a map in bands. One channel does not."""
     for _ in range(4):
-        height, width = pick(rng, (301, 170), (700, 75))
-        maps = rng.standard_normal((3, pick(rng, 9, 35), height, width), "f4").astype(pick(rng, "f4", "f4", "f8"))
-        maps = pick(rng, maps, maps[:, :, ::-1], maps.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2))
-        starts = rng.uniform(-30, (width + 10, height + 10), (200, 2))
-        rois = np.c_[rng.choice([0, 2], 200), starts, starts + rng.uniform(-15, pick(rng, 20, 60), (200, 2))]
+        maps, rois = large_case(rng, *pick(rng, (301, 170), (700, 75), (150, 1100)))
         arguments = [rois, tuple(rng.integers(2, 8, 2).tolist())]
         op = visionops.roi_pool
         if mode != "roi_pool":
@@ -76,6 +82,44 @@ def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
         result = op(maps, *arguments)
         for channel in (0, 7, -1):
             assert_array_equal(result[:, channel], op(maps[:, [channel]], *arguments)[:, 0])
+
+
+@pytest.mark.parametrize("box_repeats", [1, 12])  # the larger result is streamed
+@pytest.mark.parametrize(
+    ("binning", "reduction"),
+    [
+        (engine.SAMPLED_ALIGNED, engine.MEAN),
+        (engine.SAMPLED, engine.MAXIMUM),
+        (engine.WHOLE_PIXELS, engine.MAXIMUM_HIDING_NAN),
+    ],
+)
+def test_a_unit_gives_the_same_bits_when_it_is_shared(rng, binning, reduction, box_repeats):
+    """An assistant that starts first takes all it can, so the test does not depend on timing."""
+    maps, rois = large_case(rng, 900, 90)
+    maps, rois = maps[:, np.arange(40) % 9], np.tile(rois, (box_repeats, 1))
+    spec = engine.Spec(binning, reduction, False, 7, 7, 1.0, pick(rng, 0, 2))
+    visionops.set_num_threads(1)
+    expected, expected_winners = engine.forward(spec, maps, rois, False, winners=reduction != engine.MEAN)
+    pooled = np.full_like(expected, np.nan)
+    winners = None if expected_winners is None else np.full_like(expected_winners, -2)
+    job = _kernels.active.Pool(maps, rois.astype(maps.dtype).tobytes(), pooled, winners, *spec, False)
+    job.assist()
+    assert 0.5 < np.isfinite(pooled).mean() < 1
+    job.run(0, job.units)
+    assert_array_equal(pooled, expected)
+    assert_array_equal(winners, expected_winners)
+
+
+def test_a_wide_map_matches_the_reference(rng):
+    """The record of which pixels are needed takes several words for each row."""
+    maps = rng.normal(size=(1, 16, 6, 1600))
+    edges = [(0, 511), (505, 520), (512, 513), (300, 1300), (1023, 1024), (1530, 1700)]
+    for left, right in edges:
+        rois = np.array([[0, left, 0, right, 5]] * 30, "f8")
+        expected = references.pixel_pool(maps, rois[:1], (2, 4), 1.0, "roi_pool")
+        assert_array_equal(visionops.roi_pool(maps, rois, (2, 4))[-1:], expected)
+        expected = references.roi_align(maps, rois[:1], (2, 4), 1.0, -1, True)
+        assert_allclose(visionops.roi_align(maps, rois, (2, 4), aligned=True)[-1:], expected, atol=1e-12)
 
 
 def test_figures_that_can_be_checked_by_hand():

@@ -98,6 +98,14 @@ def test_tensors_with_odd_memory(name):
     assert not fast(lambda: pool(torch._efficientzerotensor(MAPS.shape)), name).any()
 
 
+@pytest.mark.parametrize("name", ["roi_align", "ps_roi_align"])
+def test_any_negative_sampling_ratio_is_adaptive(name):
+    def pool(ratio):
+        return value_and_gradient(getattr(ops, name), MAPS, ROIS, 2, 1.0, ratio)[0]
+
+    assert_same(fast(lambda: pool(-(2**40) - 1), name, f"{name}_backward"), stock(lambda: pool(-1)), X86)
+
+
 def test_second_results_equal_stock():
     maps = MAPS.clone()
     maps[1, 0], maps[1, 1, 3, 3] = -math.inf, math.nan
