@@ -2,11 +2,13 @@
 
 import os
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 KERNELS = Path("visionops/_kernels")
 
@@ -18,6 +20,9 @@ FLAGS = {
 }
 # Where a short loop happens to lie moves its speed by 5%.
 AVX2_FLAGS = {"gnu": ["-mavx2", "-mfma", "-falign-loops=64"], "msvc": ["/arch:AVX2"]}
+# Skylake and its relatives decode a loop afresh on each pass if a jump touches a 32-byte boundary, which can halve
+# its speed. These are GCC's and Clang's spellings of the cure; assemblers from before 2020 have neither.
+JUMP_PADDING_FLAGS = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
@@ -47,9 +52,23 @@ class BuildKernels(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or 2
 
+    def first_accepted(self, flags: list[str]) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("int probe;\n")
+            for flag in flags:
+                try:
+                    self.compiler.compile([str(source)], folder, extra_postargs=[flag])
+                except CompileError:
+                    continue
+                return [flag]
+        return []
+
     def build_extension(self, ext: Extension) -> None:
         family = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
         ext.extra_compile_args = FLAGS[family] + (AVX2_FLAGS[family] if ext.name.endswith("avx2") else [])
+        if family == "gnu" and ext.name.endswith("avx2"):
+            ext.extra_compile_args += self.first_accepted(JUMP_PADDING_FLAGS)
         if os.environ.get("VISIONOPS_SANITIZE") == "1":
             ext.extra_compile_args += [*SANITIZER_FLAGS, "-O1", "-g1", "-fno-wrapv"]
             ext.extra_link_args = SANITIZER_FLAGS
