@@ -171,7 +171,7 @@ def run() -> Iterator[Table]:
     ]:
         for case in cases:
             add_case(table, op, case, False)
-        for case in HEADS if op == "roi_pool" else [R_FCN]:
+        for case in HEADS if op == "roi_pool" else cases:
             add_case(table, op, case, True)
     yield table
     yield detector()

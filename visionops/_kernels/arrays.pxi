@@ -137,6 +137,24 @@ cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size)
         memcpy(target + done, source + done, size - done)
 
 
+cdef inline void clear_in_cache(char* target, Py_ssize_t size) noexcept nogil:
+    """For memory that is about to be added to. Where stores can stream, memset may leave it outside the cache."""
+    if size < 32 or not STREAMING_STORES:
+        memset(target, 0, size)
+        return
+    cdef char* last = target + size - 32
+    cdef vf zero = vf_splat(0)
+    vf_store(target, zero)
+    target += -<uintptr_t>target & 31
+    while last - target >= 32:
+        vf_store(target, zero)
+        vf_store(target + 32, zero)
+        target = advanced(target, 64)
+    if target < last:
+        vf_store(target, zero)
+    vf_store(last, zero)
+
+
 cdef struct Matrix:
     char* data
     Py_ssize_t row_stride, col_stride  # in bytes

@@ -116,8 +116,8 @@ cdef class Pool(PoolPlan):
     cdef void clear_planes(self, const Group* group) noexcept nogil:
         cdef Py_ssize_t lane
         for lane in range(group.lanes):
-            memset(group.plane + lane * group.map_step * self.maps.strides[1], 0,
-                   self.pooling.height * self.pooling.width * self.maps.itemsize)
+            clear_in_cache(group.plane + lane * group.map_step * self.maps.strides[1],
+                           self.pooling.height * self.pooling.width * self.maps.itemsize)
 
     cdef void exchange(self, const Group* group, char* pixels, bint outward) noexcept nogil:
         """Prepare the touched pixels of a slab, or with `outward` write them back to the map."""

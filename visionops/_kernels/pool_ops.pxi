@@ -238,27 +238,30 @@ cdef inline void pixel_maximum(
         next_bin(pooling, &i, &j)
 
 
-cdef inline void pixel_mean(
-    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* values, bint backward
+cdef inline void rectangle_mean(
+    const Pooling* pooling, Range rows, Range cols, pack* pixels, pack* mean, bint backward
 ) noexcept nogil:
     cdef Py_ssize_t y, x
     cdef pack* line
-    cdef pack area, value
-    cdef Range rows, cols
+    cdef pack area = splat(max((rows.stop - rows.start) * (cols.stop - cols.start), 1), pixels)
+    cdef pack value = over(mean[0], area) if backward else splat(0, pixels)
+    for y in range(rows.start, rows.stop):
+        line = pixel_row(pooling, pixels, y)
+        for x in range(cols.start, cols.stop):
+            if backward:
+                line[x] = plus(line[x], value)
+            else:
+                value = plus(value, line[x])
+    if not backward:
+        mean[0] = over(value, area)
+
+
+cdef inline void pixel_mean(
+    const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* values, bint backward
+) noexcept nogil:
     cdef int n
     for n in range(count):
-        rows, cols = bins.down.bins[i], bins.across.bins[j]
-        area = splat(max(<double>(rows.stop - rows.start) * (cols.stop - cols.start), 1.0), pixels)
-        value = over(values[n], area) if backward else splat(0, pixels)
-        for y in range(rows.start, rows.stop):
-            line = pixel_row(pooling, pixels, y)
-            for x in range(cols.start, cols.stop):
-                if backward:
-                    line[x] = plus(line[x], value)
-                else:
-                    value = plus(value, line[x])
-        if not backward:
-            values[n] = over(value, area)
+        rectangle_mean(pooling, bins.down.bins[i], bins.across.bins[j], pixels, values + n, backward)
         next_bin(pooling, &i, &j)
 
 

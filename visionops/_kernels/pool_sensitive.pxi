@@ -7,6 +7,15 @@ cdef int average_bin(Pool job, const Group* group, pack* pixels, char* spare, ch
     cdef Pooling pooling = job.pooling
     cdef pack value
     cdef Bins bins
+    cdef const Bins* kept
+    if job.backward and not is_sampled(&pooling):  # such tables are always kept, and a copy costs as much as a bin
+        for position in range(job.image_start[group.image], job.image_start[group.image + 1]):
+            heed_signals(job, &unchecked, period)
+            kept = &job.kept[job.order[position]]
+            memcpy(&value, staged, sizeof(pack))
+            rectangle_mean(&pooling, kept.down.bins[i], kept.across.bins[j], pixels, &value, True)
+            staged += group.lanes * lane_bytes(pixels)
+        return 0
     for position in range(job.image_start[group.image], job.image_start[group.image + 1]):
         heed_signals(job, &unchecked, period)
         bins = job.bins_of(job.order[position], spare)
