@@ -104,6 +104,8 @@ def test_any_negative_sampling_ratio_is_adaptive(name):
         return value_and_gradient(getattr(ops, name), MAPS, ROIS, 2, 1.0, ratio)[0]
 
     assert_same(fast(lambda: pool(-(2**40) - 1), name, f"{name}_backward"), stock(lambda: pool(-1)), X86)
+    past_64_bits = fast(lambda: getattr(ops, name)(MAPS, ROIS, 2, 1.0, -(2**70)), name)
+    assert_same(past_64_bits, stock(lambda: pool(-1)).detach(), X86)
 
 
 def test_second_results_equal_stock():
