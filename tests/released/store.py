@@ -1,0 +1,98 @@
+"""Writes what users may have stored with the visionops that is installed: python tests/released/store.py FOLDER
+
+Run it once for each release that changes a format, and never again for the same folder.
+"""
+
+import importlib
+import inspect
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import torch
+from torchvision.transforms import InterpolationMode, v2
+
+import visionops.nn
+import visionops.npu
+import visionops.transforms
+
+PUBLIC = ["visionops", "visionops.nn", "visionops.npu", "visionops.onnx", "visionops.transforms", "transforms_plugin"]
+
+
+def parameters(function):
+    return [
+        [name, each.kind.name, None if each.default is each.empty else repr(each.default)]
+        for name, each in inspect.signature(function).parameters.items()
+    ]
+
+
+def public_objects():
+    for module in map(importlib.import_module, PUBLIC):
+        for name in module.__all__:
+            yield f"{module.__name__}:{name}", getattr(module, name)
+
+
+def signatures():
+    found = {name: parameters(value) for name, value in public_objects()}
+    return found | {
+        f"{name}.forward": parameters(value.forward) for name, value in public_objects() if hasattr(value, "forward")
+    }
+
+
+def modules():
+    """Each with its arguments. Between them they use every value that an exported program can hold."""
+    maps = (torch.arange(2 * 8 * 7 * 9) * 7919 % 101).float().reshape(2, 8, 7, 9)
+    rois = torch.tensor([[0, 1.5, 2, 11, 9], [1, -3, 0.5, 20, 16]])
+    nn = visionops.nn
+    pooling = {
+        "roi_align": nn.RoIAlign((2, 3), 0.5, 2),
+        "roi_align_aligned_max": nn.RoIAlign(2, 0.5, aligned=True, mode="max"),
+        "roi_align_max_corner": nn.RoIAlign(2, 0.5, mode="max_corner"),
+        "roi_pool": nn.RoIPool(2, 0.5),
+        "ps_roi_align": nn.PSRoIAlign(2, 0.5),
+        "ps_roi_pool": nn.PSRoIPool(2, 0.5),
+        "ps_roi_pool_rfcn": nn.PSRoIPool(2, 0.5, convention="rfcn"),
+    }
+    steps = [
+        v2.RandomRotation((20, 20), InterpolationMode.BILINEAR),
+        v2.Resize((5, 6)),
+        v2.RandomHorizontalFlip(1),
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize([0.5], [0.25]),
+    ]
+    return {name: (module, (maps, rois)) for name, module in pooling.items()} | {
+        "npu_ps_roi_pool": (visionops.npu.PSROIPool(2, 2, 0.5, 2, 2), (maps, rois.T[None].contiguous())),
+        "compose": (visionops.transforms.Compose(steps), (maps[0, :3].byte(),)),
+    }
+
+
+def exported(module, arguments):
+    program = torch.export.export(module, arguments)
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it holds this machine's paths
+    program.example_inputs = None
+    return program
+
+
+def main(folder):
+    folder.mkdir()
+    lines = [f"{json.dumps(name)}: {json.dumps(found)}" for name, found in signatures().items()]
+    (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    functions = {name: value for name, value in public_objects() if not name.startswith("visionops.onnx")}
+    (folder / "functions.pickle").write_bytes(pickle.dumps(functions))
+    calls = {name: (module, arguments, module(*arguments)) for name, (module, arguments) in modules().items()}
+    torch.save(calls, folder / "modules.pt")
+    operands = {}
+    for name, (module, arguments) in modules().items():
+        if name != "compose":
+            program = exported(module, arguments)
+            torch.export.save(program, folder / f"{name}.pt2")
+            operands[name] = next(node.args[2:] for node in program.graph.nodes if "visionops" in str(node.target))
+    ops = torch.ops.visionops
+    schemas = [str(op.default._schema) for op in (ops.roi_pooling, ops.roi_pooling_backward)]
+    (folder / "ops.json").write_text(json.dumps({"torch": torch.__version__, "schemas": schemas, "operands": operands}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,67 @@
+"""What was written against a release, or stored with one, keeps working. store.py made each format's folder."""
+
+import functools
+import importlib
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import run_code
+from released.store import parameters
+
+import visionops.nn  # noqa: F401  # registers the ops
+
+pytestmark = pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda p: p.name)
+
+
+def find(name):
+    module, path = name.split(":")
+    return functools.reduce(getattr, path.split("."), importlib.import_module(module))
+
+
+def stored_calls(folder):
+    return torch.load(folder / "modules.pt", weights_only=False)
+
+
+def test_signatures_only_gain_optional_parameters(folder):
+    for name, released in json.loads((folder / "signatures.json").read_text()).items():
+        if name.startswith("visionops.onnx"):  # its signature is onnx's
+            assert importlib.util.find_spec("onnx") is None or find(name)
+            continue
+        current = parameters(find(name))
+        positional = [each for each in released if each[1] != "KEYWORD_ONLY"]
+        assert current[: len(positional)] == positional, name
+        assert all(each in current for each in released), name
+        assert all(each[2] is not None for each in current if each not in released), name
+
+
+def test_pickled_functions_and_classes_load(folder):
+    for name, value in pickle.loads((folder / "functions.pickle").read_bytes()).items():
+        assert value is find(name)
+
+
+def test_pickled_modules_give_their_results(folder):
+    for module, arguments, expected in stored_calls(folder).values():
+        torch.testing.assert_close(module(*arguments), expected, atol=1e-5, rtol=1e-5)
+
+
+def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):
+    stored, ops = json.loads((folder / "ops.json").read_text()), torch.ops.visionops
+    assert [str(op.default._schema) for op in (ops.roi_pooling, ops.roi_pooling_backward)] == stored["schemas"]
+    for name, operands in stored["operands"].items():
+        _, (maps, rois), expected = stored_calls(folder)[name]
+        assert torch.equal(ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0], expected)
+
+
+def test_exported_programs_load_in_a_new_process_and_give_their_results(folder):
+    if torch.__version__ < json.loads((folder / "ops.json").read_text())["torch"].split("+")[0]:
+        pytest.skip("a newer torch wrote them")
+    code = """
+        import pathlib, torch, visionops.nn
+        programs = {path.stem: torch.export.load(path).module() for path in pathlib.Path().glob("*.pt2")}
+        calls = torch.load("modules.pt", weights_only=False)
+        print(sum(torch.equal(program(*calls[name][1]), calls[name][2]) for name, program in programs.items()))
+    """
+    assert int(run_code(code, cwd=folder).stdout) == len(list(folder.glob("*.pt2"))) > 0
