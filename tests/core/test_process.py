@@ -115,6 +115,7 @@ def test_ctrl_c_ends_a_long_call(call):
     code = f"""
         import os, signal, threading, time, numpy as np, visionops
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        visionops.set_num_threads(2)
         boxes = np.random.default_rng(0).random((1_000_000, 4), "f4")
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         start = time.process_time()
@@ -122,7 +123,7 @@ def test_ctrl_c_ends_a_long_call(call):
             visionops.{call}
         except KeyboardInterrupt:
             time.sleep(0.5)
-            print(time.process_time() - start < 5 * visionops.get_num_threads())
+            print(time.process_time() - start < 3)
     """
     assert run_code(code).stdout == "True\n"
 
