@@ -2,7 +2,8 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard visionops/_kernels/*.pyx visionops/_kernels/*.pxi visionops/_kernels/*.h)
+CYTHON := $(shell find visionops -name "*.pyx" -o -name "*.pxd" -o -name "*.pxi")
+KERNELS := $(CYTHON) $(wildcard visionops/_kernels/simd/*.h) visionops/_kernels/_sets.py
 ROUNDS ?= 20
 
 # Several tools start others by name.
@@ -15,12 +16,12 @@ demo: .venv/built
 	$(BIN)/visionops demo $(ARGS)
 
 test: .venv/built .venv/with-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint visionops/_kernels/*.pyx visionops/_kernels/*.pxi
+	$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
 
 bench: .venv/built .venv/with-bench
@@ -45,16 +46,18 @@ sanitize test-neon test-emulated test-clang test-oldest: .venv/built .venv/with-
 	scripts/$@.sh $(ARGS)
 
 clean:
-	rm -rf build dist wheelhouse *.egg-info .venv/built visionops/_kernels/*.so
+	rm -rf build dist wheelhouse *.egg-info .venv/built $(shell find visionops -name "*.so")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/built: $(KERNELS) setup.py pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+# Only what depends on a changed file is compiled again.
+.venv/built: $(KERNELS) setup.py .venv/with-build
+	@echo "Compiling the kernels that changed. All of them take a few minutes."
+	$(BIN)/pip install --no-build-isolation --no-deps --editable .
 	touch $@
 
 .venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -c 'import tomllib; p = tomllib.load(open("$<", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["$*"], sep="\n")' > $@.txt
-	$(BIN)/pip install --quiet --requirement $@.txt
+	$(BIN)/python -c 'import tomllib; t = tomllib.load(open("$<", "rb")); p = t["project"]; extras = p["optional-dependencies"] | {"build": t["build-system"]["requires"]}; print(*p["dependencies"], *extras["$*"], sep="\n")' > $@.txt
+	$(BIN)/pip install --requirement $@.txt
 	touch $@

@@ -1,8 +1,10 @@
-"""Builds the kernels once per instruction set. Everything else is in pyproject.toml."""
+"""Builds each family of kernels once per instruction set. Everything else is in pyproject.toml."""
 
 import os
+import runpy
 import sysconfig
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -10,53 +12,76 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
-KERNELS = Path("visionops/_kernels")
+PACKAGE = Path("visionops")
+SIMD = PACKAGE / "_kernels" / "simd"
+SETS = PACKAGE / "_kernels" / "_sets.py"
 
 # Fusing is explicit in the source, since results must match torchvision's bit for bit.
 # MSVC's /fp:precise does not fuse from Visual Studio 2022 on.
-FLAGS = {
-    "gnu": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"],
-    "msvc": ["/O2", "/fp:precise", "/std:c11"],
-}
-# Where a short loop happens to lie moves its speed by 5%.
-AVX2_FLAGS = {"gnu": ["-mavx2", "-mfma", "-falign-loops=64"], "msvc": ["/arch:AVX2"]}
+GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
+GNU_FLAGS += ["-Wno-unused-function"]  # Cython writes a converter for each enum, used or not
+MSVC_FLAGS = ["/O2", "/fp:precise", "/std:c11"]
 # Skylake and its relatives decode a loop afresh on each pass if a jump touches a 32-byte boundary, which can halve
 # its speed. These are GCC's and Clang's spellings of the cure; assemblers from before 2020 have neither.
 JUMP_PADDING_FLAGS = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
 
 
-def vector_instruction_sets() -> list[str]:
-    """What the target platform can have. ARCHFLAGS names it when cross-compiling on macOS."""
+def target_architecture() -> str | None:
+    """ARCHFLAGS names it when cross-compiling on macOS."""
     target = (os.environ.get("ARCHFLAGS") or sysconfig.get_platform()).lower()
     intel = "x86_64" in target or "amd64" in target
     arm = "aarch64" in target or "arm64" in target
     if intel == arm and (intel or "universal" in target):
         raise SystemExit('visionops builds for one architecture at a time: set ARCHFLAGS="-arch arm64"')
-    return ["avx2"] * intel + ["neon"] * arm
+    return "x86-64" if intel else "arm64" if arm else None
 
 
-def extension(name: str) -> Extension:
-    return Extension(
-        f"visionops._kernels._{name}",
-        [(KERNELS / f"_{name}.pyx").as_posix()],
-        include_dirs=[KERNELS.as_posix()],
-        depends=[header.as_posix() for header in sorted(KERNELS.glob("*.h"))],
-        define_macros=[("Py_LIMITED_API", "0x030B0000"), (f"VISIONOPS_{name.upper()}", "1")],
-        py_limited_api=True,
-    )
+INSTRUCTION_SETS = {
+    each.name: each
+    for each in runpy.run_path(str(SETS))["INSTRUCTION_SETS"]
+    if each.architecture in (None, target_architecture())
+}
+
+
+def extensions(sources: list[Path], instruction_set: str | None) -> list[Extension]:
+    """A family's module is named for its instruction set. The others are built once, for the baseline."""
+    headers = [SIMD / f"{name}.h" for name in ("simd", "generic", instruction_set)] + [SETS] if instruction_set else []
+    modules = [
+        Extension(
+            ".".join([*source.parent.parts, f"_{instruction_set}" if instruction_set else source.stem]),
+            [source.as_posix()],
+            include_dirs=[SIMD.as_posix()],
+            py_limited_api=True,
+        )
+        for source in sources
+    ]
+    folder = f"build/cython/{instruction_set or 'baseline'}"
+    modules = cythonize(modules, build_dir=folder, compiler_directives=DIRECTIVES)
+    for module in modules:  # only now, since Cython remembers a source's settings from one call to the next
+        module.define_macros = [("Py_LIMITED_API", "0x030B0000"), ("VISIONOPS_ISA", instruction_set)]
+        module.depends = ["setup.py", *(header.as_posix() for header in headers)]
+    return modules
 
 
 class BuildKernels(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
-        self.parallel = self.parallel or 2
+        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+        if self.inplace:  # pip would name a new folder each time, and so compile everything again
+            self.build_lib = "build/inplace"
 
-    def first_accepted(self, flags: list[str]) -> list[str]:
+    def build_extensions(self) -> None:
+        self.extensions.sort(key=lambda ext: -os.path.getsize(ext.sources[0]))  # so that the threads end together
+        super().build_extensions()
+
+    @cached_property
+    def jump_padding(self) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
             source.write_text("int probe;\n")
-            for flag in flags:
+            for flag in JUMP_PADDING_FLAGS:
                 try:
                     self.compiler.compile([str(source)], folder, extra_postargs=[flag])
                 except CompileError:
@@ -65,28 +90,25 @@ class BuildKernels(build_ext):
         return []
 
     def build_extension(self, ext: Extension) -> None:
-        family = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
-        ext.extra_compile_args = FLAGS[family] + (AVX2_FLAGS[family] if ext.name.endswith("avx2") else [])
-        if family == "gnu" and ext.name.endswith("avx2"):
-            ext.extra_compile_args += self.first_accepted(JUMP_PADDING_FLAGS)
+        is_msvc = self.compiler.compiler_type == "msvc"
+        ext.extra_compile_args = list(MSVC_FLAGS if is_msvc else GNU_FLAGS)
+        if instruction_set := INSTRUCTION_SETS.get(ext.name.rpartition("._")[2]):
+            ext.extra_compile_args += instruction_set.msvc_flags if is_msvc else instruction_set.gnu_flags
+            if instruction_set.architecture == "x86-64" and not is_msvc:
+                ext.extra_compile_args += self.jump_padding
         if os.environ.get("VISIONOPS_SANITIZE") == "1":
             ext.extra_compile_args += [*SANITIZER_FLAGS, "-O1", "-g1", "-fno-wrapv"]
             ext.extra_link_args = SANITIZER_FLAGS
         super().build_extension(ext)
 
 
+SOURCES = sorted(PACKAGE.rglob("*.pyx"))
+FAMILIES = [source for source in SOURCES if source.stem == "family"]
 setup(
-    ext_modules=cythonize(
-        [extension(name) for name in ["cpu", "portable", *vector_instruction_sets()]],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
+    ext_modules=[
+        *extensions([source for source in SOURCES if source not in FAMILIES], None),
+        *(module for name in INSTRUCTION_SETS for module in extensions(FAMILIES, name)),
+    ],
     cmdclass={"build_ext": BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

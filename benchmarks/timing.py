@@ -104,7 +104,7 @@ def seeded(call: Call) -> Any:
 
 @contextlib.contextmanager
 def instruction_set(name: str) -> Iterator[None]:
-    before, _kernels.active = _kernels.active, _kernels.load(name)
+    before, _kernels.active = _kernels.active, _kernels.Kernels(name)
     try:
         yield
     finally:

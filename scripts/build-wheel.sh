@@ -15,7 +15,7 @@ abi3audit --strict wheelhouse/*.whl
 wheel=$(echo wheelhouse/*-cp311-abi3-manylinux*.whl)
 bytes=$(wc -c <"$wheel")
 python -m zipfile --extract "$wheel" "$work"
-libraries=$(for module in "$work"/visionops/_kernels/*.so; do patchelf --print-needed "$module"; done | sort -u)
+libraries=$(for module in $(find "$work" -name "*.so"); do patchelf --print-needed "$module"; done | sort -u)
 echo "$wheel: $bytes bytes, linking" $libraries
 if [ "$bytes" -ge 5000000 ] || grep -E 'omp|torch|c10' <<<"$libraries"; then
   echo "the wheel must be under 5 MB, and link neither OpenMP nor torch" >&2

@@ -28,7 +28,7 @@ enter_fresh_build() {
   "$python" -m pip install --quiet 'setuptools>=77' 'Cython>=3.3'
   cp -r visionops transforms_plugin setup.py LICENSE "$work"
   enter_copy_of_tests
-  rm -f visionops/_kernels/*.so
+  find visionops -name "*.so" -delete
   "$python" setup.py --quiet build_ext --inplace
   export PYTHONPATH=$work
 }

@@ -27,5 +27,5 @@ unset _PYTHON_HOST_PLATFORM
 
 emulated=(qemu-aarch64 -L "$arm/root" "$arm/root/usr/bin/python3")
 export PYTHONPATH=$work:$arm/site PYTHONHOME=$arm/root/usr VISIONOPS_TEST_INSTRUMENTED=1
-"${emulated[@]}" -c 'from visionops import _kernels; assert _kernels.active_name() == "neon"'
+"${emulated[@]}" -c 'from visionops import _kernels; assert _kernels.active.name == "neon"'
 "${emulated[@]}" -m pytest -q tests/core -m 'not subprocess' "$@"

@@ -9,7 +9,7 @@ import visionops
 from visionops import _kernels
 
 if importlib.util.find_spec("torchvision") is None:
-    collect_ignore = ["plugin", "with_torch"]
+    collect_ignore = ["plugin", "released", "with_torch"]
 
 
 def pytest_addoption(parser):
@@ -34,7 +34,7 @@ def rng(request):
 @pytest.fixture(params=_kernels.instruction_sets())
 def isa(request, monkeypatch):
     """Runs a test on each instruction set that the host has."""
-    monkeypatch.setattr(_kernels, "active", _kernels.load(request.param))
+    monkeypatch.setattr(_kernels, "active", _kernels.Kernels(request.param))
     return request.param
 
 

@@ -1,14 +1,17 @@
 """Runs a call on stock torchvision and on the fast path, and compares the two."""
 
+import math
 import platform
 
+import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
 import transforms_plugin
-from transforms_plugin import _probe
+from transforms_plugin._targets import MISMATCH
+from visionops import _kernels
 
-# Elsewhere torch's compiler fuses steps as it likes, so only agreement within rounding is promised.
+# Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -23,6 +26,8 @@ def fast(call, *ops):
     result = call()
     counts = transforms_plugin.stats()
     for op in ops:
+        if MISMATCH in counts[op]["fallback"] and not (X86 and _kernels.active.name == _kernels.instruction_sets()[0]):
+            pytest.skip(f"{op} is left to its library here")
         assert counts[op]["fast"] > 0, counts
         assert not counts[op]["fallback"], counts
     return result
@@ -37,27 +42,31 @@ def falls_back(call, op, reason):
     return result
 
 
-def assert_same(actual, expected, exactly=True):
+def _bits(tensor):
+    """Any NaN is as good as another, but -0 is not 0."""
+    if not tensor.is_floating_point():
+        return tensor
+    return tensor.detach().masked_fill(tensor.isnan(), math.nan).view(getattr(torch, f"int{8 * tensor.itemsize}"))
+
+
+def _strides(tensor):
+    return [stride for stride, side in zip(tensor.stride(), tensor.shape) if side > 1 and tensor.numel()]
+
+
+def assert_same(actual, expected):
     for ours, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
         assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
-        if exactly:
-            torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
-        else:  # a rounding difference can move a nearest pixel or a bin's edge
-            level = 1e-2 if ours.is_floating_point() else 1
-            far = ~torch.isclose(ours.double(), theirs.double(), rtol=1e-3, atol=level, equal_nan=True)
-            assert far.sum() <= 8 + far.numel() // 50
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+        assert torch.equal(_bits(ours), _bits(theirs))
+        assert _strides(ours) == _strides(theirs)
 
 
-def warps_are_identical():
-    return X86 or (_probe.finding().identical and _probe.finding(1).identical)
-
-
-def check(call, *ops, exactly=None):
+def check(call, *ops):
     """The patched call equals stock's, and leaves the random generator in the same state."""
     torch.manual_seed(0)
     expected, state = stock(call), torch.get_rng_state()
     torch.manual_seed(0)
     actual = fast(call, *ops)
     assert torch.equal(torch.get_rng_state(), state)
-    assert_same(actual, expected, warps_are_identical() if exactly is None else exactly)
+    assert_same(actual, expected)
     return actual

@@ -3,42 +3,30 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import torch
+import torchvision
 
-from . import _state
-from ._guard import Fallback
+from ._targets import Target
 
 
-class KernelPatch:
-    """The adapter takes the parameters of the op's schema, and raises Fallback to decline."""
+def patch_kernel(target: Target) -> Callable[[], None]:
+    """Returns what undoes it. Raises, having changed nothing, if the op is missing or has another schema."""
+    namespace, name = target.place.split("::")
+    found = [argument.name for argument in getattr(getattr(torch.ops, namespace), name).default._schema.arguments]
+    if found != list(inspect.signature(target.adapter).parameters)[1:]:
+        raise TypeError(f"{target.place} takes ({', '.join(found)})")
+    stock, cpu = torch.library.get_kernel(target.place, "CPU"), torch.DispatchKeySet(torch.DispatchKey.CPU)
+    target.module, target.original = torchvision.ops, lambda *arguments: stock.call_boxed(cpu, *arguments)
 
-    def __init__(self, name: str, adapter: Callable[..., Any]) -> None:
-        self.name, self.adapter = name, adapter
-        found = [argument.name for argument in getattr(torch.ops.torchvision, name).default._schema.arguments]
-        if found != list(inspect.signature(adapter).parameters):
-            raise TypeError(f"torchvision::{name} takes ({', '.join(found)})")
+    @torch.compiler.disable  # after a graph break, Dynamo would trace its frames
+    def kernel(keys: torch.DispatchKeySet, *arguments: object) -> object:
+        result = target.attempt(*arguments)
+        return stock.call_boxed(keys, *arguments) if result is NotImplemented else result
 
-    def apply(self) -> None:
-        original = torch.library.get_kernel(f"torchvision::{self.name}", "CPU")
-        op, adapter = self.name.lstrip("_"), self.adapter
-
-        def kernel(keys: Any, *args: Any) -> Any:
-            if _state.enabled:
-                try:
-                    result = adapter(*args)
-                except Fallback as fallback:
-                    _state.record(op, fallback.args[0])
-                else:
-                    _state.record(op)
-                    return result
-            return original.call_boxed(keys, *args)
-
-        self.library = torch.library.Library("torchvision", "IMPL")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            self.library.impl(self.name, kernel, "CPU", with_keyset=True)
-
-    def revert(self) -> None:
-        self.library._destroy()
+    library = torch.library.Library(namespace, "IMPL")
+    undo = library._destroy
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        library.impl(name, kernel, "CPU", with_keyset=True)
+    return undo

@@ -4,6 +4,7 @@ The function keeps its identity, so registries, earlier imports, built models an
 """
 
 import functools
+import importlib
 import inspect
 import types
 from collections.abc import Callable
@@ -11,81 +12,60 @@ from typing import Any
 
 import torch
 
-from . import _state
-from ._guard import Fallback, check_modes
+from ._targets import Target
 
-
-def _trampoline(*args: Any, _visionops_route: Any, **kwargs: Any) -> Any:
-    # This code runs with torchvision's globals, so its one outside name arrives as a keyword default.
-    return _visionops_route(args, kwargs)
+# The new code has the old parameters, since Dynamo remembers those by the function's identity. It runs with the
+# library's globals, where `route` is put. The compiler is asked first, so that Dynamo traces nothing more of ours.
+_TRAMPOLINE = """
+def {name}({parameters}):
+    if {route}.is_compiling() or (_result := {route}.attempt({parameters})) is NotImplemented:
+        return {route}.original({parameters})
+    return _result
+"""
 
 
 def _copy(function: types.FunctionType) -> types.FunctionType:
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
     functools.update_wrapper(copy, function)
     del copy.__wrapped__  # type: ignore[attr-defined]
-    copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 
 
-def check_parameters(function: Any, expected: list[str]) -> None:
-    found = list(inspect.signature(function).parameters)
-    if found != expected:
+def _check_parameters(function: Any, expected: list[str]) -> None:
+    found = inspect.signature(function).parameters
+    if list(found) != expected or any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in found.values()):
         raise TypeError(f"{function.__name__} takes ({', '.join(found)})")
 
 
-class FunctionPatch:
-    """Sends calls to an adapter that takes the original function, then the original's own parameters.
+def patch_function(target: Target) -> Callable[[], None]:
+    """Returns what undoes it. Raises, having changed nothing, if a name is missing or has another shape."""
+    module_name, path = target.place.split(":")
+    target.module = importlib.import_module(module_name)
+    function: Any = functools.reduce(getattr, path.split("."), target.module)
+    if not isinstance(function, types.FunctionType) or function.__closure__ or hasattr(function, "__wrapped__"):
+        raise TypeError(f"{path} is not a plain function")
+    parameters = list(inspect.signature(target.adapter).parameters)[1:]
+    _check_parameters(function, parameters)
+    for name, helper_parameters in target.helpers.items():
+        _check_parameters(getattr(target.module, name), helper_parameters.split())
 
-    An adapter raises Fallback to decline. With no op, calls are not counted.
-    """
+    target.original = original = _copy(function)
+    route = f"_visionops_{function.__qualname__.replace('.', '_')}"
+    source = _TRAMPOLINE.format(name=function.__name__, parameters=", ".join(parameters), route=route)
+    made: dict[str, Any] = {}
+    exec(compile(source, "<transforms_plugin>", "exec"), made)
 
-    def __init__(self, op: str | None, function: Any, adapter: Callable[..., Any]) -> None:
-        if not isinstance(function, types.FunctionType) or function.__closure__ or hasattr(function, "__wrapped__"):
-            raise TypeError(f"{getattr(function, '__name__', function)} is not a plain function")
-        check_parameters(function, list(inspect.signature(adapter).parameters)[1:])
-        self.function = function
-        self.original = original = _copy(function)
-        signature = inspect.signature(original)
+    # It stays after undoing, for a call that is under way.
+    function.__globals__[route] = types.SimpleNamespace(
+        is_compiling=torch.compiler.is_compiling,
+        attempt=torch.compiler.disable(target.attempt),  # after a graph break, Dynamo would trace its frames
+        original=original,
+    )
+    function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)
+    function.__code__ = made[function.__name__].__code__
 
-        def route(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            # The compiler comes first, so that Dynamo traces nothing more of ours.
-            if torch.compiler.is_compiling() or not _state.enabled:
-                return original(*args, **kwargs)
-            try:
-                check_modes()
-                result = adapter(original, *args, **kwargs)
-            except Fallback as fallback:
-                if op:
-                    _state.record(op, fallback.args[0])
-            except TypeError:
-                if _binds(signature, args, kwargs):
-                    raise
-            else:
-                if op:
-                    _state.record(op)
-                return result
-            return original(*args, **kwargs)
-
-        self.route = route
-
-    def apply(self) -> None:
-        function, original = self.function, self.original
-        function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)
-        function.__kwdefaults__ = {"_visionops_route": self.route}
-        function.__code__ = _trampoline.__code__.replace(co_name=function.__name__)
-
-    def revert(self) -> None:
-        function = self.function
-        function.__code__ = self.original.__code__
-        function.__kwdefaults__ = self.original.__kwdefaults__
+    def undo() -> None:
+        function.__code__ = original.__code__
         del function.__dict__["__wrapped__"], function.__dict__["__prepare_scriptable__"]
 
-
-def _binds(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """False for a call with the wrong arguments, which should get torchvision's own TypeError."""
-    try:
-        signature.bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
+    return undo

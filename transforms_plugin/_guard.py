@@ -1,53 +1,45 @@
-"""Decides whether a call may leave torch. A kernel's work is invisible to autograd and to every tracer."""
+"""Decides whether a call may leave its library."""
 
-from typing import Any
+import sys
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
-from torch.utils._device import DeviceContext
 from torchvision import tv_tensors
-from torchvision.tv_tensors import _torch_function_helpers
 
-from visionops._tensors import NUMPY_DTYPES
+from visionops._core.admission import admit, mode_obstacle
+from visionops._core.views import View
+
+UNUSUAL = "unusual argument"
 
 _WRAPPERS = (tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask, tv_tensors.BoundingBoxes)
-_DTYPES = {*NUMPY_DTYPES, torch.bfloat16}
+_return_types = sys.modules.get("torchvision.tv_tensors._torch_function_helpers")
+_ANY_TENSOR = torch.empty(0, device="cpu")
 
 
 class Fallback(Exception):
-    """Hands a call to torchvision. Its one argument is the reason that stats() shows."""
+    """Hands a call to the original. `instead` calls that in a way that avoids one of its faults."""
+
+    def __init__(self, reason: str, instead: Callable[[], object] | None = None) -> None:
+        self.reason, self.instead = reason, instead  # the reason is what stats() shows
 
 
 def check_modes() -> None:
-    if torch._C._is_tracing():
-        raise Fallback("tracing")
-    if torch._C._len_torch_dispatch_stack():
-        raise Fallback("dispatch mode")
-    for depth in range(torch._C._len_torch_function_stack()):
-        mode = torch._C._get_function_stack_at(depth)
-        if type(mode) is not DeviceContext or mode.device.type != "cpu":
-            raise Fallback("function mode")
-    if torch._C._functorch.peek_interpreter_stack() is not None:
-        raise Fallback("torch.func transform")
-    if forward_ad._current_level >= 0:
-        raise Fallback("forward-mode autograd")
+    if (obstacle := mode_obstacle(_ANY_TENSOR)) is not None:
+        raise Fallback(obstacle.value)
 
 
-def plain(value: Any) -> Tensor:
-    """The value as a plain CPU tensor that a kernel may read."""
+def plain(value: object) -> View:
+    """A view of a tensor that a kernel may read, with nobody watching."""
+    check_modes()
     if type(value) is not Tensor:
         if type(value) not in _WRAPPERS:
             raise Fallback("tensor subclass" if isinstance(value, Tensor) else "not a tensor")
-        if _torch_function_helpers._TORCHFUNCTION_SUBCLASS:
+        if getattr(_return_types, "_TORCHFUNCTION_SUBCLASS", True):
             raise Fallback("TVTensor return type")
-        value = value.as_subclass(Tensor)
-    if not value.is_cpu:
-        raise Fallback("not on the CPU")
-    if value.requires_grad and torch.is_grad_enabled():
-        raise Fallback("needs a gradient")
-    if value.layout is not torch.strided or value.is_nested or value.is_neg() or torch._is_functional_tensor(value):
-        raise Fallback("not a plain strided tensor")
-    if value.dtype not in _DTYPES:
+    view = admit(value)
+    if not isinstance(view, View):
+        raise Fallback(view.value)
+    if view.dtype is None and view.itemsize == 1:
         raise Fallback("unsupported dtype")
-    return value
+    return view

@@ -1,59 +1,75 @@
 """Turns the plugin on and off."""
 
 import contextlib
-import warnings
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Iterable, Iterator
 
-import torchvision
+from . import _state, _torchvision
+from ._dispatcher import patch_kernel
+from ._functions import patch_function
+from ._guard import Fallback, check_modes
+from ._targets import Target
 
-from . import _state
+TARGETS = _torchvision.TARGETS
 
-if TYPE_CHECKING:
-    from ._targets import Patch
-
-_applied: "list[Patch]" = []
-_warned = False
+_is_applied = False
 
 
-def patch(*, exact: bool = True) -> None:
-    """Route torchvision through visionops. Importing the plugin calls this; calling it again only sets `exact`.
+def _names(target: Target) -> set[str]:
+    """Any of which skips it."""
+    return {target.op, target.op.removesuffix("_backward")}
+
+
+def _skipped(given: Iterable[str], source: str) -> set[str]:
+    names = list(given.split(",") if isinstance(given, str) else given)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{source} must hold the names of ops, not {given!r}")
+    skipped, known = {name.strip().lower() for name in names} - {""}, set().union(*map(_names, TARGETS))
+    if unknown := skipped - known:
+        raise ValueError(f"{source} names {', '.join(sorted(unknown))}, but the ops are: {', '.join(sorted(known))}")
+    return skipped
+
+
+def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
+    """Route torchvision through visionops. Importing the plugin calls this; calling it again sets both options.
 
     With `exact=False`, results come from visionops' own arithmetic, which differs where torchvision's is flawed.
+    `skip` names ops to leave alone, as `stats()` names them. VISIONOPS_SKIP adds to it.
     """
+    global _is_applied
     if _state.switch_is_on("VISIONOPS_DISABLE"):
         return
-    if not _applied:
-        _apply_all()
-    _state.exact = bool(exact)
-    _state.enabled = bool(_applied)
+    skipped = _skipped(skip, "skip") | _skipped(os.environ.get("VISIONOPS_SKIP", ""), "VISIONOPS_SKIP")
+    _state.exact, _state.skipped = bool(exact), frozenset(skipped)
+    _state.enabled = _is_applied = True
+    for target in TARGETS:
+        if _names(target) & skipped:
+            _revert(target)
+        elif target.undo is None:
+            _apply(target)
 
 
-def _apply_all() -> None:
-    global _warned
+def _apply(target: Target) -> None:
+    target.forget()
     try:
-        from ._targets import find_patches  # imported here, since it relies on private names
+        target.undo = patch_kernel(target) if "::" in target.place else patch_function(target)
+    except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        if target.is_counted:  # the others only spare some time
+            target.give_up(f"its internals are not the ones we know ({error})")
 
-        for each in find_patches():
-            each.apply()
-            _applied.append(each)
-    except (AttributeError, ImportError, RuntimeError, TypeError) as error:
-        unpatch()
-        if not _warned:
-            _warned = True
-            warnings.warn(
-                f"transforms_plugin does not recognise the internals of torchvision {torchvision.__version__} "
-                f"({error}), so torchvision runs its own code",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+
+def _revert(target: Target) -> None:
+    if target.undo is not None:
+        target.undo()
+        target.undo = None
 
 
 def unpatch() -> None:
     """Restore everything that `patch` changed."""
-    _state.enabled = False
-    while _applied:
-        _applied.pop().revert()
+    global _is_applied
+    _state.enabled = _is_applied = False
+    for target in TARGETS:
+        _revert(target)
 
 
 def is_patched() -> bool:
@@ -69,14 +85,24 @@ def disabled() -> Iterator[None]:
         yield
     finally:
         # Never back to False: blocks in two threads may overlap, and the first to end restores.
-        _state.enabled = (was_enabled or _state.enabled) and bool(_applied)
+        _state.enabled = (was_enabled or _state.enabled) and _is_applied
 
 
-def describe() -> str:
-    """How closely patched warps match stock on this machine."""
-    from ._probe import finding
+def verdicts() -> dict[str, str | None]:
+    """Checks every op now. For each: None if it is identical, or else why some of it is left to its library."""
+    found: dict[str, str | None] = {}
+    for target in TARGETS:
+        if target.is_counted and target.checks is not None:
+            reason = "skipped" if _names(target) & _state.skipped else _problem(target)
+            found[target.op] = found.get(target.op) or (reason and f"left to {target.library}: {reason}")
+    return found
 
-    order, identical = finding()
-    if not identical:
-        return "within rounding of stock"
-    return "identical to stock" + ("" if order.kernels is None else " (on the portable kernels, as torch is unfused)")
+
+def _problem(target: Target) -> str | None:
+    try:
+        if "::" not in target.place and target.library == "torchvision":
+            check_modes()
+        target.variant()
+    except Fallback as fallback:
+        return fallback.reason
+    return None

@@ -11,12 +11,18 @@ class OpStats(TypedDict):
     fallback: dict[str, int]
 
 
+class _Thread(threading.local):
+    is_checking = False
+
+
 def switch_is_on(name: str) -> bool:
     return os.environ.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 enabled = False
 exact = True
+skipped: frozenset[str] = frozenset()
+thread = _Thread()
 
 _counts: dict[tuple[str, str | None], int] = {}
 _logged: set[tuple[str, str | None]] = set()
@@ -30,7 +36,7 @@ def record(op: str, fallback_reason: str | None = None) -> None:
     if key not in _logged:
         _logged.add(key)
         if switch_is_on("VISIONOPS_VERBOSE"):
-            path = "fast path" if fallback_reason is None else f"left to torchvision ({fallback_reason})"
+            path = "fast path" if fallback_reason is None else f"left to its library ({fallback_reason})"
             sys.stderr.write(f"visionops[{os.getpid()}]: {op}: {path}\n")
 
 

@@ -13,12 +13,12 @@ from ._patching import patch, unpatch
 
 class _StateCarrier:
     def __reduce__(self) -> tuple[Any, ...]:
-        return _adopt, (_state.enabled, _state.exact)
+        return _adopt, (_state.enabled, _state.exact, sorted(_state.skipped))
 
 
-def _adopt(enabled: bool, exact: bool) -> _StateCarrier:
+def _adopt(enabled: bool, exact: bool, skip: list[str]) -> _StateCarrier:
     if enabled:
-        patch(exact=exact)
+        patch(exact=exact, skip=skip)
     else:
         unpatch()
     return _StateCarrier()  # for this child's own children

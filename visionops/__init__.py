@@ -1,8 +1,8 @@
 """Fast CPU kernels for vision geometry and pooling, for NumPy arrays and torch tensors."""
 
 from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
+from ._core.threads import get_num_threads, set_num_threads
 from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_pool
-from ._threads import get_num_threads, set_num_threads
 from ._warps import affine, perspective, remap, rotate, warp
 
 __version__ = "0.1.0"
@@ -26,3 +26,6 @@ __all__ = [
     "set_num_threads",
     "warp",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # so that pickles hold no private name

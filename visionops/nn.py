@@ -1,17 +1,17 @@
 """The pooling ops as torch modules. Each is called with `(input, boxes)`."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from . import _pool_torch, _pooling  # noqa: F401  # the first registers the ops, as loading an exported program needs
+from . import _pooling
+from ._core.types import Boxes, Choice, Sides
+from ._pooling import ops  # noqa: F401  # registers the ops, as loading an exported program needs
 
 __all__ = ["PSRoIAlign", "PSRoIPool", "RoIAlign", "RoIPool"]
 
 
 class _Pooling(torch.nn.Module):
-    def __init__(self, output_size: Any, spatial_scale: float) -> None:
+    def __init__(self, output_size: Sides, spatial_scale: float) -> None:
         super().__init__()
         self.output_size = output_size
         self.spatial_scale = spatial_scale
@@ -26,19 +26,19 @@ class RoIAlign(_Pooling):
 
     def __init__(
         self,
-        output_size: Any,
+        output_size: Sides,
         spatial_scale: float = 1.0,
         sampling_ratio: int = -1,
         aligned: bool = False,
         *,
-        mode: str = "avg",
+        mode: Choice = "avg",
     ) -> None:
         super().__init__(output_size, spatial_scale)
         self.sampling_ratio = sampling_ratio
         self.aligned = aligned
         self.mode = mode
 
-    def forward(self, input: Tensor, boxes: Any) -> Tensor:
+    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
         return _pooling.roi_align(
             input, boxes, self.output_size, self.spatial_scale, self.sampling_ratio, self.aligned, mode=self.mode
         )
@@ -47,30 +47,30 @@ class RoIAlign(_Pooling):
 class RoIPool(_Pooling):
     """See `visionops.roi_pool`."""
 
-    def __init__(self, output_size: Any, spatial_scale: float = 1.0) -> None:
+    def __init__(self, output_size: Sides, spatial_scale: float = 1.0) -> None:
         super().__init__(output_size, spatial_scale)
 
-    def forward(self, input: Tensor, boxes: Any) -> Tensor:
+    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
         return _pooling.roi_pool(input, boxes, self.output_size, self.spatial_scale)
 
 
 class PSRoIAlign(_Pooling):
     """See `visionops.ps_roi_align`."""
 
-    def __init__(self, output_size: Any, spatial_scale: float = 1.0, sampling_ratio: int = -1) -> None:
+    def __init__(self, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1) -> None:
         super().__init__(output_size, spatial_scale)
         self.sampling_ratio = sampling_ratio
 
-    def forward(self, input: Tensor, boxes: Any) -> Tensor:
+    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
         return _pooling.ps_roi_align(input, boxes, self.output_size, self.spatial_scale, self.sampling_ratio)
 
 
 class PSRoIPool(_Pooling):
     """See `visionops.ps_roi_pool`."""
 
-    def __init__(self, output_size: Any, spatial_scale: float = 1.0, *, convention: str = "torchvision") -> None:
+    def __init__(self, output_size: Sides, spatial_scale: float = 1.0, *, convention: Choice = "torchvision") -> None:
         super().__init__(output_size, spatial_scale)
         self.convention = convention
 
-    def forward(self, input: Tensor, boxes: Any) -> Tensor:
+    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
         return _pooling.ps_roi_pool(input, boxes, self.output_size, self.spatial_scale, convention=self.convention)

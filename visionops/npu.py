@@ -3,16 +3,16 @@
 They follow its source and its published figures; they were not compared with Ascend hardware.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from . import _boxes
-from ._box_engine import FORMATS, MEASURES
-from ._checks import integer
-from ._pool_engine import MAX_OUTPUT_SIDE
+from ._boxes import api as _boxes
+from ._boxes.engine import FORMATS, MEASURES, Metric
+from ._core.checks import integer
 from ._pooling import ps_roi_pool, roi_align
+from ._pooling.engine import MAX_OUTPUT_SIDE
 
 __all__ = [
     "PSROIPool",
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 
-def _check(value: Any, name: str, shape: tuple[int | str, ...]) -> None:
+def _check(value: object, name: str, shape: tuple[int | str, ...]) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
     if value.ndim != len(shape) or any(isinstance(want, int) and want != got for want, got in zip(shape, value.shape)):
@@ -101,7 +101,7 @@ def npu_iou(bboxes: Tensor, gtboxes: Tensor, mode: int = 0) -> Tensor:
     _check(bboxes, "bboxes", ("N", 4))
     _check(gtboxes, "gtboxes", ("M", 4))
     measure = MEASURES["iof" if integer(mode, "mode", 0, 1) else "iou"]
-    return _like(_boxes.overlap(gtboxes, bboxes, FORMATS["xyxy"], measure, 0.0, 0.01), bboxes)
+    return _like(_boxes.overlap(gtboxes, bboxes, Metric(FORMATS["xyxy"], measure, area_padding=0.01)), bboxes)
 
 
 npu_ptiou = npu_iou
@@ -139,11 +139,13 @@ def npu_bounding_box_decode(
     stds1: float,
     stds2: float,
     stds3: float,
-    max_shape: Any,
+    max_shape: Sequence[float] | None,
     wh_ratio_clip: float,
 ) -> Tensor:
     """Delta decoding with inclusive corners, clipped to `max_shape=(H, W)`."""
     _check(rois, "rois", ("N", 4))
     means, stds = (means0, means1, means2, means3), (stds0, stds1, stds2, stds3)
-    limits = {"max_shape": max_shape, "wh_ratio_clip": wh_ratio_clip}
-    return _like(_boxes.decode_boxes(rois, deltas, means=means, stds=stds, offset=1, **limits), rois)
+    boxes = _boxes.decode_boxes(
+        rois, deltas, means=means, stds=stds, offset=1, max_shape=max_shape, wh_ratio_clip=wh_ratio_clip
+    )
+    return _like(boxes, rois)

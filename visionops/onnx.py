@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._checks import choice
+from ._core.checks import choice
 from ._pooling import roi_align
 
 try:

@@ -169,3 +169,21 @@ def test_bad_arguments(call, message):
 def test_memory(statement, most):
     setup = "import numpy as np, visionops; boxes = np.random.default_rng(0).random((10_000, 4), 'f4').cumsum(1)"
     assert peak_growth(setup, f"visionops.{statement}") < most
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u1"])
+def test_nms_compares_with_the_threshold_as_box_iou_does(dtype):
+    for width, threshold in [(3, 0.3), (1, 0.1), (7, 0.7), (6, 0.6), (3, 0.2999999)]:
+        boxes = np.array([[0, 0, width, 1], [0, 0, 10, 1]], dtype)
+        overlaps = visionops.box_iou(boxes, boxes)[0, 1:] > threshold
+        assert len(visionops.nms(boxes, np.ones(2), threshold)) == 2 - overlaps[0] == 2 - (threshold == 0.2999999)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u2", "u8", "?"])
+def test_nms_ranks_scores_and_parts_classes_of_any_dtype(rng, dtype):
+    values = (rng.normal(0, 50, 700) * rng.integers(0, 2, 700)).astype("i8" if dtype[0] != "f" else dtype).astype(dtype)
+    expected = sorted(range(700), key=lambda index: -values[index].item())
+    boxes = np.tile([0.0, 0, 1, 1], (700, 1))
+    assert visionops.nms(boxes, values, 1).tolist() == expected
+    firsts = sorted(np.unique(values, return_index=True)[1])
+    assert visionops.batched_nms(boxes, np.ones(700), values, 0.5).tolist() == firsts

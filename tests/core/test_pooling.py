@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import visionops
 from visionops import _kernels
-from visionops import _pool_engine as engine
+from visionops._core.views import View
+from visionops._kernels.common import enums
+from visionops._pooling import engine
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -88,9 +90,9 @@ def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
 @pytest.mark.parametrize(
     ("binning", "reduction"),
     [
-        (engine.SAMPLED_ALIGNED, engine.MEAN),
-        (engine.SAMPLED, engine.MAXIMUM),
-        (engine.WHOLE_PIXELS, engine.MAXIMUM_HIDING_NAN),
+        (enums.SAMPLED_ALIGNED, enums.MEAN),
+        (enums.SAMPLED, enums.MAXIMUM),
+        (enums.WHOLE_PIXELS, enums.MAXIMUM_HIDING_NAN),
     ],
 )
 def test_a_unit_gives_the_same_bits_when_it_is_shared(rng, binning, reduction, box_repeats):
@@ -99,10 +101,17 @@ def test_a_unit_gives_the_same_bits_when_it_is_shared(rng, binning, reduction, b
     maps, rois = maps[:, np.arange(40) % 9], np.tile(rois, (box_repeats, 1))
     spec = engine.Spec(binning, reduction, False, 7, 7, 1.0, pick(rng, 0, 2))
     visionops.set_num_threads(1)
-    expected, expected_winners = engine.forward(spec, maps, rois, False, winners=reduction != engine.MEAN)
+    expected, expected_winners = engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)
     pooled = np.full_like(expected, np.nan)
     winners = None if expected_winners is None else np.full_like(expected_winners, -2)
-    job = _kernels.active.Pool(maps, rois.astype(maps.dtype).tobytes(), pooled, winners, *spec, False)
+    job = _kernels.active.pool.Pool(
+        spec,
+        View(maps),
+        rois.astype(maps.dtype).tobytes(),
+        View(pooled),
+        None if winners is None else View(winners),
+        False,
+    )
     job.assist()
     assert 0.5 < np.isfinite(pooled).mean() < 1
     job.run(0, job.units)
@@ -241,3 +250,13 @@ def test_a_wrong_shape_is_refused_before_anything_is_converted():
         visionops.roi_pool(vast, np.zeros((1, 5)), 2)
     with pytest.raises(ValueError, match="boxes must have shape"):
         visionops.roi_pool(np.ones((1, 1, 4, 4)), vast, 2)
+
+
+@each_op
+def test_half_maps_are_pooled_as_float32_is(rng, op):
+    every_half = np.arange(2**16, dtype="u2").view("f2").reshape(1, 64, 32, 32)
+    for maps in (every_half, every_half[:, :4], every_half.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)):
+        for count in (1, 200):
+            rois = random_rois(rng, count, 1, 32, 32)
+            with np.errstate(all="ignore"):
+                assert_array_equal(op(maps, rois, 2), op(maps.astype("f4"), rois, 2).astype("f2"))

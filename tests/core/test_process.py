@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from helpers import native_linux, needs_memory, random_boxes, random_image, rand
 from numpy.testing import assert_array_equal
 
 import visionops
-from visionops import _threads
+from visionops._core import threads as _threads
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 subprocess = pytest.mark.subprocess
@@ -31,7 +32,7 @@ def test_the_thread_setting():
 def test_each_unit_of_a_job_runs_once(threads, units, nanoseconds):
     done = []
     visionops.set_num_threads(threads)
-    _threads.run(SimpleNamespace(units=units, run=lambda start, stop: done.extend(range(start, stop))), nanoseconds)
+    _threads.run(SimpleNamespace(units=units, nanoseconds=nanoseconds, run=lambda *ends: done.extend(range(*ends))))
     assert sorted(done) == list(range(units))
 
 
@@ -41,10 +42,27 @@ def test_each_unit_of_a_job_runs_once(threads, units, nanoseconds):
 def test_threads_that_run_out_of_units_assist(threads, units, nanoseconds, assistants):
     done, assists = [], []
     visionops.set_num_threads(threads)
-    job = SimpleNamespace(units=units, run=lambda start, stop: done.extend(range(start, stop)))
-    _threads.run(job, nanoseconds, lambda: assists.append(None))
+    job = SimpleNamespace(units=units, nanoseconds=nanoseconds, run=lambda *ends: done.extend(range(*ends)))
+    job.shares_units, job.assist = True, lambda: assists.append(None)
+    _threads.run(job)
     assert sorted(done) == list(range(units))
     assert len(assists) == assistants
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyError, SystemExit])
+def test_the_caller_raises_what_a_helper_raises(error):
+    caller, helper_failed = threading.current_thread(), threading.Event()
+
+    def run(start, stop):
+        if threading.current_thread() is caller:
+            assert helper_failed.wait(60)
+        else:
+            helper_failed.set()
+            raise error
+
+    visionops.set_num_threads(2)
+    with pytest.raises(error):
+        _threads.run(SimpleNamespace(units=8, nanoseconds=1e7, run=run))
 
 
 def test_many_python_threads_may_call_at_once(rng, isa):
@@ -190,13 +208,17 @@ def test_importing_loads_nothing_heavy():
     run_code("""
         import sys, visionops
         assert not {"torch", "torchvision", "PIL", "onnx", "concurrent.futures"} & set(sys.modules)
-        assert sum(name.endswith(("._avx2", "._neon", "._portable")) for name in sys.modules) == 1
+        def families():
+            return [name.split(".")[2] for name in sys.modules if name.endswith(("._avx2", "._neon", "._portable"))]
+        assert families() == []
+        visionops.rotate(__import__("numpy").ones((2, 2)), 30)
+        assert families() == ["warp"]
     """)
 
 
 @subprocess
 def test_the_instruction_set_can_be_forced():
-    code = "from visionops import _kernels; print(_kernels.active_name())"
+    code = "from visionops import _kernels; print(_kernels.active.name)"
     assert run_code(code, env={"VISIONOPS_ISA": "portable"}).stdout == "portable\n"
     assert "VISIONOPS_ISA is 'mmx'" in run_code(code, env={"VISIONOPS_ISA": "mmx"}, check=False).stderr
 

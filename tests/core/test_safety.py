@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+import re
 import sys
 from functools import partial
 
@@ -12,7 +13,8 @@ from helpers import pick, random_boxes, random_image, random_rois, restrided
 from numpy.testing import assert_array_equal
 
 import visionops
-from visionops import _arrays, _kernels, _threads
+from visionops import _kernels
+from visionops._core import threads, views
 
 needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 at_either_end = pytest.mark.parametrize("at_end", [False, True], ids=["start", "end"])
@@ -33,13 +35,8 @@ def guarded(array, at_end):
 
 @contextlib.contextmanager
 def guarded_outputs(at_end):
-    class Allocator:
-        asarray, ndarray = staticmethod(np.asarray), np.ndarray
-        empty = staticmethod(lambda shape, dtype: guarded(np.empty(shape, dtype), at_end))
-        errstate = np.errstate
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_arrays, "np", Allocator)
+        patch.setattr(views, "new_array", lambda shape, dtype: guarded(np.empty(shape, dtype), at_end))
         yield
 
 
@@ -98,7 +95,8 @@ def test_three_float_planes_give_the_bits_of_interleaved_pixels(rng, isa, at_end
 def test_only_three_float_planes_are_cut_into_regions(isa, monkeypatch):
     """Staging never shows in a result, so its larger units are the evidence that it was chosen."""
     units = []
-    monkeypatch.setattr(_threads, "run", lambda job, _: units.append(job.units))
+    monkeypatch.setattr(threads, "NANOSECONDS_PER_THREAD", 1)
+    monkeypatch.setattr(threads, "run", lambda job: units.append(job.units))
     visionops.rotate(np.ones((3, 224, 224), "f4"), 30, "bilinear", layout="CHW")
     visionops.rotate(np.ones((224, 224, 3), "f4"), 30, "bilinear")
     assert units == [7 if isa == "portable" else 1, 7]
@@ -161,6 +159,7 @@ def test_fields_pooling_and_boxes_beside_guard_pages(rng, isa, dtype, at_end):
 
 
 EXTREMES = [0, -0.0, 1e-45, 1e-30, 0.5, -1, 90, 2**24, 2**31, -(2**31), 1e18, -3e38, 1e308, np.inf, -np.inf, np.nan]
+REFUSALS = "finite|past the limit|must be positive|negative|zero|NaN|image index|singular|collinear|right angle|too far"
 
 
 def random_call(rng, extreme):
@@ -230,18 +229,19 @@ def random_call(rng, extreme):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("extreme", [False, True], ids=["ordinary", "extreme"])
 def test_results_do_not_depend_on_strides_threads_or_instruction_set(rng, monkeypatch, extreme):
-    monkeypatch.setattr(_threads, "_NANOSECONDS_PER_THREAD", 1)  # so that even small jobs are shared
+    monkeypatch.setattr(threads, "NANOSECONDS_PER_THREAD", 1)  # so that even small jobs are shared
     for _ in range(500):
         with np.errstate(all="ignore"):
             function, arrays = random_call(rng, extreme)
         copies, results = [array.copy() for array in arrays], []
         for name in _kernels.instruction_sets():
-            monkeypatch.setattr(_kernels, "active", _kernels.load(name))
+            monkeypatch.setattr(_kernels, "active", _kernels.Kernels(name))
             visionops.set_num_threads(1)
             try:
                 results.append(function(*arrays))
-            except ValueError:
+            except ValueError as error:
                 assert extreme
+                assert re.search(REFUSALS, str(error))
                 break
             visionops.set_num_threads(rng.integers(2, 6))
             assert_array_equal(function(*[restrided(rng, array) for array in arrays]), results[-1], str(function))

@@ -282,3 +282,8 @@ def test_rotation_needs_little_memory_beyond_its_output(isa):
         image = np.ones((3, 4000, 6000), "u1")
     """
     assert peak_growth(setup, "visionops.rotate(image, -41.3, 'bilinear', layout='CHW')") < 1.2 * 72e6
+
+
+def test_a_float64_position_is_not_rounded_into_the_next_pixel():
+    row, x = np.arange(6000)[None], np.array([[4999.9999, 5000, 5999.9999, -1e-60]])
+    assert visionops.remap(row, x, 0.5, interpolation="nearest", fill=-1).tolist() == [[4999, 5000, 5999, -1]]

@@ -22,12 +22,16 @@ def test_overlaps_equal_stock(rng):
         first, second = (boxes_of(rng, pick(rng, 0, 2, 18, 600), dtype) for _ in range(2))
         if dtype.is_floating_point and len(first):
             first[0, rng.integers(4)] = pick(rng, math.nan, math.inf, -math.inf, 1e4)
-        first = pick(rng, first, first.reshape(2, len(first) // 2, 4), first.T.contiguous().T)
-        fmt = pick(rng, "xyxy", "xywh", "cxcywh")
-        check(lambda: ops.box_iou(first, second, fmt), "box_iou", exactly=True)
-        check(lambda: ops.generalized_box_iou(first, second), "generalized_box_iou", exactly=True)
+        first = pick(rng, first, first.reshape(2, len(first) // 2, 4), first.repeat(1, 2)[:, :4])
+        fmt = pick(rng, "xyxy", "xywh", "cxcywh") if dtype.is_floating_point else "xyxy"
+        check(lambda: ops.box_iou(first, second, fmt), "box_iou")
+        check(lambda: ops.generalized_box_iou(first, second), "generalized_box_iou")
+    columns = torch.rand(4, 9).cumsum(0).T
+    for boxes in (columns, torch.rand(9, 2, 4).cumsum(2).transpose(0, 1)):
+        result = falls_back(lambda: ops.box_iou(boxes, boxes[..., :5, :]), "box_iou", "transposed boxes")
+        assert_same(result, stock(lambda: ops.box_iou(boxes, boxes[..., :5, :])))
     wrapped = tv_tensors.BoundingBoxes(boxes_of(rng, 5), format="xyxy", canvas_size=(300, 400))
-    check(lambda: ops.box_iou(wrapped, wrapped), "box_iou", exactly=True)
+    check(lambda: ops.box_iou(wrapped, wrapped), "box_iou")
 
 
 @pytest.mark.skipif(not X86, reason="elsewhere torchvision's compiler may fuse the IoU")
@@ -40,14 +44,14 @@ def test_nms_equals_stock(rng):
             torch.from_numpy(rng.integers(0, 90, count)) // pick(rng, 1, 30),
             pick(rng, 0, 0.2, 1 / 3, 0.5, 0.7),
         )
-        check(lambda: ops.batched_nms(boxes, scores, classes, threshold), "batched_nms", exactly=True)
+        check(lambda: ops.batched_nms(boxes, scores, classes, threshold), "batched_nms")
         boxes[:1, 2] = pick(rng, math.nan, math.inf, -5)
-        check(lambda: ops.nms(boxes, scores, threshold), "nms", exactly=True)
+        check(lambda: ops.nms(boxes, scores, threshold), "nms")
 
 
 def test_integer_boxes_do_not_overflow():
     def iou(first, second, dtype):
-        return fast(lambda: ops.box_iou(*torch.tensor([[first], [second]], dtype=dtype)), "box_iou").item()
+        return ops.box_iou(*torch.tensor([[first], [second]], dtype=dtype)).item()
 
     assert iou([0, 0, 9, 9], [20, 20, 29, 29], torch.uint8) == 0
     assert iou([0, 0, 50_000, 50_000], [0, 0, 25_000, 50_000], torch.int32) == pytest.approx(0.5)
@@ -96,3 +100,38 @@ def test_what_goes_to_stock(rng):
         return ops.batched_nms(boxes, boxes[:, 0], (boxes[:, 1] > 20).long(), 0.1)
 
     assert_same(torch.jit.trace(suppress, boxes)(boxes.flip(0)), stock(lambda: suppress(boxes.flip(0))))
+
+
+@pytest.mark.parametrize("default", [torch.float32, torch.float64])
+def test_integer_boxes_that_do_not_overflow_equal_stock(rng, default):
+    pair = torch.tensor([[425, 318, 5170, 5793], [152, 293, 5975, 4970]])
+    torch.set_default_dtype(default)
+    try:
+        for boxes in [pair, *(torch.from_numpy(rng.integers(0, high, (40, 4)).cumsum(1)) for high in (300, 5000))]:
+            first, second = boxes.int(), boxes.to(pick(rng, torch.int16, torch.int32, torch.int64, torch.float32))
+            for function in (ops.box_iou, ops.generalized_box_iou, lambda *pair: ops.box_iou(*pair, "cxcywh")):
+                assert_same(function(first, second), stock(lambda: function(first, second)))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_slightly_negative_coordinate_keeps_stocks_rounding(rng):
+    for _ in range(40):
+        boxes, scores = torch.from_numpy(random_boxes(rng, 900, 800, 1000)).clamp(min=0), torch.rand(900)
+        boxes[0, 0], classes = -1, torch.from_numpy(rng.integers(0, 80, 900))
+        boxes[450:], classes[450:] = boxes[:450], classes[:450]
+        boxes[450:, 2] = (boxes[:450, 0] + boxes[:450, 2]) / 2  # so rounding decides each pair
+        check(lambda: ops.batched_nms(boxes, scores, classes, 0.5), "batched_nms")
+
+
+@pytest.mark.parametrize("shapes", [((700, 1), (700, 1)), ((1100,), (1,)), ((90, 5), (90, 3)), ((3, 1, 7), (4, 2))])
+def test_rows_too_short_for_a_vector_equal_stock(rng, shapes):
+    for dtype in (torch.float32, torch.float64):
+        first, second = (boxes_of(rng, math.prod(shape), dtype).reshape(*shape, 4) for shape in shapes)
+        check(lambda: ops.box_iou(first, second), "box_iou")
+        check(lambda: ops.generalized_box_iou(first, second), "generalized_box_iou")
+
+
+def test_the_threshold_is_compared_as_in_stock():
+    boxes = torch.tensor([[0.0, 0, 3, 1], [0, 0, 10, 1]])
+    assert len(check(lambda: ops.nms(boxes, boxes[:, 2], 0.3), "nms")) == 1

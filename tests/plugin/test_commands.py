@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from helpers import ROOT, run_python
@@ -16,7 +18,7 @@ def test_demo_reads_every_kind_of_file(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "5 picture(s)" in out
     assert "truncated.png" in err
-    assert "batches are identical" in out or not X86
+    assert "batches are identical" in out
     assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 20
 
 
@@ -47,4 +49,25 @@ def test_info(capsys):
     main(["info"])
     out = capsys.readouterr().out
     assert all(name in out for name in ("torchvision:", "instruction set:", "threads:"))
-    assert ("identical to stock" if X86 else "stock") in out
+    verdicts = dict(re.findall(r"(?m)^  (\w+): +(.*)", out))
+    assert {"rotate", "nms", "roi_align_backward"} < set(verdicts)
+    assert set(verdicts.values()) == {"identical"} or not X86
+
+
+def test_linked_folders_are_read_once_and_hidden_files_not_at_all(tmp_path, capsys):
+    for name in ("elsewhere/a.png", "data/.ipynb_checkpoints/b.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.new("RGB", (9, 9)).save(tmp_path / name)
+    (tmp_path / "elsewhere" / "._a.png").write_bytes(b"resource fork")
+    (tmp_path / "data" / "cats").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "data")
+    assert len(read_pictures(tmp_path / "data")) == 1
+    assert capsys.readouterr().err == ""
+
+
+def test_a_float_file_is_stretched_between_its_extremes(tmp_path):
+    levels = np.linspace(-900, -100, 480, dtype="f4") + np.zeros((360, 1), "f4")
+    levels[0, :2] = np.nan, -np.inf
+    Image.fromarray(levels).save(tmp_path / "depth.tiff")
+    (picture,) = read_pictures(tmp_path / "depth.tiff")
+    assert np.asarray(picture)[9, [0, 240, 479], 0].tolist() == [0, 128, 255]

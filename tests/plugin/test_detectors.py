@@ -31,8 +31,8 @@ def build(kind, **options):
 @pytest.mark.parametrize(
     ("kind", "options", "ops"),
     [
-        (detection.MaskRCNN, RCNN, ["roi_align", "nms", "batched_nms"]),
-        (detection.FasterRCNN, RCNN, ["roi_align", "nms", "batched_nms"]),
+        (detection.MaskRCNN, RCNN, ["roi_align", "batched_nms"]),
+        (detection.FasterRCNN, RCNN, ["roi_align", "batched_nms"]),
         (detection.RetinaNet, {"score_thresh": 0.0}, ["batched_nms"]),
     ],
 )

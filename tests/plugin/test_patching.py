@@ -75,7 +75,7 @@ def test_other_inputs_go_to_stock_with_a_reason(F):
     for image, reason in [
         (FIRST.as_subclass(Mine), "tensor subclass"),
         (FIRST.double(), "float64"),
-        (torch.complex(FIRST, FIRST).conj().imag, "not a plain strided tensor"),
+        (torch.complex(FIRST, FIRST).conj().imag, "a negated view"),
     ]:
         assert_same(falls_back(lambda: F.rotate(image, 30), "rotate", reason), stock(lambda: F.rotate(image, 30)))
 
@@ -158,18 +158,4 @@ def test_verbose_logs_each_path_once_and_nothing_else_is_printed():
             rotate(torch.ones(3, 9, 9), 30), rotate(to_pil_image(torch.ones(3, 9, 9)), 30)
     """
     lines = run_code(code, env={"VISIONOPS_VERBOSE": "1"}).stderr.splitlines()
-    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to torchvision (PIL image)"]
-
-
-@pytest.mark.parametrize("replacement", [None, lambda img, matrix, something_new: img])
-def test_unknown_internals_get_one_warning_and_no_patch(monkeypatch, replacement):
-    transforms_plugin.unpatch()
-    monkeypatch.setattr(transforms_plugin._patching, "_warned", False)
-    monkeypatch.setattr(_functional_tensor, "affine", replacement)
-    with pytest.warns(RuntimeWarning, match="does not recognise") as caught:
-        transforms_plugin.patch()
-        transforms_plugin.patch()
-    assert len(caught) == 1
-    assert not transforms_plugin.is_patched()
-    F2.rotate(FIRST, 30)
-    assert transforms_plugin.stats() == {}
+    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to its library (PIL image)"]

@@ -35,8 +35,8 @@ def test_outputs_and_gradients_equal_stock(rng, isa, name, threads):
         rois = torch.from_numpy(random_rois(rng, pick(rng, 1, 5, 60), 2, maps.shape[2] / scale, maps.shape[3] / scale))
         options = [pick(rng, -1, 1, 2, 3), pick(rng, False, True)][: {"roi_align": 2, "ps_roi_align": 1}.get(name, 0)]
         arguments = (maps, rois.to(dtype), size, scale, *options)
-        check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward", exactly=X86)
-        check(lambda: getattr(ops, name)(*arguments), name, exactly=X86)
+        check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward")
+        check(lambda: getattr(ops, name)(*arguments), name)
 
 
 @pytest.mark.parametrize(("name", "options"), [("roi_align", (2, True)), ("roi_pool", ())])
@@ -47,7 +47,7 @@ def test_a_large_map_equals_stock(rng, isa, name, options, count):
     starts = torch.from_numpy(rng.uniform(-10, (130, 400), (count, 2)))
     sides = torch.from_numpy(rng.uniform(0, 40, (count, 2)))
     rois = torch.cat([torch.arange(count)[:, None] % 2, starts, starts + sides], 1).float()
-    check(lambda: getattr(torch.ops.torchvision, name)(maps, rois, 1.0, 7, 7, *options), name, exactly=X86)
+    check(lambda: getattr(torch.ops.torchvision, name)(maps, rois, 1.0, 7, 7, *options), name)
 
 
 @pytest.mark.parametrize("name", NAMES[1:])
@@ -67,9 +67,9 @@ def test_backward_makes_no_gradient_for_the_integer_output(name):
 @each_op
 def test_a_call_that_nothing_records_skips_the_dispatcher(name, monkeypatch):
     call = functools.partial(getattr(ops, name), MAPS, [ROIS[:, 1:], ROIS[:, 1:] / 2], (2, 5))
-    expected = stock(call)
+    expected = check(call, name)
     monkeypatch.setattr(torch.ops.torchvision, name, None)
-    assert_same(fast(call, name), expected, X86)
+    assert_same(fast(call, name), expected)
     assert transforms_plugin.stats()[name]["fast"] == 1
 
 
@@ -87,7 +87,7 @@ def test_captured_calls_follow_their_input(name):
         make_fx(pool)(MAPS, ROIS),
         torch.compile(pool, backend="eager", fullgraph=True),
     ):
-        assert_same(fast(lambda: captured(1 - MAPS, ROIS), name), stock(lambda: pool(1 - MAPS, ROIS)), X86)
+        assert_same(fast(lambda: captured(1 - MAPS, ROIS), name), stock(lambda: pool(1 - MAPS, ROIS)))
 
 
 @each_op
@@ -103,19 +103,19 @@ def test_any_negative_sampling_ratio_is_adaptive(name):
     def pool(ratio):
         return value_and_gradient(getattr(ops, name), MAPS, ROIS, 2, 1.0, ratio)[0]
 
-    assert_same(fast(lambda: pool(-(2**40) - 1), name, f"{name}_backward"), stock(lambda: pool(-1)), X86)
+    assert_same(fast(lambda: pool(-(2**40) - 1), name, f"{name}_backward"), stock(lambda: pool(-1)))
     past_64_bits = fast(lambda: getattr(ops, name)(MAPS, ROIS, 2, 1.0, -(2**70)), name)
-    assert_same(past_64_bits, stock(lambda: pool(-1)).detach(), X86)
+    assert_same(past_64_bits, stock(lambda: pool(-1)).detach())
 
 
 def test_second_results_equal_stock():
     maps = MAPS.clone()
     maps[1, 0], maps[1, 1, 3, 3] = -math.inf, math.nan
     rois = torch.cat([ROIS] * 9 + [torch.tensor([[0, 50.0, 50, 60, 60]])])
-    check(lambda: torch.ops.torchvision.roi_pool(maps, rois, 1.0, 2, 2), "roi_pool", exactly=True)
-    check(lambda: ops.roi_pool(maps, rois, 2), "roi_pool", exactly=True)
-    check(lambda: torch.ops.torchvision.ps_roi_pool(MAPS, rois, 1.0, 2, 2), "ps_roi_pool", exactly=X86)
-    check(lambda: torch.ops.torchvision.ps_roi_align(MAPS, rois, 1.0, 2, 2, 2), "ps_roi_align", exactly=X86)
+    check(lambda: torch.ops.torchvision.roi_pool(maps, rois, 1.0, 2, 2), "roi_pool")
+    check(lambda: ops.roi_pool(maps, rois, 2), "roi_pool")
+    check(lambda: torch.ops.torchvision.ps_roi_pool(MAPS, rois, 1.0, 2, 2), "ps_roi_pool")
+    check(lambda: torch.ops.torchvision.ps_roi_align(MAPS, rois, 1.0, 2, 2, 2), "ps_roi_align")
 
 
 @each_op
@@ -167,7 +167,7 @@ def test_more_than_two_to_the_31_elements():
     maps, rois = torch.rand(1, 256, 9, 9), torch.tensor([[0, 1.0, 2, 7, 8]]).repeat(8200, 1)
     pooled = fast(lambda: ops.roi_align(maps, rois, 32), "roi_align")
     assert pooled.numel() > 2**31
-    assert_same(pooled[-1:], stock(lambda: ops.roi_align(maps, rois[:1], 32)), X86)
+    assert_same(pooled[-1:], stock(lambda: ops.roi_align(maps, rois[:1], 32)))
 
 
 def test_stock_keeps_its_own_errors():
@@ -193,9 +193,9 @@ def test_inexact_mode_gives_the_true_gradient_at_the_border():
 def test_scripted_and_compiled_modules_get_the_kernels():
     module = ops.RoIAlign((3, 3), 0.5, 2)
     for captured in (torch.jit.script(module), torch.compile(module, backend="aot_eager")):
-        check(lambda: value_and_gradient(captured, MAPS, ROIS), "roi_align", "roi_align_backward", exactly=X86)
+        check(lambda: value_and_gradient(captured, MAPS, ROIS), "roi_align", "roi_align_backward")
     with torch.autocast("cpu"):
-        check(lambda: module(MAPS.bfloat16(), ROIS), "roi_align", exactly=X86)
+        check(lambda: module(MAPS.bfloat16(), ROIS), "roi_align")
 
 
 def test_patching_prints_nothing_and_unpatching_restores_the_kernel():

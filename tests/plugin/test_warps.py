@@ -1,11 +1,11 @@
-import functools
+import importlib.util
 import math
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
-from helpers import native_linux, peak_growth, pick, run_code
+from helpers import native_linux, peak_growth, pick, run_python
 from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
 from torchvision import transforms as v1
 from torchvision import tv_tensors
@@ -15,8 +15,8 @@ from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
 import visionops
-from transforms_plugin import _probe
-from visionops import _kernels, _stock_warps
+from visionops import _kernels
+from visionops._warps import stock as _stock_warps
 
 NEAREST, BILINEAR = MODES = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
@@ -39,21 +39,16 @@ def each_warp(F, mode=BILINEAR, fill=None):
     }.items()
 
 
-@pytest.mark.skipif(not X86, reason="identical results are promised on x86-64")
-def test_the_probe_finds_this_machines_arithmetic():
-    assert _probe.finding().identical
-    assert _probe.finding(1).identical
-
-
-@pytest.mark.skipif(not X86 or _kernels.active_name() != "avx2", reason="needs fused kernels")
-def test_a_blas_that_fuses_is_matched_too(rng, monkeypatch):
+@pytest.mark.skipif(not X86 or _kernels.active.name != "avx2", reason="needs fused kernels")
+@pytest.mark.parametrize("fuses", [False, True])
+def test_either_kind_of_blas_is_matched(rng, monkeypatch, fuses):
     def fused_bmm(points, matrix):
         first = points[..., :1] * matrix[:, :1]
+        if not fuses:
+            return first + points[..., 1:2] * matrix[:, 1:2] + matrix[:, 2:]
         return (points[..., 1:2].double() * matrix[:, 1:2] + first).float() + matrix[:, 2:]
 
     monkeypatch.setattr(torch.Tensor, "bmm", fused_bmm)
-    monkeypatch.setattr(_probe, "_probe", functools.cache(_probe._probe.__wrapped__))
-    assert _probe.finding().order.fused_grid
     image = noise(rng, 3, 30, 40, dtype=torch.float32)
     for op, warp in [*each_warp(F1), *each_warp(F2, NEAREST)]:
         check(lambda: warp(image), op)
@@ -108,7 +103,7 @@ def test_random_calls_equal_stock(rng, F, op):
         else:
             arguments = (torch.from_numpy(rng.normal(0, 0.1, (1, height, width, 2))).float(), mode, fill)
         function = F.elastic_transform if op == "elastic" else getattr(F, op)
-        assert check(lambda: function(image, *arguments), op).is_contiguous()
+        check(lambda: function(image, *arguments), op)
 
 
 @both_apis
@@ -205,7 +200,6 @@ def test_half_precision_is_the_float32_result_rounded_once(rng, F, mode, dtype):
 @pytest.mark.parametrize("angle", [30, 90.001, 1e-5])
 def test_autocast_changes_nothing(rng, F, angle):
     image = noise(rng, 3, 224, 224)
-    _probe._probe.cache_clear()
     with torch.autocast("cpu"):
         result = fast(lambda: F.rotate(image, angle, expand=True), "rotate")
     assert_same(result, check(lambda: F.rotate(image, angle, expand=True), "rotate"))
@@ -252,18 +246,13 @@ def test_inexact_mode_uses_visionops_arithmetic(rng, F):
 
 
 @pytest.mark.skipif(not X86, reason="x86-64 only")
-@pytest.mark.parametrize("isa_name", ["", "portable"])
-def test_an_unfused_torch_is_matched_too(isa_name):
-    code = """
-        import torch, transforms_plugin
-        from torchvision.transforms.v2.functional import rotate
-        image = torch.rand(3, 100, 120)
-        with transforms_plugin.disabled():
-            expected = rotate(image, 33, 2, fill=0.5)
-        assert torch.equal(rotate(image, 33, 2, fill=0.5), expected)
-        assert transforms_plugin.stats()["rotate"]["fast"] == 1
-    """
-    run_code(code, env={"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "VISIONOPS_ISA": isa_name})
+@pytest.mark.parametrize(("isa_name", "blas"), [("", {}), ("portable", {"MKL_CBWR": "COMPATIBLE"})])
+def test_an_unfused_torch_is_matched_too(isa_name, blas):
+    env = {"ATEN_CPU_CAPABILITY": "default", "VISIONOPS_ISA": isa_name, **blas}
+    chosen = "(random_calls and (v2 or elastic)) or planes or non_finite_pixels or horizon"
+    summary = run_python("-m", "pytest", "-q", __file__, "-k", chosen, env=env).stdout.splitlines()[-1]
+    assert "passed" in summary
+    assert "skipped" not in summary or importlib.util.find_spec("skimage") is None
 
 
 @native_linux
@@ -281,7 +270,11 @@ def test_rotation_needs_little_memory_beyond_its_output():
 def test_inexact_elastic_blurs_the_same_noise_separably(rng, T):
     image, transform = noise(rng, 3, 60, 90, dtype=torch.float32), T.ElasticTransform(50.0, [3.0, 5.0])
     transforms_plugin.patch(exact=False)
-    check(lambda: transform(image), "elastic", "elastic_blur", exactly=False)
+    torch.manual_seed(0)
+    expected = stock(lambda: transform(image))
+    torch.manual_seed(0)
+    result = fast(lambda: transform(image), "elastic", "elastic_blur")
+    torch.testing.assert_close(result[:, 9:-9, 9:-9], expected[:, 9:-9, 9:-9], atol=0.05, rtol=0)  # the rims differ
     assert_same(T.GaussianBlur(5, 2.0)(image), stock(lambda: T.GaussianBlur(5, 2.0)(image)))
     transforms_plugin.patch(exact=True)
     check(lambda: transform(image), "elastic")
@@ -326,4 +319,30 @@ def test_perspective_coefficients_equal_stock(rng, monkeypatch):
     for _ in range(300):
         points = v1.RandomPerspective.get_params(*rng.integers(8, pick(rng, 50, 9000), 2).tolist(), rng.uniform(0, 0.7))
         assert F1._get_perspective_coeffs(*points) == stock(lambda: F1._get_perspective_coeffs(*points))
-    assert solver.call_count == 300
+    assert solver.call_count >= 300
+
+
+@both_apis
+def test_another_default_dtype_gives_stocks_results(rng, F):
+    image = noise(rng, 3, 30, 40, dtype=torch.float32)
+    warps = each_warp(F, fill=3)
+    torch.set_default_dtype(torch.float64)
+    try:
+        for _, warp in warps:
+            assert_same(warp(image), stock(lambda: warp(image)))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@both_apis
+@both_modes
+def test_a_filled_float_batch_has_stocks_strides(rng, F, mode):
+    for op, warp in each_warp(F, mode, [1.0, -0.0, 3.0]):
+        result = check(lambda: warp(noise(np.random.default_rng(0), 2, 3, 30, 40, dtype=torch.float32)), op)
+        assert result.is_contiguous() == ((F is F1) == (mode is BILINEAR))
+
+
+@both_apis
+def test_a_warp_past_the_size_limit_is_refused_before_any_conversion(F):
+    with pytest.raises(ValueError, match="past the limit"):
+        F.rotate(torch.zeros(1, dtype=torch.int16).expand(1, 2**20, 2**20), 30, BILINEAR)

@@ -67,3 +67,16 @@ def test_the_launcher_names_a_missing_script():
     result = run_python("-m", "transforms_plugin", "missing.py", check=False)
     assert result.returncode == 1
     assert "missing.py" in result.stderr
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"][: len(METHODS)])
+def test_a_worker_skips_what_its_parent_skips(tmp_path, method):
+    script = tmp_path / "train.py"
+    script.write_text(f"""{DATASET}
+import transforms_plugin
+
+if __name__ == "__main__":
+    transforms_plugin.patch(skip=["rotate"])
+    print(worker_state("{method}"))
+""")
+    assert run_python(script).stdout == "unpatched\n"

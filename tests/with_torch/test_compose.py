@@ -173,8 +173,8 @@ def test_dtype_and_normalisation_match_stock(isa, geometry, finish):
 
 
 def test_a_whole_chain_is_one_kernel_call(monkeypatch):
-    calls, resample = [], _chain._engine.resample
-    monkeypatch.setattr(_chain._engine, "resample", lambda *arguments: calls.append(resample(*arguments)))
+    calls, resample = [], _chain.engine.resample
+    monkeypatch.setattr(_chain.engine, "resample", lambda *arguments: calls.append(None) or resample(*arguments))
     chain = [
         v2.RandomRotation(30, BILINEAR),
         v2.RandomResizedCrop(32, antialias=False),
@@ -183,7 +183,7 @@ def test_a_whole_chain_is_one_kernel_call(monkeypatch):
     ]
     for transform in chain:
         monkeypatch.setattr(transform, "transform", None)
-    assert Compose(chain)(smooth(50, 60).byte()).shape == (3, 32, 32)
+    assert Compose(chain)(smooth(150, 160).byte()).shape == (3, 32, 32)
     assert len(calls) == 1
 
 
@@ -204,6 +204,85 @@ def test_repr_shows_what_is_fused_and_pickles_keep_working():
     assert names == ["CenterCrop", "ColorJitter", "Fused", "RandomRotation", "Resize", "ToDtype", "Normalize", ")"]
     image = smooth(40, 50).byte()
     assert torch.equal(pickle.load(io.BytesIO(pickle.dumps(compose)))(image), compose(image))
+
+
+def test_white_does_not_pass_one(isa):
+    for side in range(60, 90):
+        white = torch.full((3, 100 + side % 7 * 40, 131), 255, dtype=torch.uint8)
+        assert Compose([v2.Resize(side), FINISH[0]])(white).max() <= 1
+
+
+@pytest.mark.parametrize("mode", [InterpolationMode.NEAREST_EXACT, BILINEAR])
+@pytest.mark.parametrize("small", [(8, 8), (8, 64)])
+def test_detail_that_a_step_drops_stays_dropped(mode, small):
+    image = tv_tensors.Image(torch.rand(3, 64, 64))
+    torch.testing.assert_close(*both([v2.Resize(small, mode), v2.Resize((64, 64), mode)], image))
+    mask = tv_tensors.Mask(torch.arange(64 * 64).reshape(64, 64))
+    blocks = Compose([v2.Resize(small, mode), v2.Resize((64, 64), mode)])(image, mask)[1]
+    assert len(blocks.unique()) == small[0] * small[1]
+    zoomed = Compose([v2.RandomAffine(0, scale=(scale, scale), interpolation=BILINEAR) for scale in (0.125, 8)])(image)
+    assert zoomed.diff().abs().mean() < 0.1
+
+
+@pytest.mark.parametrize("first", [v2.RandomCrop(32, 4), v2.RandomAffine(0, (0.2, 0.2), interpolation=BILINEAR)])
+def test_enlarging_does_not_look_past_an_edge(first):
+    for seed in range(30):
+        ours, theirs = both([first, v2.Resize(224)], torch.full((3, 32, 32), 255, dtype=torch.uint8), seed=seed)
+        assert (ours.int() - theirs).abs().max() <= 1
+
+
+@pytest.mark.parametrize("center", [None, (30, 20)])
+def test_points_stay_on_their_object_on_an_expanded_canvas(center):
+    image, size = torch.zeros(1, 90, 120), {"canvas_size": (90, 120)}
+    image[:, 40:46, 70:76] = 1
+    box = tv_tensors.BoundingBoxes([[70.0, 40, 76, 46]], format="xyxy", **size)
+    turn = v2.RandomRotation((50, 50), BILINEAR, expand=True, center=center)
+    image, box, point = Compose([turn])(tv_tensors.Image(image), box, tv_tensors.KeyPoints([[73.0, 43]], **size))
+    rows, cols = (torch.arange(side) + 0.5 for side in image.shape[1:])
+    centroid = torch.stack([image[0].sum(0) @ cols, image[0].sum(1) @ rows]) / image.sum()
+    for found in (point[0], (box[0, :2] + box[0, 2:]) / 2):
+        torch.testing.assert_close(found, centroid, atol=0.1, rtol=0)
+    assert box.canvas_size == point.canvas_size == image.shape[1:]
+
+
+def test_the_strongest_perspective_gives_stocks_picture():
+    sample = tv_tensors.Image(smooth(60, 70)), tv_tensors.Mask(torch.ones(60, 70, dtype=torch.uint8))
+    for seed in range(120):
+        (ours, mask), (theirs, their_mask) = both([v2.RandomPerspective(1.0, 1), v2.CenterCrop(58)], *sample, seed=seed)
+        assert (mask != their_mask).sum() <= 3
+        assert (ours - theirs)[:, eroded(their_mask > 0, 1)].abs().nansum() < 1e-3 * theirs.nansum() + 1e3
+
+
+def test_masks_that_are_only_cropped_and_flipped_do_not_go_through_a_warp(monkeypatch):
+    monkeypatch.setattr(_chain.engine, "resample", None)
+    sample = tv_tensors.Image(smooth(40, 50).byte()), tv_tensors.Mask(torch.randint(9, (7, 40, 50), dtype=torch.uint8))
+    for seed in range(8):
+        steps = [v2.RandomHorizontalFlip(), v2.RandomCrop(30), v2.RandomVerticalFlip(), FINISH[0]]
+        torch.testing.assert_close(*both(steps, *sample, seed=seed))
+
+
+def test_unusual_settings_do_what_they_do_in_stock():
+    def edited(step, **settings):
+        vars(step).update(settings)
+        return step
+
+    def outcome(compose, step):
+        torch.manual_seed(0)
+        try:
+            return compose([step, FINISH[0]])(smooth(40, 50).byte())
+        except (RuntimeError, TypeError, ValueError) as error:
+            return torch.tensor(list(repr(error).encode()))
+
+    for step in [
+        edited(v2.RandomResizedCrop(30), size=24),
+        edited(v2.CenterCrop(30), size=24),
+        edited(v2.RandomCrop(44, 4), fill=9),
+        v2.CenterCrop(0),
+        v2.RandomCrop(44, 4, fill=300),
+        v2.RandomCrop(44, 4, fill=7.7),
+        v2.RandomCrop(44, 4, fill=[1, 2]),
+    ]:
+        torch.testing.assert_close(outcome(Compose, step), outcome(v2.Compose, step))
 
 
 @native_linux

@@ -71,3 +71,12 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_published_example_whose_boxes_are_off_the_map():
+    maps, rois = torch.arange(1.0, 17).reshape(2, 8, 1, 1), torch.arange(1.0, 11).reshape(2, 5, 1)
+    result = npu.npu_ps_roi_pooling(maps.requires_grad_(), rois, 0.5, 2, 2)
+    assert torch.equal(result, torch.zeros(2, 2, 2, 2))
+    assert not torch.autograd.grad(result.sum(), maps)[0].any()
+    with pytest.raises(ValueError, match="image index 6"):
+        npu.npu_ps_roi_pooling(maps, torch.tensor([[[6.0], [0], [0], [1], [1]]]), 0.5, 2, 2)

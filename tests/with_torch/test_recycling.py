@@ -7,7 +7,7 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 import visionops
-from visionops import _recycling
+from visionops._torch import recycling as _recycling
 
 SIDE = 1024  # a float32 plane of this side is just large enough
 

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import random_rois
+from helpers import native_linux, peak_growth, random_rois
 
 import visionops
 import visionops.nn
@@ -111,3 +111,29 @@ def test_modules_print_and_pickle(module, text, op):
     module = pickle.loads(pickle.dumps(module))
     assert text in repr(module)
     assert torch.equal(module(maps(), ROIS), op(maps(), ROIS, 2))
+
+
+@each_op
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("channels", [4, 160])
+def test_half_gradients_are_the_float32_ones_rounded_once(rng, isa, op, dtype, channels):
+    input = torch.from_numpy(rng.normal(size=(2, channels, 21, 35))).to(dtype)
+    for count in (1, 60):
+        rois = torch.from_numpy(random_rois(rng, count, 2, 21, 35))
+        shape = op(input, rois, 2).shape
+        gradient = torch.from_numpy(rng.normal(size=shape) * 10 ** rng.uniform(-9, 5, shape)).to(dtype)
+        half, full = (
+            torch.autograd.grad(op(each, rois, 2), each, gradient.to(each.dtype))[0]
+            for each in (input.clone().requires_grad_(), input.float().requires_grad_())
+        )
+        torch.testing.assert_close(half, full.to(dtype), atol=0, rtol=0, equal_nan=True)
+
+
+@native_linux
+def test_one_box_does_not_convert_a_whole_half_map():
+    setup = """
+        import torch, visionops
+        maps, rois = torch.ones(2, 256, 200, 304, dtype=torch.float16), torch.tensor([[1, 5.0, 5, 30, 30]])
+        visionops.roi_pool(maps[:, :1, :9], rois, 7)
+    """
+    assert peak_growth(setup, "visionops.roi_pool(maps, rois, 7)") < 2e7

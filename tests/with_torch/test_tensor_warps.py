@@ -93,3 +93,25 @@ def test_the_thread_count_follows_torch():
         assert visionops.get_num_threads() == 5
     finally:
         torch.set_num_threads(before)
+
+
+def test_every_thread_flushes_denormals_as_the_caller_does():
+    tiny = torch.full((3, 900, 900), 1e-40)
+    visionops.set_num_threads(3)
+    assert visionops.rotate(tiny, 180, "bilinear").all()  # the pool has started
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this CPU cannot flush")
+    try:
+        flushed = [visionops.rotate(tiny, 180, "bilinear") for _ in range(10)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert not any(result.any() for result in flushed)
+    assert visionops.rotate(tiny, 180, "bilinear").all()
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.bfloat16])
+def test_a_conversion_past_the_size_limit_is_refused(dtype):
+    vast = torch.zeros(1, dtype=dtype).expand(1, 2**20, 2**20)
+    for size in (None, 4):
+        with pytest.raises(ValueError, match="past the limit"):
+            visionops.warp(vast, np.eye(3), size)

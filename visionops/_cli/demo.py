@@ -13,7 +13,7 @@ from torchvision.transforms import InterpolationMode, v2
 from tqdm import tqdm
 
 import transforms_plugin
-from transforms_plugin._patching import describe
+from transforms_plugin._patching import verdicts
 
 from .. import _kernels
 from .pictures import SIZE, contact_sheet, read_pictures, test_card
@@ -74,7 +74,9 @@ def _load(dataset: Rotated, workers: int, label: str) -> Run:
 
 def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> None:
     if not transforms_plugin.is_patched():
-        _fail("the plugin is off: unset VISIONOPS_DISABLE, or see the warning above")
+        _fail("the plugin is off: unset VISIONOPS_DISABLE")
+    if verdict := verdicts()["rotate"]:
+        _fail(f"rotate is {verdict}")
     if source is not None and not source.exists():
         _fail(f"{source} does not exist")
     pictures = [test_card()] if source is None else read_pictures(source)
@@ -91,17 +93,14 @@ def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> N
     patched = _load(dataset, workers, "patched")
     if stock.fast_calls != 0 or patched.fast_calls != 2 * samples:
         _fail(f"wrong path: {stock.fast_calls} stock and {patched.fast_calls} of {2 * samples} patched calls were fast")
-    identical = stock.digest == patched.digest
-    if not identical and describe().startswith("identical"):
+    if stock.digest != patched.digest:
         _fail("the patched batches differ from stock's")
 
     rates = [f"{run.images_per_second:,.0f} images/s" for run in (stock, patched)]
     ratio = patched.images_per_second / stock.images_per_second
     print(f"stock:   {rates[0]}")
-    print(f"patched: {rates[1]}, {ratio:.1f}x, on the {_kernels.active_name()} kernels")
-    print(
-        "The batches are identical." if identical else "The batches differ: this machine matches only within rounding."
-    )
+    print(f"patched: {rates[1]}, {ratio:.1f}x, on the {_kernels.active.name} kernels")
+    print("The batches are identical.")
     try:
         contact_sheet({f"torchvision: {rates[0]}": stock.shown, f"with the plugin: {rates[1]}": patched.shown}).save(
             output

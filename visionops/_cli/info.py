@@ -1,6 +1,7 @@
 """`visionops info`."""
 
 import platform
+import warnings
 from importlib import metadata
 
 from .. import __version__, _kernels, get_num_threads
@@ -13,25 +14,31 @@ def _installed_version(name: str) -> str:
         return "not installed"
 
 
-def _plugin_status() -> str:
+def _plugin_status() -> tuple[str, dict[str, str]]:
     try:
         import transforms_plugin
     except ModuleNotFoundError:
-        return "unavailable without torchvision"
-    from transforms_plugin._patching import describe
+        return "unavailable without torchvision", {}
+    from transforms_plugin._patching import verdicts
 
-    return describe() if transforms_plugin.is_patched() else "off (VISIONOPS_DISABLE is set, or see the warning above)"
+    if not transforms_plugin.is_patched():
+        return "off, since VISIONOPS_DISABLE is set", {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the list says the same
+        return "on", {op: reason or "identical" for op, reason in verdicts().items()}
 
 
 def show_info() -> None:
-    plugin = _plugin_status()  # first, since importing torch changes the thread count
+    plugin, ops = _plugin_status()  # first, since importing torch changes the thread count
     rows = {
         "visionops": __version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-        **{name: _installed_version(name) for name in ("numpy", "torch", "torchvision")},
-        "instruction set": f"{_kernels.active_name()} (available: {', '.join(_kernels.instruction_sets())})",
+        **{name: _installed_version(name) for name in ("numpy", "torch", "torchvision", "pillow")},
+        "instruction set": f"{_kernels.active.name} (available: {', '.join(_kernels.instruction_sets())})",
         "threads": get_num_threads(),
         "plugin": plugin,
     }
     for name, value in rows.items():
         print(f"{name + ':':17}{value}")
+    for op, verdict in ops.items():
+        print(f"  {op + ':':24}{verdict}")

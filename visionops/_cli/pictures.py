@@ -1,7 +1,7 @@
 """The demo's pictures: reading the user's, drawing the built-in one, and the contact sheet."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +23,35 @@ def test_card() -> Image.Image:
     return card
 
 
+def _stretched(levels: np.ndarray, from_zero: bool) -> Image.Image:
+    """From the least finite value, or from zero if that is less, to the greatest."""
+    finite = levels[np.isfinite(levels)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    low = min(low, 0) if from_zero else low
+    levels = np.nan_to_num(levels, nan=low).clip(low, high)
+    return Image.fromarray(((levels - low) * (255 / (high - low or 1))).round().astype(np.uint8))
+
+
+def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Follows links, as ImageFolder does, but each folder once. Hidden files are other programs' leavings."""
+    seen.add(folder.resolve())
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        print(f"skipped {folder}: {error}", file=sys.stderr)
+        return
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from _files(path, seen)
+
+
 def _read(path: Path) -> Image.Image:
     with Image.open(path) as file:
         picture = ImageOps.exif_transpose(file)
     if picture.mode.startswith("I") or picture.mode == "F":  # convert() would clip these to white
-        levels = np.nan_to_num(np.asarray(picture, np.float32), posinf=0).clip(0)
-        picture = Image.fromarray((levels * (255 / (levels.max() or 1))).round().astype(np.uint8))
+        picture = _stretched(np.asarray(picture, np.float64), picture.mode != "F")
     background = Image.new("RGBA", picture.size, "white")
     return ImageOps.fit(Image.alpha_composite(background, picture.convert("RGBA")).convert("RGB"), SIZE)
 
@@ -36,9 +59,9 @@ def _read(path: Path) -> Image.Image:
 def read_pictures(source: Path) -> list[Image.Image]:
     """One file, or the first MOST_FILES pictures under a folder. An unreadable one is named and skipped."""
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    paths = [source]
+    paths: Iterable[Path] = [source]
     if source.is_dir():
-        paths = sorted(path for path in source.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+        paths = (path for path in _files(source, set()) if path.suffix.lower() in suffixes and not path.is_fifo())
     pictures = []
     for path in paths:
         try:

@@ -1,27 +1,39 @@
-"""The compiled kernels: one module per instruction set, of which the fastest usable one is active."""
+"""The compiled kernels: a module for each family and instruction set. The fastest usable set is active."""
 
 import importlib
 import os
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._cpu import instruction_sets
-
-if TYPE_CHECKING:
-    from types import ModuleType
-
-    from . import _portable as active
+from . import _cpu
+from ._sets import INSTRUCTION_SETS
 
 
-def load(name: str) -> "ModuleType":
-    """Import one instruction set's module. Its start-up code alone would crash a CPU without that set."""
-    if name not in instruction_sets():
-        raise ImportError(f"VISIONOPS_ISA is {name!r}, but this machine runs only: {', '.join(instruction_sets())}")
-    return importlib.import_module(f"{__name__}._{name}")
+def instruction_sets() -> tuple[str, ...]:
+    """Those that this machine can run, fastest first."""
+    return tuple(each.name for each in INSTRUCTION_SETS if each.features <= _cpu.features())
 
 
-def active_name() -> str:
-    return active.__name__.rpartition("._")[2]
+class Kernels:
+    """One instruction set's families. Each is imported when it is first used."""
+
+    if TYPE_CHECKING:
+        from .box import family as box
+        from .filter import family as filter
+        from .pool import family as pool
+        from .warp import family as warp
+
+    def __init__(self, name: str) -> None:
+        if name not in instruction_sets():  # a module's start-up code alone would crash this CPU
+            raise ImportError(f"VISIONOPS_ISA is {name!r}, but this machine runs only: {', '.join(instruction_sets())}")
+        self.name = name
+
+    def __getattr__(self, family: str) -> ModuleType:
+        if family.startswith("_"):
+            raise AttributeError(family)
+        module = importlib.import_module(f"{__name__}.{family}._{self.name}")
+        setattr(self, family, module)
+        return module
 
 
-if not TYPE_CHECKING:
-    active = load(os.environ.get("VISIONOPS_ISA", "").strip().lower() or instruction_sets()[0])
+active = Kernels(os.environ.get("VISIONOPS_ISA", "").strip().lower() or instruction_sets()[0])

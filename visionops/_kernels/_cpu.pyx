@@ -32,8 +32,6 @@ cdef extern from *:
     bint IS_ARM64
 
 
-def instruction_sets():
-    """The sets that this machine can run, fastest first."""
-    if probe_avx2():
-        return ("avx2", "portable")
-    return ("neon", "portable") if IS_ARM64 else ("portable",)
+def features():
+    """What both the CPU and the OS support. "avx2" includes FMA."""
+    return {name for name, is_there in [("avx2", probe_avx2()), ("neon", IS_ARM64)] if is_there}

@@ -1,80 +1,142 @@
 """Applies a chain of geometric steps to one image or mask.
 
-A chain is one pass of the warp kernel, or of the separable one if it keeps the axes straight. Antialiasing
-is separable too, so a chain that both turns the image and shrinks it with antialiasing takes a pass for each.
+A chain is one pass of the warp kernel, or of the separable one if it keeps the axes straight. It is cut in two
+wherever one pass would give another picture than the steps do one by one.
 """
 
+import math
+import struct
+from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _engine, _geometry, _separable, _tensors
-from .._arrays import FLOAT32, FLOAT64
-from .._engine import BILINEAR, NEAREST
-from .._geometry import IDENTITY, Matrix
-from .._stock_warps import fill_elements
-from ._steps import Size, Step
+from .._core.types import FLOAT32, Size
+from .._core.views import View
+from .._filters import separable
+from .._kernels.common.enums import BILINEAR, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
+from .._warps import engine, geometry, stock
+from .._warps.geometry import IDENTITY, Matrix
+from ._steps import Step
+
+_VISIBLE_COARSENESS = 1.25  # how much coarser than both ends of a chain an image in between must be, to show
 
 
-def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescale: np.ndarray | None) -> Tensor:
+def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescale: bytes | None) -> Tensor:
     """kind selects among fills given by type. rescale is a gain and bias per channel, and makes the result float32."""
-    if not steps and rescale is None:
-        return image
     if not image.numel():
         size = steps[-1].size if steps else image.shape[-2:]
         return image.new_empty((*image.shape[:-2], *size), dtype=image.dtype if rescale is None else torch.float32)
-    if is_mask:
-        return _warp(image, steps, kind, NEAREST, None)
-
-    shrink = next((index for index, step in enumerate(steps) if step.antialias), None)
-    if shrink is None:
-        taps = max([step.taps for step in steps], default=0)
-        if taps in (0, BILINEAR) and all(step.fill is None for step in steps):
-            return _scale(image, steps, rescale)
-        return _warp(image, steps, kind, taps or NEAREST, rescale)
-
-    stop = next((index for index in range(shrink, len(steps)) if steps[index].fill is not None), len(steps))
-    start = shrink if any(step.fill is not None for step in steps[:shrink]) else 0
-    image = resample(image, steps[:start], kind, False, None)
-    if stop == len(steps):
-        return _scale(image, steps[start:], rescale)
-    return resample(_scale(image, steps[start:stop], None), steps[stop:], kind, False, rescale)
+    if rescale is None and all(not step.taps and step.fills is None for step in steps):
+        return _moved(image, steps)
+    if cut := _first_cut(steps, (image.shape[-2], image.shape[-1]), is_mask):
+        return resample(resample(image, steps[:cut], kind, is_mask, None), steps[cut:], kind, is_mask, rescale)
+    if steps and geometry.crosses_horizon(steps[0].inverse, *steps[0].size):
+        return resample(_past_horizon(image, steps[0], kind, is_mask), steps[1:], kind, is_mask, rescale)
+    taps = NEAREST if is_mask else max([step.taps for step in steps], default=0)
+    is_separable = taps in (0, BILINEAR) and all(step.fills is None for step in steps)
+    if is_separable or (not is_mask and any(step.antialias for step in steps)):
+        return _scale(image, steps, rescale)
+    return _warp(image, steps, kind, Interpolation(taps or NEAREST), rescale)
 
 
-def _cropped(image: Tensor, steps: list[Step]) -> tuple[np.ndarray, list[Step]]:
-    """Turn the leading crops and flips into a view and one flip, so that nothing they cut off can be read."""
-    source, inverse, count = _tensors.view(image), IDENTITY, 0
-    while count < len(steps) and not steps[count].taps and steps[count].fill is None:
-        inverse = _geometry.multiply(inverse, steps[count].inverse)
+def _first_cut(steps: list[Step], size: Size, is_mask: bool) -> int:
+    """The first step that must start from a finished image, or 0."""
+    source, coarsest = [1.0, 1.0], [1.0, 1.0]  # the sides of these images' pixels, in pixels of the latest one
+    fills = filters = False
+    for index, step in enumerate(steps):
+        if geometry.crosses_horizon(step.inverse, *step.size):
+            return index
+        # Antialiasing is separable, and filling is not.
+        fills, filters = fills or step.fills is not None, filters or (step.antialias and not is_mask)
+        if fills and filters:
+            return index
+        if not step.taps:
+            continue
+        zoom = _zoom(step)
+        source = [side * factor for side, factor in zip(source, zoom)]
+        coarsest = [max(side * factor, 1) for side, factor in zip(coarsest, zoom)]
+        if any(side > _VISIBLE_COARSENESS * max(finest, 1) for side, finest in zip(coarsest, source)):
+            return index
+        # An enlarging resize repeats the pixels at its input's edge, where one pass would look past them.
+        if fills and step.fills is None and max(zoom) > 1 and not is_mask and _shows_fill(steps[:index], size):
+            return index
+    return 0
+
+
+def _zoom(step: Step) -> list[float]:
+    """How much it enlarges across and down, in the middle of its output."""
+    a, b, c, d, e, f, g, h, i = step.inverse
+    x, y = step.size[1] / 2, step.size[0] / 2
+    depth = g * x + h * y + i
+    u, v = (a * x + b * y + c) / depth, (d * x + e * y + f) / depth
+    return [depth / (math.hypot(p - u * r, q - v * r) or 1e-9) for p, q, r in ((a, d, g), (b, e, h))]
+
+
+def _shows_fill(steps: list[Step], size: Size) -> bool:
+    """Whether any fill reaches the last step's output, up to its very edge."""
+    inverse = IDENTITY
+    for index in range(len(steps) - 1, -1, -1):
+        inverse = geometry.multiply(steps[index].inverse, inverse)
+        canvas = steps[index - 1].size if index else size
+        if steps[index].fills is not None and not _stays_on(inverse, steps[-1].size, canvas, 0):
+            return True
+    return False
+
+
+def _past_horizon(image: Tensor, step: Step, kind: type, is_mask: bool) -> Tensor:
+    planes = View(image if image.ndim > 2 else image[None])
+    fill = tuple(_fill(step, kind, image, planes.shape[-3]))
+    result = stock.perspective(
+        stock.Call(planes, 2, step.taps != NEAREST and not is_mask, fill, None), step.inverse[:8]
+    )
+    return result.reshape(image.shape)
+
+
+def _moved(image: Tensor, steps: list[Step]) -> Tensor:
+    """torch crops and flips at the speed of a copy."""
+    if not steps:
+        return image
+    window, (flip,) = _cropped(steps, (image.shape[-2], image.shape[-1]))
+    axes = [axis for axis, sign in ((-1, flip.inverse[0]), (-2, flip.inverse[4])) if sign < 0]
+    return image[window].flip(axes) if axes else image[window].clone()
+
+
+def _cropped(steps: list[Step], size: Size) -> tuple[tuple[EllipsisType, slice, slice], list[Step]]:
+    """Turn the leading crops and flips into a window and one flip, so that nothing they cut off can be read."""
+    inverse, count = IDENTITY, 0
+    while count < len(steps) and not steps[count].taps and steps[count].fills is None:
+        inverse = geometry.multiply(inverse, steps[count].inverse)
         count += 1
-    height, width = size = steps[count - 1].size if count else source.shape[-2:]
+    height, width = size = steps[count - 1].size if count else size
     across, down = inverse[0], inverse[4]
     left, top = int(inverse[2] + min(across * width, 0)), int(inverse[5] + min(down * height, 0))
     flip = (across, 0.0, inverse[2] - left, 0.0, down, inverse[5] - top, 0.0, 0.0, 1.0)
-    return source[..., top : top + height, left : left + width], [Step(flip, size), *steps[count:]]
+    return (..., slice(top, top + height), slice(left, left + width)), [Step(flip, size), *steps[count:]]
 
 
-def _scale(image: Tensor, steps: list[Step], rescale: np.ndarray | None) -> Tensor:
-    source, steps = _cropped(image, steps)
+def _scale(image: Tensor, steps: list[Step], rescale: bytes | None) -> Tensor:
+    window, steps = _cropped(steps, (image.shape[-2], image.shape[-1]))
+    source = View(image).numpy()[window]
     inverse, radius_x, radius_y = IDENTITY, 1.0, 1.0
     for step in steps:
-        inverse = _geometry.multiply(inverse, step.inverse)
+        inverse = geometry.multiply(inverse, step.inverse)
         if step.antialias:
             radius_x, radius_y = max(radius_x, abs(inverse[0])), max(radius_y, abs(inverse[4]))
     height, width = steps[-1].size
-    _engine.check_sides(height, width, "the output")
-    down = _separable.Scaling(inverse[5], inverse[4], height, radius_y)
-    across = _separable.Scaling(inverse[2], inverse[0], width, radius_x)
-    return _separable.resize(source, down, across, source.dtype if rescale is None else FLOAT32, rescale)
+    engine.check_sides(height, width, "the output")
+    down = separable.Scaling(inverse[5], inverse[4], height, radius_y)
+    across = separable.Scaling(inverse[2], inverse[0], width, radius_x)
+    return separable.resize(source, down, across, source.dtype if rescale is None else FLOAT32, rescale)  # type: ignore[return-value]
 
 
-def _stays_on(inverse: Matrix, output: Size, canvas: Size) -> bool:
+def _stays_on(inverse: Matrix, output: Size, canvas: Size, inset: float = 0.5) -> bool:
     """Whether every output pixel lies wholly on a canvas. Both are convex, so the corners decide."""
     a, b, c, d, e, f, g, h, i = inverse
-    for y in (0.5, output[0] - 0.5):
-        for x in (0.5, output[1] - 0.5):
+    for y in (inset, output[0] - inset):
+        for x in (inset, output[1] - inset):
             depth = g * x + h * y + i
             across, down = a * x + b * y + c, d * x + e * y + f
             if not (
@@ -84,48 +146,39 @@ def _stays_on(inverse: Matrix, output: Size, canvas: Size) -> bool:
     return True
 
 
-def _fill(step: Step, kind: type, image: Tensor, channels: int) -> bytes:
-    fill = step.fill.get(kind, step.fill.get("others")) if isinstance(step.fill, dict) else step.fill
-    values = [fill or 0] if fill is None or isinstance(fill, (int, float)) else list(fill)
-    if len(values) not in (1, channels):
-        raise ValueError(f"fill has {len(values)} values, but the {kind.__name__} has {channels} channels")
-    return fill_elements(image.dtype, 2, *values) * (channels // len(values))
+def fill_for(fills: dict[type | str, Any], kind: type) -> Any:
+    fill = fills.get(kind, fills.get("others"))
+    return 0 if fill is None else fill
 
 
-def _warp(image: Tensor, steps: list[Step], kind: type, taps: int, rescale: np.ndarray | None) -> Tensor:
-    source, steps = _cropped(image, steps)
-    size = steps[-1].size
-    _engine.check_sides(source.shape[-2], source.shape[-1], "the image")
-    _engine.check_sides(*size, "the output")
-    result = target = _tensors.empty((*source.shape[:-2], *size), image.dtype if rescale is None else torch.float32)
-    if source.ndim == 2:
-        source, target = source[None], target[None]
-    channels, copies = source.shape[-3], taps == NEAREST and rescale is None
+def _fill(step: Step, kind: type, image: Tensor, channels: int) -> Sequence[float]:
+    fill = fill_for(step.fills or {}, kind)
+    values = [fill] if isinstance(fill, (int, float)) else list(fill)
+    return stock.cast_fill(image.dtype, 2, values * (channels // len(values)))
+
+
+def _warp(image: Tensor, steps: list[Step], kind: type, taps: Interpolation, rescale: bytes | None) -> Tensor:
+    window, steps = _cropped(steps, (image.shape[-2], image.shape[-1]))
+    source = View(View(image).numpy()[window])
+    size, channels = steps[-1].size, image.shape[-3] if image.ndim > 2 else 1
 
     # What falls off a step's input takes that step's fill. For the first step to fill, that input is the
     # source itself unless it was resized, so the kernel's own border serves.
-    inverse = IDENTITY
-    canvases: list[tuple[float, ...]] = []
-    fills: list[bytes] = []
-    border, border_fill = _engine.REPLICATE, bytes(channels * source.itemsize)
+    inverse, canvases = IDENTITY, b""
+    fills: list[float] = []
+    border, border_fill = BORDER_REPLICATE, [0.0] * channels
     for index in range(len(steps) - 1, -1, -1):
-        inverse = _geometry.multiply(steps[index].inverse, inverse)
-        if steps[index].fill is None:
+        inverse = geometry.multiply(steps[index].inverse, inverse)
+        if steps[index].fills is None:
             continue
         canvas = steps[index - 1].size
         if index == 1:
-            border, border_fill = _engine.CONSTANT, _fill(steps[index], kind, image, channels)
+            border, border_fill = BORDER_CONSTANT, list(_fill(steps[index], kind, image, channels))
         elif not _stays_on(inverse, size, canvas):
-            _engine.check_sides(*canvas, "an intermediate image")
-            canvases.insert(0, (*_geometry.snapped(inverse), *canvas))
-            fills.insert(0, _fill(steps[index], kind, image, channels))
+            engine.check_sides(*canvas, "an intermediate image")
+            canvases = struct.pack("11d", *geometry.snapped(inverse), *canvas) + canvases
+            fills[:0] = _fill(steps[index], kind, image, channels)
 
-    def elements(fill: bytes) -> Any:
-        return fill if copies else np.frombuffer(fill, source.dtype).astype(FLOAT64)
-
-    cuts = (np.array(canvases), elements(b"".join(fills))) if canvases else ()
-    maps = _engine.matrices([_geometry.snapped(inverse)])
-    _engine.resample(
-        source, target, False, maps, taps, border, elements(border_fill), _engine.OWN, False, rescale, *cuts
-    )
-    return result
+    maps = engine.matrices([geometry.snapped(inverse)])
+    request = engine.Request(maps, size, taps, border_fill + fills, border, rescale=rescale, canvases=canvases)
+    return engine.resample(source, False, request, True)  # type: ignore[return-value]

@@ -1,0 +1,5 @@
+"""Overlap, NMS and delta coding. Pickles from format 1 name this module."""
+
+from .api import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
+
+__all__ = ["batched_nms", "box_iou", "decode_boxes", "encode_boxes", "match_boxes", "nms"]

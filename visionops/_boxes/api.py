@@ -1,0 +1,217 @@
+"""The public box operations.
+
+Results are float64 if an input is, and otherwise float32. They are tensors if any input is a tensor.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.admission import is_watched, readable
+from .._core.checks import choice, finite_number, finite_numbers, integer
+from .._core.compiler import is_compiling, is_torch_tensor, outside_compiler
+from .._core.types import FLOAT32, FLOAT64, Array, Choice, Data, Numbers
+from .._core.views import View
+from . import engine
+
+
+def _check_boxes(boxes: Array, name: str, dimensions: int = 2) -> tuple[int, ...]:
+    if not isinstance(boxes, np.ndarray) and not is_torch_tensor(boxes):
+        raise TypeError(f"{name} must be a NumPy array or a torch tensor, not {type(boxes).__name__}")
+    shape = tuple(boxes.shape)
+    if len(shape) < dimensions or shape[-1] != 4:
+        raise ValueError(f"{name} must have shape [..., N, 4], not {shape}")
+    return shape
+
+
+def _precision(*views: View) -> np.dtype:
+    """What to compute in. float32 cannot hold every 32-bit integer."""
+    for view in views:
+        if view.itemsize > (4 if view.is_float else 2):
+            return FLOAT64
+    return FLOAT32
+
+
+def _narrowed(result: View, *inputs: View) -> Any:
+    if result.itemsize == 4 or any(view.is_float and view.itemsize > 4 for view in inputs):
+        return result.data
+    return result.converted(FLOAT32).data
+
+
+def _must_be_seen(first: Array, second: Array) -> bool:
+    """By autograd, a compiler or a tracer, which need the formulas in torch's own ops."""
+    if is_compiling():
+        return is_torch_tensor(first) or is_torch_tensor(second)
+    return is_watched(first) or is_watched(second)
+
+
+def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = False) -> Any:
+    if _must_be_seen(boxes1, boxes2):
+        from . import formulas
+
+        engine.batch_shape(tuple(boxes1.shape), tuple(boxes2.shape))
+        return formulas.overlap(boxes1, boxes2, metric, paired)
+    return _run_overlap(boxes1, boxes2, metric, paired)
+
+
+@outside_compiler
+def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool) -> Array:
+    first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
+    return _narrowed(engine.overlap(first, second, _precision(first, second), metric, paired), first, second)
+
+
+def box_iou(
+    boxes1: Data, boxes2: Data, fmt: Choice = "xyxy", *, mode: Choice = "iou", paired: bool = False, offset: float = 0
+) -> Data:
+    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`. Differentiable.
+
+    Args:
+        fmt: "xyxy", "xywh" or "cxcywh".
+        mode: "iou"; "iof", the intersection over the area of `boxes1`; or "giou", "diou" or "ciou".
+        paired: compare each box with the one in the same row only, giving `[..., N]`.
+        offset: 1 if corners are inclusive pixels, so that a side is `x2 - x1 + 1`.
+    """
+    first, second = _check_boxes(boxes1, "boxes1"), _check_boxes(boxes2, "boxes2")
+    if paired and first[-2] != second[-2]:
+        raise ValueError(f"paired needs as many boxes1 as boxes2, not {first[-2]} and {second[-2]}")
+    metric = engine.Metric(
+        choice(fmt, "fmt", engine.FORMATS),
+        choice(mode, "mode", engine.MEASURES),
+        finite_number(offset, "offset"),
+    )
+    return overlap(boxes1, boxes2, metric, bool(paired))
+
+
+@outside_compiler
+def match_boxes(boxes1: Data, boxes2: Data, *, mode: Choice = "iou", offset: float = 0) -> tuple[Data, Data]:
+    """For each xyxy box of `boxes1`, the `(overlap, index)` of its best match in `boxes2`, without the full matrix.
+
+    The first wins a tie. With no `boxes2` the result is 0 and -1. `mode` and `offset` are as in `box_iou`.
+    """
+    _check_boxes(boxes1, "boxes1")
+    _check_boxes(boxes2, "boxes2")
+    measure = choice(mode, "mode", engine.MEASURES)
+    metric = engine.Metric(engine.FORMATS["xyxy"], measure, finite_number(offset, "offset"))
+    first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
+    overlaps, indices = engine.match(first, second, _precision(first, second), metric)
+    return _narrowed(overlaps, first, second), indices.data  # type: ignore[return-value]
+
+
+def _four(values: Numbers, name: str) -> list[float]:
+    if isinstance(values, (tuple, list)) and len(values) == 4:
+        return [finite_number(value, name) for value in values]
+    array = finite_numbers(values, name)
+    if array.shape != (4,):
+        raise ValueError(f"{name} must be 4 numbers, not shape {array.shape}")
+    return array.tolist()
+
+
+def make_coding(means: Numbers, stds: Numbers, offset: float) -> engine.Coding:
+    coding = engine.Coding(_four(means, "means"), _four(stds, "stds"), finite_number(offset, "offset"))
+    if 0 in coding.stds:
+        raise ValueError(f"stds must not be zero, but are {coding.stds}")
+    return coding
+
+
+def _code(anchors: Array, values: Array, coding: engine.Coding, decodes: bool) -> Any:
+    name = "deltas" if decodes else "targets"
+    anchor_shape = _check_boxes(anchors, "anchors", 1)
+    shape = tuple(values.shape) if decodes and hasattr(values, "shape") else _check_boxes(values, name, 1)
+    if not shape or shape[-1] % 4:
+        raise ValueError(f"deltas must have shape [..., N, 4*classes], not {shape}")
+    # Anchors may be shared across a batch, but not across its boxes.
+    batch_fits = all(ours in (1, theirs) for ours, theirs in zip(anchor_shape[-3::-1], shape[-3::-1]))
+    if len(anchor_shape) > len(shape) or anchor_shape[-2:-1] != shape[-2:-1] or not batch_fits:
+        raise ValueError(f"anchors {anchor_shape} and {name} {shape} must have one row each per box")
+    if _must_be_seen(anchors, values):
+        from . import formulas
+
+        return (formulas.decode if decodes else formulas.encode)(anchors, values, coding)
+    first, second = readable(anchors, "anchors"), readable(values, name)
+    return _narrowed(engine.code(first, second, _precision(first, second), coding, decodes), first, second)
+
+
+def encode_with(anchors: Array, targets: Array, coding: engine.Coding) -> Any:
+    return _code(anchors, targets, coding, False)
+
+
+def encode_boxes(
+    anchors: Data, targets: Data, *, means: Numbers = (0, 0, 0, 0), stds: Numbers = (1, 1, 1, 1), offset: float = 0
+) -> Data:
+    """The deltas `(dx, dy, dw, dh)` that take each xyxy anchor to its target, less `means`, over `stds`."""
+    return encode_with(anchors, targets, make_coding(means, stds, offset))
+
+
+def decode_boxes(
+    anchors: Data,
+    deltas: Data,
+    *,
+    means: Numbers = (0, 0, 0, 0),
+    stds: Numbers = (1, 1, 1, 1),
+    offset: float = 0,
+    max_shape: Sequence[float] | Array | None = None,
+    wh_ratio_clip: float = 16 / 1000,
+) -> Data:
+    """The inverse of `encode_boxes`, for deltas `[..., N, 4]` or `[..., N, 4*classes]`. Differentiable.
+
+    Sides grow or shrink by at most the factor `wh_ratio_clip`. `max_shape=(H, W)` clips boxes to the image.
+    """
+    coding = make_coding(means, stds, offset)
+    clip = finite_number(wh_ratio_clip, "wh_ratio_clip")
+    if clip <= 0:
+        raise ValueError(f"wh_ratio_clip must be positive, not {clip}")
+    bounds = None
+    if max_shape is not None:
+        sides = [finite_number(side, "max_shape") for side in max_shape] if hasattr(max_shape, "__len__") else []
+        if len(sides) not in (2, 3) or min(sides[:2]) < coding.offset:  # (H, W, C) is a common form
+            raise ValueError(f"max_shape must be an image's (height, width), not {max_shape!r}")
+        bounds = (sides[1] - coding.offset, sides[0] - coding.offset)
+    return _code(anchors, deltas, engine.Coding(*coding[:5], abs(math.log(clip)), bounds), True)
+
+
+def _nms(boxes: Array, scores: Array, idxs: Array | None, iou_threshold: float, max_output: int | None) -> Any:
+    def detached(value: Any, name: str) -> View:  # indices have no gradient to lose
+        return readable(value.detach() if is_torch_tensor(value) else value, name)
+
+    corners, confidence = detached(boxes, "boxes"), detached(scores, "scores")
+    classes = None if idxs is None else detached(idxs, "idxs")
+    if len(corners.shape) != 2 or corners.shape[1] != 4:
+        raise ValueError(f"boxes must have shape [N, 4], not {corners.shape}")
+    for name, array in (("scores", confidence), ("idxs", classes)):
+        if array is not None and array.shape != corners.shape[:1]:
+            raise ValueError(f"{name} must have shape {corners.shape[:1]}, one per box, not {array.shape}")
+    if confidence.is_float and confidence.size and math.isnan(confidence.numpy().max()):
+        raise ValueError(f"scores must not hold NaN, but row {np.isnan(confidence.numpy()).argmax()} does")
+    threshold = finite_number(iou_threshold, "iou_threshold")
+    if threshold < 0:
+        raise ValueError(f"iou_threshold must not be negative, but is {threshold}")
+    limit = confidence.size if max_output is None else integer(max_output, "max_output", 0, 2**63 - 1)
+    return engine.nms(corners, confidence, classes, _precision(corners), _as_compared(threshold, corners), limit=limit)
+
+
+def _as_compared(threshold: float, boxes: View) -> float:
+    """What an IoU must pass for `box_iou(boxes, boxes) > threshold` to hold. That rounds both sides to its dtype."""
+    if (boxes.is_float and boxes.itemsize > 4) or threshold > 1:
+        return threshold
+    single = np.float32(threshold)
+    return (float(single) + float(np.nextafter(single, np.float32(2)))) / 2
+
+
+@outside_compiler
+def nms(boxes: Data, scores: Data, iou_threshold: float, *, max_output: int | None = None) -> Data:
+    """The int64 indices of the xyxy boxes that survive greedy suppression, best first.
+
+    A box goes when its IoU with a kept one is above the threshold. Equal scores keep their order.
+    `max_output` stops the search once that many are kept.
+    """
+    return _nms(boxes, scores, None, iou_threshold, max_output)
+
+
+@outside_compiler
+def batched_nms(boxes: Data, scores: Data, idxs: Data, iou_threshold: float, *, max_output: int | None = None) -> Data:
+    """`nms` in which boxes with different `idxs` never suppress each other. `max_output` counts over all classes."""
+    if idxs is None:
+        raise TypeError("idxs must be a NumPy array or a torch tensor, not None")
+    return _nms(boxes, scores, idxs, iou_threshold, max_output)

@@ -1,0 +1,1 @@
+"""What every family shares: argument checks, the way in to a kernel, and threads."""

@@ -1,0 +1,34 @@
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+
+cdef enum:
+    CACHE_LINE = 64
+
+cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test can switch it off
+    SHARED_UNITS = 1
+    STAGING = 2
+    STREAMING = 4
+    PREFETCHING = 8
+    POOL_STREAMING = 16
+    POOL_PREFETCHING = 32
+
+
+cdef bint may_take(SpecialPath path) noexcept nogil
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t units
+    cdef readonly double nanoseconds
+    cdef readonly bint shares_units
+    cdef readonly bint abandoned
+    cdef tuple owners
+    cdef bint is_shared
+    cdef fenv_t environment
+
+    cdef int work(self, Py_ssize_t start, Py_ssize_t stop) except -1
+
+
+cdef class Scratch:
+    cdef void* allocation
+    cdef char* data

@@ -1,0 +1,13 @@
+from enum import IntEnum
+
+class SpecialPath(IntEnum): ...
+
+def switch_off(paths: int) -> None: ...
+
+class Job:
+    units: int
+    nanoseconds: float
+    shares_units: bool
+    abandoned: bool
+    def complete(self) -> None: ...
+    def run(self, start: int, stop: int) -> None: ...

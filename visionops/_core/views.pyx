@@ -1,0 +1,170 @@
+"""The way in for data: describes an array or a tensor to the kernels, and allocates their results."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AsString, PyBytes_Size
+from libc.stdint cimport int64_t, uintptr_t
+
+from visionops._core.pages cimport request_huge_pages
+
+import numpy as np
+
+new_array = np.empty  # tests put guard pages here
+
+cdef object ndarray = np.ndarray, asarray = np.asarray, FLOAT32 = np.dtype(np.float32)
+cdef dict NUMBERS = {"b": UNSIGNED_INTEGER, "u": UNSIGNED_INTEGER, "i": SIGNED_INTEGER, "f": IEEE_FLOAT}
+cdef int64_t[2] zeros = [0, 0]
+cdef object tensors = None
+
+
+cdef inline object torch_side():
+    """The module that imports torch. Call this only once a tensor is needed."""
+    global tensors
+    if tensors is None:
+        from visionops._torch import tensors as module
+        tensors = module
+    return tensors
+
+
+@cython.final
+cdef class View:
+    """The memory of an array or a plain CPU tensor, which it keeps alive. admission.pyx says which may be viewed.
+
+    dtype is NumPy's, or None for the floats that NumPy lacks. A packed view is contiguous and aligned.
+    """
+
+    def __init__(self, data):
+        self.data = data
+        if isinstance(data, ndarray):
+            self.describe_array(data)
+        else:
+            self.describe_tensor(data)
+        self.measure()
+
+    cdef int describe_array(self, array) except -1:
+        cdef Py_buffer buffer
+        cdef int axis
+        PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
+        self.array.data, self.array.ndim, self.array.itemsize = <char*>buffer.buf, buffer.ndim, <int>buffer.itemsize
+        for axis in range(buffer.ndim):
+            self.array.shape[axis], self.array.strides[axis] = buffer.shape[axis], buffer.strides[axis]
+        self.is_writable = not buffer.readonly
+        PyBuffer_Release(&buffer)
+        self.shape, self.dtype = array.shape, array.dtype
+        self.array.number = NUMBERS[self.dtype.kind]
+        return 0
+
+    cdef int describe_tensor(self, tensor) except -1:
+        cdef tuple strides = tensor.stride()
+        cdef int axis
+        self.is_tensor, self.shape = True, tuple(tensor.shape)
+        if len(strides) > MAX_DIMS:
+            raise ValueError(f"a tensor has {len(strides)} dimensions, past the limit of {<int>MAX_DIMS}")
+        self.dtype, self.array.itemsize, kind = torch_side().ELEMENTS[tensor.dtype]
+        self.array.number = NUMBERS.get(kind, BRAIN_FLOAT if self.array.itemsize == 2 else OTHER_FLOAT)
+        self.array.data, self.array.ndim = <char*><uintptr_t>tensor.data_ptr(), <int>len(strides)
+        self.is_writable = self.array.data != NULL or 0 in self.shape
+        for axis in range(self.array.ndim):
+            self.array.shape[axis] = self.shape[axis]
+            self.array.strides[axis] = <Py_ssize_t>strides[axis] * self.array.itemsize * self.is_writable
+        if self.array.data == NULL:  # it is empty, or is one of autograd's tensors of zeros
+            self.array.data = <char*>zeros
+        return 0
+
+    cdef void measure(self) noexcept:
+        cdef size_t size = 1
+        cdef int axis
+        self.is_packed = self.is_aligned
+        for axis in range(self.array.ndim - 1, -1, -1):
+            if self.array.shape[axis] != 1 and <size_t>self.array.strides[axis] != size * self.array.itemsize:
+                self.is_packed = False
+            size *= self.array.shape[axis]
+        self.array.size = size
+        self.is_packed |= size == 0
+
+    @property
+    def itemsize(self):
+        return self.array.itemsize
+
+    @property
+    def size(self):
+        return self.array.size
+
+    @property
+    def strides(self):
+        """In bytes."""
+        return tuple([self.array.strides[axis] for axis in range(self.array.ndim)])
+
+    @property
+    def is_float(self):
+        return self.array.number >= IEEE_FLOAT
+
+    @property
+    def is_aligned(self):
+        cdef uintptr_t bits = <uintptr_t>self.array.data
+        cdef int axis
+        for axis in range(self.array.ndim):
+            bits |= self.array.strides[axis]
+        return bits % self.array.itemsize == 0
+
+    @property
+    def __array_interface__(self):
+        return {
+            "data": (<uintptr_t>self.array.data, not self.is_writable),
+            "shape": self.shape,
+            "strides": None if self.is_packed else self.strides,
+            "typestr": f"<u{self.array.itemsize}" if self.dtype is None else self.dtype.str,
+            "version": 3,
+        }
+
+    def numpy(self):
+        """The same memory, or a float32 copy where NumPy lacks the dtype.
+
+        Tensor.numpy() would stop the caller's tensor from ever being resized.
+        """
+        if self.dtype is None:
+            return self.converted(FLOAT32).numpy()
+        return asarray(self) if self.is_tensor else self.data
+
+    def converted(self, dtype):
+        """A packed view of this dtype: itself, or a copy of the same kind. The dtype may be torch's for a tensor."""
+        if self.is_packed and self.dtype is not None and (dtype is self.dtype or dtype == self.dtype):
+            return self
+        cdef View copy = allocate(self.shape, dtype, self.is_tensor, "a converted copy")
+        if self.is_tensor:
+            copy.data.copy_(self.data.detach())
+        else:
+            with np.errstate(over="ignore"):
+                copy.data[...] = self.data
+        return copy
+
+
+def check_size(shape, name="the output"):
+    cdef double elements = 1
+    for side in shape:
+        elements *= side
+    if elements > 2.0**36:
+        raise ValueError(f"{name} would have shape {shape}, past the limit of 2**36 elements")
+
+
+def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=True):
+    """A view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor."""
+    check_size(shape, name)
+    if not tensor:
+        return View(new_array(shape, dtype))
+    cdef View view = View(torch_side().empty(shape, dtype, recycles))
+    request_huge_pages(view.array.data, view.array.size * view.array.itemsize)
+    return view
+
+
+cdef char* packed_data(object owner, Py_ssize_t size_bytes, bint writable=False) except? NULL:
+    """The memory of a packed View or of bytes, which must be size_bytes long. None gives NULL."""
+    if owner is None:
+        return NULL
+    if type(owner) is bytes:
+        require(PyBytes_Size(owner) == size_bytes and not writable, "bytes have the wrong size")
+        return PyBytes_AsString(owner)
+    cdef View view = owner
+    require(view.array.size * view.array.itemsize == size_bytes, "a view has the wrong size")
+    require(view.is_packed and (view.is_writable or not writable or size_bytes == 0), "a view is not packed")
+    return view.array.data

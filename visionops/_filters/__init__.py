@@ -1,0 +1,1 @@
+"""Separable filters: resizing and blurring."""

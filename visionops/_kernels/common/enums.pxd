@@ -1,0 +1,61 @@
+# Every choice that Python passes to a kernel. enums.pyx exports them.
+
+cpdef enum Interpolation:  # the value is the taps along one axis
+    NEAREST = 1
+    BILINEAR = 2
+    BICUBIC = 4
+
+cpdef enum Border:
+    BORDER_CONSTANT
+    BORDER_REPLICATE
+    BORDER_REFLECT
+    BORDER_WRAP
+
+cpdef enum MapKind:
+    MAP_AFFINE
+    MAP_PROJECTIVE
+    MAP_FIELD
+
+cpdef enum Positions:  # how a warp finds where a pixel comes from; torch's are a sum of these
+    OWN_POSITIONS = 0
+    TORCH_GRID = 1  # from -1 to 1, then scaled to pixels
+    FUSED_GRID = 2
+    FUSED_SCALING = 4
+
+cpdef enum Blending:  # of bilinear taps
+    DIFFERENCES  # our own, which keeps a flat image exactly flat
+    WEIGHTS  # torch's
+    FUSED_WEIGHTS
+
+cpdef enum Filling:  # what bilinear taps outside the image do
+    FILL_TAPS  # they take the fill
+    ZERO_TAPS  # they are 0, as in torchvision with no fill
+    COVERAGE_V1  # they are 0, and then torchvision mixes in the fill
+    COVERAGE_V2
+
+# Exported programs hold the values of these two, so they never change.
+cpdef enum Binning:
+    SAMPLED = 0
+    SAMPLED_ALIGNED = 1
+    WHOLE_PIXELS = 2  # roi_pool's
+    WHOLE_PIXELS_PS = 3  # torchvision's ps_roi_pool, which never reads the last row or column
+    WHOLE_PIXELS_PS_UNCLIPPED = 4  # the bins of torchvision's backward, which does
+    WHOLE_PIXELS_RFCN = 5
+
+cpdef enum Reduction:
+    MEAN = 0
+    MAXIMUM = 1
+    MAXIMUM_CORNER = 2
+    MAXIMUM_HIDING_NAN = 3  # torchvision's
+
+cpdef enum BoxFormat:
+    XYXY
+    XYWH
+    CXCYWH
+
+cpdef enum Measure:
+    IOU
+    IOF
+    GIOU
+    DIOU
+    CIOU

@@ -1,0 +1,100 @@
+"""The public pooling ops."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.admission import readable
+from .._core.checks import choice, finite_number, integer, size_pair
+from .._core.compiler import is_torch_tensor
+from .._core.types import Boxes, Choice, Data, Sides
+from .._kernels.common import enums
+from . import engine
+from .engine import Spec, check_box_list
+
+MODES = {"avg": enums.MEAN, "max": enums.MAXIMUM, "max_corner": enums.MAXIMUM_CORNER}
+CONVENTIONS = {"torchvision": enums.WHOLE_PIXELS_PS, "rfcn": enums.WHOLE_PIXELS_RFCN}
+
+
+def make_spec(
+    binning: int,
+    reduction: int,
+    position_sensitive: bool,
+    output_size: Sides,
+    spatial_scale: float,
+    sampling_ratio: int = 0,
+) -> Spec:
+    return Spec(
+        int(binning),
+        int(reduction),
+        position_sensitive,
+        *size_pair(output_size, "output_size", engine.MAX_OUTPUT_SIDE),
+        spatial_scale if type(spatial_scale) is float else finite_number(spatial_scale, "spatial_scale"),
+        integer(sampling_ratio, "sampling_ratio", -(2**31), engine.MAX_SAMPLING_RATIO),
+    )
+
+
+def _pool(spec: Spec, input: Any, boxes: Boxes) -> Any:
+    if is_torch_tensor(input):
+        from . import ops
+
+        return ops.pool(spec, input, boxes)
+
+    maps = readable(input, "input")
+    if not maps.is_float:
+        raise TypeError(f"input must have a floating-point dtype, not {maps.dtype}")
+    if isinstance(boxes, (list, tuple)):
+        check_box_list(boxes)
+        rows = [np.c_[np.full(len(each), float(i)), readable(each, "boxes").numpy()] for i, each in enumerate(boxes)]
+        boxes = np.concatenate([np.empty((0, 5)), *rows])
+    return engine.forward(spec, maps, readable(boxes, "boxes"))[0]
+
+
+def roi_align(
+    input: Data,
+    boxes: Boxes,
+    output_size: Sides,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    *,
+    mode: Choice = "avg",
+) -> Data:
+    """Pool bilinear samples of each box into `[K, C, *output_size]`. Differentiable with respect to `input`.
+
+    Args:
+        input: feature maps `[N, C, H, W]`, with any strides.
+        boxes: `[K, 5]` rows of (image index, x1, y1, x2, y2), or a list with one `[L, 4]` per image.
+        output_size: bins, as one integer or `(height, width)`.
+        spatial_scale: what turns box coordinates into the map's.
+        sampling_ratio: samples per bin along each axis. 0 or less takes about one per pixel.
+        aligned: put pixel centres at half-integer coordinates (ONNX's "half_pixel").
+        mode: "avg"; "max", the largest sample; or "max_corner", ONNX's largest weighted corner.
+    """
+    binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
+    spec = make_spec(binning, choice(mode, "mode", MODES), False, output_size, spatial_scale, sampling_ratio)
+    return _pool(spec, input, boxes)
+
+
+def roi_pool(input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0) -> Data:
+    """The largest pixel in each bin of each box, or NaN if the bin holds one. The arguments are as in `roi_align`."""
+    return _pool(make_spec(enums.WHOLE_PIXELS, enums.MAXIMUM, False, output_size, spatial_scale), input, boxes)
+
+
+def ps_roi_align(
+    input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1
+) -> Data:
+    """Aligned `roi_align` in which bin (i, j) of output channel d reads input channel `(d*height + i)*width + j`."""
+    spec = make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, True, output_size, spatial_scale, sampling_ratio)
+    return _pool(spec, input, boxes)
+
+
+def ps_roi_pool(
+    input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, *, convention: Choice = "torchvision"
+) -> Data:
+    """The mean of each bin's pixels, with channels as in `ps_roi_align`.
+
+    `convention` says how boxes are rounded and clamped: "torchvision", or "rfcn" for Caffe R-FCN and torch_npu.
+    """
+    binning = choice(convention, "convention", CONVENTIONS)
+    return _pool(make_spec(binning, enums.MEAN, True, output_size, spatial_scale), input, boxes)

@@ -1,0 +1,1 @@
+"""What needs torch itself. It is imported only once a tensor has turned up."""

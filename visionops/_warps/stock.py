@@ -1,0 +1,131 @@
+"""Warps with torchvision's conventions, for the plugin. Exact ones also repeat its arithmetic, bit for bit."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._core.types import FLOAT32, UINT8, Size
+from .._core.views import View
+from .._kernels.common import enums
+from . import engine, geometry
+
+_SMALLEST_BLAS_PIXELS = 67  # torch multiplies smaller matrices with a loop of its own
+_WIDE_INTEGERS = (torch.int32, torch.int64, torch.uint32, torch.uint64)
+
+
+class Fusing(NamedTuple):
+    """Which of torch's float32 steps are fused. That depends on its build, its BLAS and the CPU."""
+
+    sampler: bool
+    grid: bool
+    small_grid: bool
+
+
+class Call(NamedTuple):
+    """What a torchvision call asks for, besides its geometry."""
+
+    image: View  # [..., C, H, W]
+    version: int  # of the transforms API
+    bilinear: bool
+    fill: tuple[float, ...] | None  # one value, or one per channel
+    fusing: Fusing | None  # None asks for visionops' own arithmetic
+
+
+def affine(call: Call, centred: Sequence[float], size: Size) -> Tensor:
+    if call.fusing is None:
+        matrix = geometry.snapped(geometry.uncentred(centred, _size(call), size))
+    else:
+        matrix = (*centred, 0.0, 0.0, 1.0)
+    return _resample(call, engine.one_matrix(matrix, enums.MAP_AFFINE), size)
+
+
+def perspective(call: Call, coefficients: Sequence[float]) -> Tensor:
+    """torchvision draws a mirror image past the horizon, which only its own arithmetic does."""
+    matrix = (*coefficients, 1.0)
+    if call.fusing is None and geometry.crosses_horizon(matrix, *_size(call)):
+        call = call._replace(fusing=Fusing(False, False, False))
+    return _resample(call, engine.one_matrix(matrix, enums.MAP_PROJECTIVE), _size(call))
+
+
+def _size(call: Call) -> Size:
+    return call.image.shape[-2], call.image.shape[-1]
+
+
+def perspective_coefficients(startpoints: Sequence[Sequence[int]], endpoints: Sequence[Sequence[int]]) -> list[float]:
+    """The last bits depend on the solver, so it is the one that torchvision calls."""
+    terms: list[int] = []
+    for (u, v), (x, y) in zip(startpoints, endpoints):
+        terms += x, y, 1, 0, 0, 0, -u * x, -u * y, u, 0, 0, 0, x, y, 1, -v * x, -v * y, v
+    system = np.array(terms, np.float64).reshape(8, 9)
+    solution = torch.linalg.lstsq(torch.from_numpy(system[:, :8]), torch.from_numpy(system[:, 8]), driver="gels")[0]
+    return solution.float().tolist()
+
+
+@functools.lru_cache(maxsize=64)
+def _identity_grid(side: int) -> np.ndarray:
+    # The last bits of linspace depend on torch's vector code, so they come from torch.
+    return torch.linspace((1 - side) / side, (side - 1) / side, side, dtype=torch.float32, device="cpu").numpy()
+
+
+def elastic(call: Call, displacement: View) -> Tensor:
+    """displacement is [1, H, W, 2], in units of half the image."""
+    height, width = _size(call)
+    shift = (displacement if displacement.dtype is FLOAT32 else displacement.converted(FLOAT32)).numpy()[0]
+    with np.errstate(all="ignore"):
+        if call.fusing is None:
+            x = shift[..., 0] * np.float32(width / 2) + np.arange(0.5, width, dtype=np.float32)
+            y = shift[..., 1] * np.float32(height / 2) + np.arange(0.5, height, dtype=np.float32)[:, None]
+        else:
+            x, y = shift[..., 0] + _identity_grid(width), shift[..., 1] + _identity_grid(height)[:, None]
+    return _resample(call, engine.field(x, y), (height, width))
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _integer_fill(dtype: torch.dtype, version: int, *fill: float) -> tuple[int, ...]:
+    if dtype in _WIDE_INTEGERS and all(torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max for value in fill):
+        return tuple(map(round, fill))
+    samples = torch.tensor(fill, dtype=torch.float32, device="cpu")
+    return tuple((samples if dtype is torch.bool and version == 1 else samples.round()).to(dtype).tolist())
+
+
+def cast_fill(dtype: torch.dtype, version: int, fill: Sequence[float]) -> Sequence[float]:
+    """The fill as torchvision's casts leave it in an image of this dtype. Labels too large for float32 stay whole."""
+    if not dtype.is_floating_point:
+        return _integer_fill(dtype, version, *fill)
+    return torch.tensor(fill, dtype=torch.float32, device="cpu").to(dtype).tolist() if any(fill) else fill
+
+
+@functools.cache
+def _arithmetic(fusing: Fusing, is_small: bool, filling: enums.Filling) -> engine.Arithmetic:
+    fuses_grid = fusing.small_grid if is_small else fusing.grid
+    positions = enums.TORCH_GRID + enums.FUSED_GRID * fuses_grid + enums.FUSED_SCALING * fusing.sampler
+    return engine.Arithmetic(positions, enums.FUSED_WEIGHTS if fusing.sampler else enums.WEIGHTS, filling)
+
+
+def _resample(call: Call, maps: engine.Maps, size: Size) -> Tensor:
+    image, version, bilinear, fill, fusing = call
+    fills: Sequence[float] = ()
+    filling, spare_plane = enums.ZERO_TAPS, False
+    if fill is not None:
+        fills = fill * image.shape[-3] if len(fill) == 1 else fill
+        if not bilinear or (fusing is None and image.dtype is UINT8):
+            fills = cast_fill(image.data.dtype, version, fills)  # type: ignore[arg-type]
+        filling = enums.COVERAGE_V1 if version == 1 else enums.COVERAGE_V2
+        # torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the result.
+        spare_plane = image.dtype is FLOAT32 and bilinear == (version == 2) and math.prod(image.shape[:-3]) > 1
+    request = engine.Request(
+        maps,
+        size,
+        enums.BILINEAR if bilinear else enums.NEAREST,
+        fills,
+        enums.BORDER_CONSTANT,
+        engine.OWN if fusing is None else _arithmetic(fusing, size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling),
+        engine.Rounding.TORCH_V1 if version == 1 else engine.Rounding.TORCH_V2,
+        spare_plane and fusing is not None,
+    )
+    return engine.resample(image, False, request, True)  # type: ignore[return-value]
