@@ -7,6 +7,7 @@ import pytest
 
 import visionops
 from visionops import _kernels
+from visionops._core.jobs import switch_off
 
 if importlib.util.find_spec("torchvision") is None:
     collect_ignore = ["plugin", "released", "with_torch"]
@@ -39,6 +40,7 @@ def isa(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _default_threads():
+def _default_settings():
     yield
     visionops.set_num_threads(None)
+    switch_off(0)

@@ -7,7 +7,7 @@ from helpers import native_linux, peak_growth, pick, random_rois, restrided
 from numpy.testing import assert_allclose, assert_array_equal
 
 import visionops
-from visionops import _kernels
+from visionops._core.jobs import SpecialPath, switch_off
 from visionops._core.views import View
 from visionops._kernels.common import enums
 from visionops._pooling import engine
@@ -95,28 +95,15 @@ def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
         (enums.WHOLE_PIXELS, enums.MAXIMUM_HIDING_NAN),
     ],
 )
-def test_a_unit_gives_the_same_bits_when_it_is_shared(rng, binning, reduction, box_repeats):
-    """An assistant that starts first takes all it can, so the test does not depend on timing."""
+@pytest.mark.parametrize("path", [SpecialPath.SWEEPING, SpecialPath.STREAMING])
+def test_a_special_path_gives_the_bits_of_the_plain_one(rng, binning, reduction, box_repeats, path):
     maps, rois = large_case(rng, 900, 90)
     maps, rois = maps[:, np.arange(40) % 9], np.tile(rois, (box_repeats, 1))
     spec = engine.Spec(binning, reduction, False, 7, 7, 1.0, pick(rng, 0, 2))
-    visionops.set_num_threads(1)
-    expected, expected_winners = engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)
-    pooled = np.full_like(expected, np.nan)
-    winners = None if expected_winners is None else np.full_like(expected_winners, -2)
-    job = _kernels.active.pool.Pool(
-        spec,
-        View(maps),
-        rois.astype(maps.dtype).tobytes(),
-        View(pooled),
-        None if winners is None else View(winners),
-        False,
-    )
-    job.assist()
-    assert 0.5 < np.isfinite(pooled).mean() < 1
-    job.run(0, job.units)
-    assert_array_equal(pooled, expected)
-    assert_array_equal(winners, expected_winners)
+    results = engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)
+    switch_off(path)
+    for result, plain in zip(results, engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)):
+        assert_array_equal(result, plain)
 
 
 def test_a_wide_map_matches_the_reference(rng):

@@ -36,19 +36,6 @@ def test_each_unit_of_a_job_runs_once(threads, units, nanoseconds):
     assert sorted(done) == list(range(units))
 
 
-@pytest.mark.parametrize(
-    ("threads", "units", "nanoseconds", "assistants"), [(1, 9, 1e9, 0), (3, 9, 1, 0), (3, 9, 1e7, 3), (7, 1, 1e7, 2)]
-)
-def test_threads_that_run_out_of_units_assist(threads, units, nanoseconds, assistants):
-    done, assists = [], []
-    visionops.set_num_threads(threads)
-    job = SimpleNamespace(units=units, nanoseconds=nanoseconds, run=lambda *ends: done.extend(range(*ends)))
-    job.shares_units, job.assist = True, lambda: assists.append(None)
-    _threads.run(job)
-    assert sorted(done) == list(range(units))
-    assert len(assists) == assistants
-
-
 @pytest.mark.parametrize("error", [MemoryError, KeyError, SystemExit])
 def test_the_caller_raises_what_a_helper_raises(error):
     caller, helper_failed = threading.current_thread(), threading.Event()
@@ -147,7 +134,7 @@ def test_ctrl_c_ends_a_long_call(call):
 
 
 @native_linux
-@pytest.mark.parametrize("shape", [(2, 2, 99, 99), (1, 8, 2000, 99)], ids=["a unit each", "a shared unit"])
+@pytest.mark.parametrize("shape", [(2, 2, 99, 99), (2, 8, 2000, 99)], ids=["whole maps", "swept maps"])
 def test_ctrl_c_stops_the_helper_threads_too(shape):
     code = f"""
         import os, signal, threading, time, numpy as np, visionops

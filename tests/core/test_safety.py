@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 import visionops
 from visionops import _kernels
 from visionops._core import threads, views
+from visionops._core.jobs import SpecialPath, switch_off
 
 needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 at_either_end = pytest.mark.parametrize("at_end", [False, True], ids=["start", "end"])
@@ -99,7 +100,18 @@ def test_only_three_float_planes_are_cut_into_regions(isa, monkeypatch):
     monkeypatch.setattr(threads, "run", lambda job: units.append(job.units))
     visionops.rotate(np.ones((3, 224, 224), "f4"), 30, "bilinear", layout="CHW")
     visionops.rotate(np.ones((224, 224, 3), "f4"), 30, "bilinear")
-    assert units == [7 if isa == "portable" else 1, 7]
+    switch_off(SpecialPath.STAGING)
+    visionops.rotate(np.ones((3, 224, 224), "f4"), 30, "bilinear", layout="CHW")
+    assert units == [7 if isa == "portable" else 1, 7, 7]
+
+
+@pytest.mark.parametrize("path", [SpecialPath.STAGING, SpecialPath.STREAMING, SpecialPath.PREFETCHING])
+def test_a_special_path_gives_the_bits_of_the_plain_one(rng, path):
+    planes = rng.random((3, 1200, 1250), "f4")
+    calls = [partial(visionops.rotate, planes, 33, mode, layout="CHW") for mode in ("nearest", "bilinear")]
+    results = [call() for call in calls]
+    switch_off(path)
+    assert all(np.array_equal(call(), result) for call, result in zip(calls, results))
 
 
 @pytest.mark.parametrize("width", [2**16, 2**16 + 1], ids=["staged", "too wide"])

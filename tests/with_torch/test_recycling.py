@@ -98,3 +98,11 @@ def test_a_torch_whose_counts_say_nothing_is_not_trusted(monkeypatch):
     first, second = flat(1), flat(2)
     assert (first + 1 == second).all()
     assert not _recycling._blocks
+
+
+@pytest.mark.parametrize("alias", [lambda tensor: tensor, torch.Tensor.detach, lambda t: over(t.untyped_storage())])
+def test_a_result_that_grows_is_not_kept(alias):
+    holder = alias(flat(1))
+    holder.resize_(20 * SIDE * SIDE)
+    del holder
+    assert not _recycling._blocks

@@ -6,12 +6,10 @@ cdef enum:
     CACHE_LINE = 64
 
 cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test can switch it off
-    SHARED_UNITS = 1
-    STAGING = 2
-    STREAMING = 4
-    PREFETCHING = 8
-    POOL_STREAMING = 16
-    POOL_PREFETCHING = 32
+    STAGING = 1
+    STREAMING = 2
+    PREFETCHING = 4
+    SWEEPING = 8
 
 
 cdef bint may_take(SpecialPath path) noexcept nogil
@@ -20,7 +18,6 @@ cdef bint may_take(SpecialPath path) noexcept nogil
 cdef class Job:
     cdef readonly Py_ssize_t units
     cdef readonly double nanoseconds
-    cdef readonly bint shares_units
     cdef readonly bint abandoned
     cdef tuple owners
     cdef bint is_shared

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Protocol
 
@@ -18,7 +17,6 @@ NANOSECONDS_PER_THREAD = 120_000  # less work than this does not repay a hand-of
 _NANOSECONDS_PER_CHUNK = 10_000_000  # on average, at most: Ctrl-C is noticed between chunks
 _NANOSECONDS_PER_TURN = 20_000  # what a chunk should last for each thread that waits its turn at the GIL
 _CHUNKS_PER_THREAD = 8
-_THREADS_PER_SHARED_UNIT = 2
 
 _setting: int | None = None
 _pool: "ThreadPoolExecutor | None" = None
@@ -48,14 +46,12 @@ def get_num_threads() -> int:
 
 
 def run(job: Job) -> None:
-    """Run all of a job. If threads can share a unit, those that find no unit left to begin call its `assist`."""
+    """Run all of a job."""
     units, nanoseconds = job.units, job.nanoseconds
-    assist = job.assist if getattr(job, "shares_units", False) else None  # type: ignore[attr-defined]
-    most_threads = units * _THREADS_PER_SHARED_UNIT if assist else units
-    if nanoseconds < 2 * NANOSECONDS_PER_THREAD or most_threads < 2:
+    if nanoseconds < 2 * NANOSECONDS_PER_THREAD or units < 2:
         job.run(0, units)
         return
-    threads = min(get_num_threads(), most_threads, int(nanoseconds / NANOSECONDS_PER_THREAD))
+    threads = min(get_num_threads(), units, int(nanoseconds / NANOSECONDS_PER_THREAD))
     rounds = 1
     if threads > 1:
         rounds = max(min(int(nanoseconds / (threads * threads * _NANOSECONDS_PER_TURN)), _CHUNKS_PER_THREAD), 2)
@@ -63,28 +59,25 @@ def run(job: Job) -> None:
     if rounds == 1:
         job.run(0, units)
     else:
-        _share(job, min(rounds, units), threads, assist if threads > 1 else None)
+        _share(job, min(rounds, units), threads)
 
 
-def _share(job: Job, rounds: int, threads: int, assist: Callable[[], None] | None) -> None:
+def _share(job: Job, rounds: int, threads: int) -> None:
     """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it.
 
     The units are cut into a stretch per thread, and each round takes a chunk from every stretch. So chunks that
     run together lie far apart, and share no cache line or fresh page. They shrink, so that threads end together.
-    A last round, if there is `assist`, calls that.
     """
     tickets = itertools.count()
     outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-    process, units, chunks, length = os.getpid(), job.units, (rounds + bool(assist)) * threads, rounds * rounds
+    process, units, chunks, length = os.getpid(), job.units, rounds * threads, rounds * rounds
 
     def work() -> None:
         while (chunk := next(tickets)) < chunks:
             end, left = (chunk % threads + 1) * length, rounds - chunk // threads
             start = units * (end - left * left) // (threads * length)
             stop = units * (end - (left - 1) * (left - 1)) // (threads * length)
-            if assist and left == 0:
-                assist()
-            elif start < stop:
+            if start < stop:
                 job.run(start, stop)
             outcomes.put(None)
 

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
@@ -48,3 +49,13 @@ def has_tangent(tensor: Tensor) -> bool:
 def is_recording() -> bool:
     """Whether torch.jit.trace or make_fx is running."""
     return bool(is_tracing() or (dispatch_modes() and _PROXY is not None and _proxy_mode(_PROXY) is not None))
+
+
+# Only recycling uses these two, and it tries them before it trusts them.
+
+
+def storage_handle(storage: torch.UntypedStorage) -> int:
+    return storage._cdata
+
+
+storage_users: Callable[[int], int] = getattr(torch._C, "_storage_Use_Count", int)

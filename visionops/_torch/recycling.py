@@ -5,13 +5,17 @@ glibc 2.36 seldom reuses one of torch's aligned blocks either. The memory stays 
 still be resized or shared.
 """
 
+import contextlib
 import functools
 import operator
 import sys
+import weakref
 from collections import deque
 
 import torch
 from torch import Tensor
+
+from . import private
 
 SMALLEST_BYTES = 2**22
 LARGEST_BYTES = 2**26
@@ -24,17 +28,24 @@ class _Block:
     def __init__(self, size_bytes: int) -> None:
         self.storage = torch.UntypedStorage(size_bytes, device="cpu")
         self.size_bytes, self.new_counts, self.new_memory = size_bytes, self._counts(), self._memory()
+        self.loan: weakref.ref[Tensor] | None = None
 
     def _counts(self) -> tuple[int, ...]:
         """References from tensors, and to the storage's one Python object. No other thread can run inside `map`."""
-        counters = torch._C._storage_Use_Count, sys.getrefcount
-        return tuple(map(operator.call, counters, (self.storage._cdata, self.storage)))
+        counters = private.storage_users, sys.getrefcount
+        return tuple(map(operator.call, counters, (private.storage_handle(self.storage), self.storage)))
 
     def _memory(self) -> tuple[int, ...]:
         return self.storage.data_ptr(), self.storage.nbytes(), self.storage.resizable(), self.storage.is_shared()
 
     def is_held(self) -> bool:
         return self._counts() != self.new_counts
+
+    def is_worth_keeping(self) -> bool:
+        """As its tensor dies. It may have grown, or may yet grow in other hands, far past the bound on what we keep."""
+        users, references = self._counts()
+        is_shared = users > self.new_counts[0] + 1 or references > self.new_counts[1]
+        return not is_shared and self._memory() == self.new_memory
 
     def fits(self, size_bytes: int) -> bool:
         return size_bytes == self.size_bytes and self._memory() == self.new_memory
@@ -80,5 +91,13 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, size_bytes: int) -> Tensor
 
 def _lend(block: _Block, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     tensor = block.tensor(shape, dtype)
+    block.loan = weakref.ref(tensor, _take_back)
     _blocks.append(block)
     return tensor
+
+
+def _take_back(loan: "weakref.ref[Tensor]") -> None:
+    for block in list(_blocks):
+        if block.loan is loan and not block.is_worth_keeping():
+            with contextlib.suppress(ValueError):  # another thread took it out
+                _blocks.remove(block)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy
 
-from visionops._core.jobs cimport CACHE_LINE
+from visionops._core.jobs cimport CACHE_LINE, STREAMING, may_take
 from visionops._core.views cimport Array
 from visionops._kernels.simd.primitives cimport *
 
@@ -36,7 +36,7 @@ cdef inline const char* displaced(const void* address, Py_ssize_t offset) noexce
 
 
 cdef inline bint repays_streaming(const Array* output) noexcept nogil:
-    return STREAMING_STORES and output.size * output.itemsize > STREAMED_BYTES
+    return STREAMING_STORES and output.size * output.itemsize > STREAMED_BYTES and may_take(STREAMING)
 
 
 cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:

@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, ceil, floor, isfinite, round
 from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from visionops._core.jobs cimport CACHE_LINE, POOL_PREFETCHING, POOL_STREAMING, SHARED_UNITS, Job, Scratch, may_take
+from visionops._core.jobs cimport CACHE_LINE, SWEEPING, Job, Scratch, may_take
 from visionops._core.views cimport BRAIN_FLOAT, Array, View, packed_data, require
 from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.memory cimport (

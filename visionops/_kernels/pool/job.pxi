@@ -5,8 +5,7 @@
 
 cdef struct Group:  # the channels of a unit
     char* plane  # of the first
-    Py_ssize_t unit, image, lanes
-    Py_ssize_t first_band  # of a sweep
+    Py_ssize_t image, lanes
     Py_ssize_t map_step  # the distance between them in the map
     Py_ssize_t pooled_channel, first_bin, stop_bin
     bint clears  # whether the slab's pixels are zeroed first
@@ -34,15 +33,14 @@ cdef class Pool(PoolPlan):
                                                 * min(2 * STRETCH_BINS, self.pooled.shape[2]) * self.itemsize)
         if self.backward or self.position_sensitive or self.lanes == 1 or self.slab_bytes <= CACHED_SLAB_BYTES:
             return
-        if self.box_count > INT32_MAX:  # a step could not name them
+        if self.box_count > INT32_MAX or not may_take(SWEEPING):  # a step names its box in 32 bits
             return
         cdef Sweep sweep = Sweep(self)
         cdef double slots = 1 + sweep.slots * (1 if self.winners == NULL else 2)
-        cdef double slots_bytes = slots * self.pooled.shape[2] * pixel_bytes + sweep.slots * sizeof(Held)
+        cdef double slots_bytes = slots * self.pooled.shape[2] * pixel_bytes
         if sweep.ring_rows * row_bytes + slots_bytes < self.slab_bytes:  # so tall boxes never add to the scratch
             self.sweep, self.pooling.row_mask = sweep, sweep.ring_rows - 1
             self.slab_bytes, self.staging_bytes = sweep.ring_rows * row_bytes, <Py_ssize_t>slots_bytes
-            self.shares_units = may_take(SHARED_UNITS)
 
     cdef Scratch take_slab(self):
         try:
@@ -55,21 +53,9 @@ cdef class Pool(PoolPlan):
         cdef Scratch pixels = self.take_slab(), spare = self.spare_tables()
         with nogil:
             for unit in range(start, stop):
-                self.run_unit(unit, 0, pixels.data, spare.data)
+                self.run_unit(unit, pixels.data, spare.data)
         self.idle_slabs.append(pixels)
         return 0
-
-    def assist(self):
-        """Take over the ends of unfinished units, for as long as that pays. Each unit must still be run."""
-        require(self.shares_units, "these units cannot be shared")
-        cdef Py_ssize_t place
-        cdef Scratch pixels = self.take_slab(), spare = self.spare_tables()
-        with nogil:
-            place = self.sweep.claim_spare_band()
-            while place >= 0:
-                self.run_unit(place // self.sweep.bands, place % self.sweep.bands, pixels.data, spare.data)
-                place = self.sweep.claim_spare_band()
-        self.idle_slabs.append(pixels)
 
     cdef inline Py_ssize_t between_signal_checks(self, Py_ssize_t pieces) noexcept nogil:
         """How many pieces take about 20 ms, if a unit of each image has this many between them."""
@@ -90,10 +76,10 @@ cdef class Pool(PoolPlan):
             self.maps.strides[3] == self.itemsize
             and self.maps.strides[2] == self.pooling.width * self.itemsize))
 
-    cdef int run_unit(self, Py_ssize_t unit, Py_ssize_t first_band, char* pixels, char* spare) except -1 nogil:
+    cdef int run_unit(self, Py_ssize_t unit, char* pixels, char* spare) except -1 nogil:
         cdef Py_ssize_t bin_count = self.pooled.shape[2], stretch = unit % self.stretches
         cdef Group group
-        group.unit, group.image, group.first_band = unit, unit // self.groups, first_band
+        group.image = unit // self.groups
         group.first_bin = stretch * STRETCH_BINS
         group.stop_bin = bin_count if stretch == self.stretches - 1 else group.first_bin + STRETCH_BINS
         group.pooled_channel = unit % self.groups // self.stretches * self.unit_channels

@@ -2,23 +2,6 @@
 #
 # Each row of bins is pooled as soon as its last pixel has been transposed, while that is still cached. So the
 # slab is only a ring of recent rows, and a box's results wait in a slot until they are complete.
-#
-# Units are few and long, so one may be shared. A thread claims each band before it starts on it, and stops at one
-# that is taken. A thread with nothing left to do starts in the middle of the longest stretch that is still free.
-
-cdef extern from * nogil:
-    """
-    #if defined(__GNUC__) || defined(__clang__)
-    #define claim(flag) (!__atomic_exchange_n(flag, 1, __ATOMIC_RELAXED))
-    #define is_claimed(flag) __atomic_load_n(flag, __ATOMIC_RELAXED)
-    #else
-    #include <intrin.h>
-    #define claim(flag) (!_InterlockedExchange8(flag, 1))
-    #define is_claimed(flag) (*(volatile char *)(flag))
-    #endif
-    """
-    bint claim(char* flag)  # sets it, and says whether this call was the first to
-    bint is_claimed(char* flag)
 
 cdef enum:
     SWEEP_BAND = 4  # rows
@@ -28,20 +11,16 @@ cdef struct Step:  # some rows of a box's bins
     int32_t box, band, slot
     int32_t first_row, stop_row
 
-cdef struct Held:  # the bins that wait in a slot, if any
-    Py_ssize_t box, first_bin, stop_bin
-
 
 @cython.final
 @cython.internal
 cdef class Sweep:
-    cdef Scratch memory, taken_memory
+    cdef Scratch memory
     cdef Step* steps  # band by band
     cdef Py_ssize_t* band_start  # for each image and band, into steps
-    cdef char* taken  # for each unit and band
     cdef Py_ssize_t bands  # per image
     cdef Py_ssize_t reach  # how many rows a step may read, up to the end of its band
-    cdef Py_ssize_t all_bands, step_count, ring_rows, slots
+    cdef Py_ssize_t step_count, ring_rows, slots
 
     def __cinit__(self, PoolPlan plan):
         self.bands, self.reach = divide_up(plan.pooling.height, SWEEP_BAND), SWEEP_BAND
@@ -59,7 +38,6 @@ cdef class Sweep:
         while self.ring_rows < self.reach:
             self.ring_rows *= 2
         self.assign_slots(plan)
-        self.reserve_bands(plan)
 
     cdef Py_ssize_t cut_boxes(self, PoolPlan plan, Py_ssize_t image, Step* steps, char* spare) except -1:
         cdef Pooling pooling = plan.pooling
@@ -117,29 +95,3 @@ cdef class Sweep:
                 free_slots[free_count] = step.slot
                 free_count += 1
         return 0
-
-    cdef int reserve_bands(self, PoolPlan plan) except -1:
-        """A unit's first band is for whoever runs the unit. An image with no boxes has none to give."""
-        cdef Py_ssize_t unit, image
-        self.all_bands = plan.units * self.bands
-        self.taken_memory = Scratch(self.all_bands)
-        self.taken = self.taken_memory.data
-        for unit in range(plan.units):
-            image = unit // plan.groups
-            memset(self.taken + unit * self.bands, plan.image_start[image] == plan.image_start[image + 1], self.bands)
-            self.taken[unit * self.bands] = True
-        return 0
-
-    cdef Py_ssize_t claim_spare_band(self) noexcept nogil:
-        """Its place in `taken`, or -1 if no free stretch would repay filling the ring."""
-        cdef Py_ssize_t place, length, longest, middle = 0
-        while True:
-            length = longest = 0
-            for place in range(self.all_bands):
-                length = 0 if is_claimed(self.taken + place) else length + 1
-                if length > longest:
-                    longest, middle = length, place + 1 - length // 2
-            if longest < 1 + self.reach // SWEEP_BAND:
-                return -1
-            if claim(self.taken + middle):
-                return middle

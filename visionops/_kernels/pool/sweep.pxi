@@ -6,24 +6,21 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nog
         prefetch(start, at)
 
 
-cdef inline void empty_slot(Pool job, const Group* group, Held* held, pack* values, pack* staging) noexcept nogil:
-    """Store what a slot holds: a whole box, unless another thread has the bands before or after."""
-    cdef Matrix target = job.pooled_bins(group, held.box, held.first_bin)
-    cdef Py_ssize_t bin_count = job.pooled.shape[2], count = held.stop_bin - held.first_bin
+cdef inline void empty_slot(Pool job, const Group* group, Py_ssize_t box, pack* values, pack* staging) noexcept nogil:
+    cdef Matrix target = job.pooled_bins(group, box, 0)
+    cdef Py_ssize_t count = job.pooled.shape[2]
     cdef int itemsize = lane_bytes(values)
-    if may_take(POOL_STREAMING) and repays_streaming(&job.pooled) and count == bin_count:
+    if repays_streaming(&job.pooled):
         copy_matrix(by_lane(values), Matrix(<char*>staging, count * itemsize, itemsize), group.lanes, count, itemsize)
         stream_bytes(target.data, <char*>staging, group.lanes * count * itemsize)
     else:
-        copy_matrix(by_lane(values + held.first_bin), target, group.lanes, count, itemsize)
-    if job.winners != NULL:
-        store_winners(job, group, values + job.sweep.slots * bin_count + held.first_bin,
-                      job.winners_at(group, held.box, held.first_bin), count)
-    held.stop_bin = 0
+        copy_matrix(by_lane(values), target, group.lanes, count, itemsize)
+    store_winners(job, group, values + job.sweep.slots * count * (job.winners != NULL), job.winners_at(group, box, 0),
+                  count)
 
 
 cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) except -1 nogil:
-    """After the ring come a slot for staging, the slots of values, those of any winners, and what each holds."""
+    """After the ring come a slot for staging, the slots of values, and those of any winners."""
     cdef Py_ssize_t bin_count = job.pooled.shape[2], across = job.pooling.bins_across
     cdef Py_ssize_t band, i, first, count, done
     cdef Py_ssize_t period = job.between_signal_checks(job.sweep.step_count), unchecked = 0
@@ -31,19 +28,13 @@ cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) ex
     cdef const Py_ssize_t* band_start = job.sweep.band_start + group.image * job.sweep.bands
     cdef const Run* run = job.coverage.runs + job.coverage.runs_start[group.image]
     cdef const Run* runs_end = job.coverage.runs + job.coverage.runs_start[group.image + 1]
-    cdef bint planar = job.maps.strides[3] == job.maps.itemsize, streams = may_take(POOL_STREAMING) and repays_streaming(&job.pooled)
+    cdef bint planar = job.maps.strides[3] == job.maps.itemsize, streams = repays_streaming(&job.pooled)
     cdef pack* staging = pixels + job.sweep.ring_rows * job.pooling.width
-    cdef Held* held = <Held*>(<char*>staging + job.staging_bytes) - job.sweep.slots
     cdef pack* values
     cdef pack* winners
     cdef const Step* step
     cdef Bins bins
-    memset(held, 0, job.sweep.slots * sizeof(Held))
-    while run < runs_end and run.y < (group.first_band + 1) * SWEEP_BAND - job.sweep.reach:
-        run += 1
-    for band in range(group.first_band, job.sweep.bands):
-        if band > group.first_band and not claim(job.sweep.taken + group.unit * job.sweep.bands + band):
-            break
+    for band in range(job.sweep.bands):
         while run < runs_end and run.y < (band + 1) * SWEEP_BAND:
             job.exchange_run(group, <char*>pixels, run.y, run.x, run.count, False)
             run += 1
@@ -68,13 +59,7 @@ cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) ex
             bins.upcoming_winners = displaced(job.winners_at(group, step.box, 0), done)
             pool_forward(&job.pooling, &bins, pixels, step.first_row, 0, <int>count, values + first, winners + first,
                          job.winners != NULL)
-            if held[step.slot].stop_bin == 0:
-                held[step.slot].box, held[step.slot].first_bin = step.box, first
-            held[step.slot].stop_bin = first + count
             if first + count == bin_count:
-                empty_slot(job, group, held + step.slot, values, staging)
-    for i in range(job.sweep.slots):
-        if held[i].stop_bin:
-            empty_slot(job, group, held + i, staging + (1 + i) * bin_count, staging)
+                empty_slot(job, group, step.box, values, staging)
     finish_streaming()
     return 0

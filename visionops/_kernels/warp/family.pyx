@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, STREAMING, Job, Scratch, may_take
+from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, Job, Scratch, may_take
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
 from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.images cimport Image, image_count, image_of, is_interleaved, pixel_address

@@ -116,7 +116,7 @@ cdef class Warp(Job):
     cdef void plan_traffic(self, Py_ssize_t images) noexcept:
         cdef Py_ssize_t row_bytes = self.tile_cols * self.sampler.target.channels * self.target.itemsize
         cdef Py_ssize_t source_bytes = self.source.size * self.source.itemsize
-        if may_take(STREAMING) and repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW:
+        if repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW:
             self.plan.buffered_rows = BUFFER_VECTORS * sizeof(vf) // row_bytes
         if not may_take(PREFETCHING):
             return
