@@ -7,6 +7,7 @@ from helpers import native_linux, peak_growth, random_rois
 
 import visionops
 import visionops.nn
+from visionops._core.jobs import SpecialPath, switch_off
 
 OPS = {
     "avg": visionops.roi_align,
@@ -137,3 +138,14 @@ def test_one_box_does_not_convert_a_whole_half_map():
         visionops.roi_pool(maps[:, :1, :9], rois, 7)
     """
     assert peak_growth(setup, "visionops.roi_pool(maps, rois, 7)") < 2e7
+
+
+@each_op
+@pytest.mark.parametrize("size", [1, (9, 10)])
+def test_few_channels_give_the_same_bits_with_and_without_a_plan(rng, isa, op, size):
+    if "ps_" in getattr(op, "func", op).__name__:
+        size = 1
+    function = partial(op, boxes=torch.from_numpy(random_rois(rng, 300, 2, 5, 6)), output_size=size)
+    direct = value_and_gradient(function, maps(3))
+    switch_off(SpecialPath.DIRECT_POOLING)
+    torch.testing.assert_close(direct, value_and_gradient(function, maps(3)), atol=0, rtol=0)

@@ -10,6 +10,7 @@ cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test
     STREAMING = 2
     PREFETCHING = 4
     SWEEPING = 8
+    DIRECT_POOLING = 16
 
 
 cdef bint may_take(SpecialPath path) noexcept nogil

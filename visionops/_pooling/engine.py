@@ -73,6 +73,12 @@ def checked_rois(spec: Spec, map_shape: tuple[int, ...], rois: View, itemsize: i
     return _kernels.active.pool.checked_rois(_computable(rois), 8 if itemsize > 4 else 4, spec, map_shape)
 
 
+def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | None, backward: bool) -> None:
+    kernels = _kernels.active.pool
+    job = kernels.DirectPool if kernels.suits_direct_pooling(spec, maps) else kernels.Pool
+    job(spec, maps, boxes, pooled, winners, backward).complete()
+
+
 def forward(spec: Spec, input: View, rois: View, keeps_winners: bool = False) -> tuple[Array, Array | None]:
     """The pooled values, and if asked, which pixel or sample won each maximum."""
     shape = _checked_shape(spec, input.shape, rois.shape)
@@ -80,7 +86,7 @@ def forward(spec: Spec, input: View, rois: View, keeps_winners: bool = False) ->
     pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, input.is_tensor)
     winners = allocate(shape, INT32, input.is_tensor) if keeps_winners else None
     if pooled.size:
-        _kernels.active.pool.Pool(spec, maps, boxes, pooled, winners, False).complete()
+        _run(spec, maps, boxes, pooled, winners, False)
     if pooled.itemsize != input.itemsize:
         pooled = pooled.converted(input.data.dtype)
     return pooled.data, None if winners is None else winners.data
@@ -100,7 +106,7 @@ def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape
     maps = allocate(shape, dtype if gradient.itemsize > 1 else FLOAT32, True, recycles=False)
     if maps.size:
         by_bin = _computable(gradient).numpy().reshape(*expected[:2], spec.height * spec.width)
-        _kernels.active.pool.Pool(spec, maps, boxes, View(by_bin), winners, True).complete()
+        _run(spec, maps, boxes, View(by_bin), winners, True)
     return maps.data if gradient.itemsize > 1 else maps.converted(dtype).data
 
 

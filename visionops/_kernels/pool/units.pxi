@@ -4,7 +4,7 @@ cdef enum:
     TILE_BINS = 64
 
 
-cdef inline int heed_signals(Pool job, Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
+cdef inline int heed_signals(Job job, Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
     """A map of few channels is few units, so Ctrl-C cannot wait for the end of one."""
     unchecked[0] += 1
     if unchecked[0] == period:
