@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 from helpers import native_linux, needs_memory, pick, random_rois, run_code
-from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
+from plugin_helpers import assert_same, check, falls_back, fast, stock
 from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision import ops
 

@@ -70,6 +70,7 @@ def test_no_check_is_declined():
             assert all(target.adapter(target, *case) is not None for case in cases)
 
 
+@pytest.mark.filterwarnings("ignore:transforms_plugin")
 def test_a_changed_sampler_costs_only_the_warps_that_use_it(edit):
     assert edit(_functional_tensor, "grid_sample", border_sampler) == []
     with pytest.warns(RuntimeWarning, match="leaves rotate to torchvision") as caught:

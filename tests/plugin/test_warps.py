@@ -346,3 +346,10 @@ def test_a_filled_float_batch_has_stocks_strides(rng, F, mode):
 def test_a_warp_past_the_size_limit_is_refused_before_any_conversion(F):
     with pytest.raises(ValueError, match="past the limit"):
         F.rotate(torch.zeros(1, dtype=torch.int16).expand(1, 2**20, 2**20), 30, BILINEAR)
+
+
+def test_many_tiny_float_images_are_left_to_torchvision(rng):
+    images = noise(rng, 40, 3, 8, 8, dtype=torch.float32)
+    expected = falls_back(lambda: F2.rotate(images, 30), "rotate", "many tiny images")
+    with torch.autocast("cpu"):
+        assert_same(fast(lambda: F2.rotate(images, 30), "rotate"), expected)

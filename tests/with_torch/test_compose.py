@@ -257,7 +257,7 @@ def test_masks_that_are_only_cropped_and_flipped_do_not_go_through_a_warp(monkey
     monkeypatch.setattr(_chain.engine, "resample", None)
     sample = tv_tensors.Image(smooth(40, 50).byte()), tv_tensors.Mask(torch.randint(9, (7, 40, 50), dtype=torch.uint8))
     for seed in range(8):
-        steps = [v2.RandomHorizontalFlip(), v2.RandomCrop(30), v2.RandomVerticalFlip(), FINISH[0]]
+        steps = [v2.RandomHorizontalFlip(), v2.RandomCrop(30), v2.RandomVerticalFlip(), *FINISH]
         torch.testing.assert_close(*both(steps, *sample, seed=seed))
 
 
@@ -269,7 +269,7 @@ def test_unusual_settings_do_what_they_do_in_stock():
     def outcome(compose, step):
         torch.manual_seed(0)
         try:
-            return compose([step, FINISH[0]])(smooth(40, 50).byte())
+            return compose([step, *FINISH])(smooth(40, 50).byte())
         except (RuntimeError, TypeError, ValueError) as error:
             return torch.tensor(list(repr(error).encode()))
 

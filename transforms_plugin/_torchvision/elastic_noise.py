@@ -50,12 +50,10 @@ def blur_v1(target: Target, img: Tensor, kernel_size: Sequence[int], sigma: Sequ
     return blur_v2(target, img, kernel_size, sigma)
 
 
+_ROOT = "torchvision.transforms"
 TARGETS = [
-    Target("elastic", f"torchvision.transforms{place}", adapter, is_counted=False)
-    for place, adapter in [
-        (":ElasticTransform.get_params", parameters_v1),
-        (".v2:ElasticTransform.make_params", parameters_v2),
-        ("._functional_tensor:gaussian_blur", blur_v1),
-        (".v2.functional:gaussian_blur_image", blur_v2),
-    ]
+    Target("elastic", f"{_ROOT}:ElasticTransform.get_params", parameters_v1, is_counted=False),
+    Target("elastic", f"{_ROOT}.v2:ElasticTransform.make_params", parameters_v2, is_counted=False),
+    Target("elastic", f"{_ROOT}._functional_tensor:gaussian_blur", blur_v1, is_counted=False),
+    Target("elastic", f"{_ROOT}.v2.functional:gaussian_blur_image", blur_v2, is_counted=False),
 ]

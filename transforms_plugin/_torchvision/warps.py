@@ -5,22 +5,23 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 
-from visionops._core.types import FLOAT64, Size
+from visionops._core.types import FLOAT32, FLOAT64, Size
 from visionops._core.views import View
 from visionops._warps import geometry, stock
 
+from .. import _state
 from .._guard import UNUSUAL, Fallback, check_modes, plain
 from .._self_check import tensor_pattern
 from .._targets import Target
 
 Fill = float | Sequence[float] | None
-Mode = InterpolationMode | str | int
+Mode: TypeAlias = InterpolationMode | str | int
 Points = list[list[int]]
 
 _V1 = "torchvision.transforms._functional_tensor"
@@ -69,12 +70,20 @@ def _needs_default_float32() -> None:
         raise Fallback("another default dtype")
 
 
+def _is_many_tiny(image: View) -> bool:
+    """Such planes are nearly all rim, and torch's float32 sampler is as quick on them as ours."""
+    pixels = image.shape[-2] * image.shape[-1]
+    return pixels < 200 and image.size > 64 * pixels
+
+
 def _call(target: Target, image: View, mode: str, fill: Fill) -> stock.Call:
     """Call this last: torchvision's float64 is right as it is, once the geometry is known to be finite."""
     if image.dtype is FLOAT64:
         raise Fallback("float64")
     if torch.get_default_dtype().itemsize < 4:
         raise Fallback("another default dtype")
+    if image.dtype is FLOAT32 and _state.exact and not torch.is_autocast_enabled("cpu") and _is_many_tiny(image):
+        raise Fallback("many tiny images")
     values = None
     if fill is not None:
         values = tuple(map(_number, fill)) if isinstance(fill, (list, tuple)) else (_number(fill),)

@@ -28,6 +28,7 @@ cdef class View:
     cdef readonly bint is_writable
 
     cdef int describe_array(self, array) except -1
+    cdef object describe_dtype(self, dtype)
     cdef int describe_tensor(self, tensor) except -1
     cdef void measure(self) noexcept
 

@@ -17,15 +17,6 @@ cdef int64_t[2] zeros = [0, 0]
 cdef object tensors = None
 
 
-cdef inline object torch_side():
-    """The module that imports torch. Call this only once a tensor is needed."""
-    global tensors
-    if tensors is None:
-        from visionops._torch import tensors as module
-        tensors = module
-    return tensors
-
-
 @cython.final
 cdef class View:
     """The memory of an array or a plain CPU tensor, which it keeps alive. admission.pyx says which may be viewed.
@@ -54,14 +45,23 @@ cdef class View:
         self.array.number = NUMBERS[self.dtype.kind]
         return 0
 
+    cdef object describe_dtype(self, dtype):
+        """Of a tensor. Returns torch's dtype, given that or NumPy's."""
+        global tensors
+        if tensors is None:
+            from visionops._torch import tensors as module  # only now, since it imports torch
+            tensors = module
+        dtype, self.dtype, self.array.itemsize, kind = <tuple>tensors.ELEMENTS[dtype]
+        self.array.number = NUMBERS.get(kind, BRAIN_FLOAT if self.array.itemsize == 2 else OTHER_FLOAT)
+        return dtype
+
     cdef int describe_tensor(self, tensor) except -1:
         cdef tuple strides = tensor.stride()
         cdef int axis
         self.is_tensor, self.shape = True, tuple(tensor.shape)
         if len(strides) > MAX_DIMS:
             raise ValueError(f"a tensor has {len(strides)} dimensions, past the limit of {<int>MAX_DIMS}")
-        self.dtype, self.array.itemsize, kind = torch_side().ELEMENTS[tensor.dtype]
-        self.array.number = NUMBERS.get(kind, BRAIN_FLOAT if self.array.itemsize == 2 else OTHER_FLOAT)
+        self.describe_dtype(tensor.dtype)
         self.array.data, self.array.ndim = <char*><uintptr_t>tensor.data_ptr(), <int>len(strides)
         self.is_writable = self.array.data != NULL or 0 in self.shape
         for axis in range(self.array.ndim):
@@ -74,7 +74,7 @@ cdef class View:
     cdef void measure(self) noexcept:
         cdef size_t size = 1
         cdef int axis
-        self.is_packed = self.is_aligned
+        self.is_packed = <uintptr_t>self.array.data % self.array.itemsize == 0
         for axis in range(self.array.ndim - 1, -1, -1):
             if self.array.shape[axis] != 1 and <size_t>self.array.strides[axis] != size * self.array.itemsize:
                 self.is_packed = False
@@ -139,21 +139,37 @@ cdef class View:
         return copy
 
 
-def check_size(shape, name="the output"):
+cpdef double check_size(tuple shape, name="the output") except -1:
+    """Returns the number of elements."""
     cdef double elements = 1
     for side in shape:
-        elements *= side
+        elements *= <double>side
     if elements > 2.0**36:
         raise ValueError(f"{name} would have shape {shape}, past the limit of 2**36 elements")
+    return elements
 
 
 def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=True):
     """A view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor."""
-    check_size(shape, name)
+    cdef Py_ssize_t elements = <Py_ssize_t>check_size(shape, name), stride
+    cdef View view = View.__new__(View)
+    cdef int axis
     if not tensor:
-        return View(new_array(shape, dtype))
-    cdef View view = View(torch_side().empty(shape, dtype, recycles))
-    request_huge_pages(view.array.data, view.array.size * view.array.itemsize)
+        view.data = new_array(shape, dtype)
+        view.describe_array(view.data)
+        view.measure()
+        return view
+    # Asking a new tensor what we know already would cost as much as making it.
+    require(len(shape) <= MAX_DIMS, "too many dimensions")
+    dtype = view.describe_dtype(dtype)
+    view.data = tensors.empty(shape, dtype, elements * view.array.itemsize if recycles else 0)
+    view.shape, view.is_tensor, view.is_packed, view.is_writable = shape, True, True, True
+    view.array.data = <char*><uintptr_t>view.data.data_ptr() if elements else <char*>zeros
+    view.array.ndim, view.array.size, stride = <int>len(shape), elements, view.array.itemsize
+    for axis in range(view.array.ndim - 1, -1, -1):
+        view.array.shape[axis], view.array.strides[axis] = shape[axis], stride
+        stride *= view.array.shape[axis] if elements else 1
+    request_huge_pages(view.array.data, elements * view.array.itemsize)
     return view
 
 

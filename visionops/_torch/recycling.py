@@ -43,8 +43,7 @@ class _Block:
 
     def is_worth_keeping(self) -> bool:
         """As its tensor dies. It may have grown, or may yet grow in other hands, far past the bound on what we keep."""
-        users, references = self._counts()
-        is_shared = users > self.new_counts[0] + 1 or references > self.new_counts[1]
+        is_shared = any(count > new + 1 for count, new in zip(self._counts(), self.new_counts))  # 1 is that tensor
         return not is_shared and self._memory() == self.new_memory
 
     def fits(self, size_bytes: int) -> bool:

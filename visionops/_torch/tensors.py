@@ -1,7 +1,5 @@
 """torch's dtypes, and new tensors."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,24 +7,23 @@ from torch import Tensor
 from . import recycling
 
 _NAMES = ["bool", "float16", "float32", "float64"] + [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)]
-_TORCH_DTYPES: dict[object, torch.dtype] = {np.dtype(name): getattr(torch, name) for name in _NAMES}
 _CPU = torch.device("cpu")
 
-# For each dtype of real numbers: NumPy's dtype, the size, and NumPy's kind. The first and last may be None.
-ELEMENTS: dict[torch.dtype, tuple[np.dtype | None, int, str | None]] = {
-    dtype: (None, dtype.itemsize, None)
-    for dtype in vars(torch).values()
+# For each dtype of real numbers, by torch's name or NumPy's: torch's dtype, NumPy's, the size, and NumPy's kind.
+ELEMENTS: dict[object, tuple[torch.dtype, np.dtype | None, int, str | None]] = {
+    dtype: (dtype, None, dtype.itemsize, None)
+    for dtype in list(vars(torch).values())
     if type(dtype) is torch.dtype and dtype.is_floating_point
-} | {getattr(torch, name): (np.dtype(name), np.dtype(name).itemsize, np.dtype(name).kind) for name in _NAMES}
+}
+for _dtype in map(np.dtype, _NAMES):
+    _twin = getattr(torch, _dtype.name)
+    ELEMENTS[_twin] = ELEMENTS[_dtype] = _twin, _dtype, _dtype.itemsize, _dtype.kind
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype | torch.dtype, recycles: bool) -> Tensor:
-    if not isinstance(dtype, torch.dtype):
-        dtype = _TORCH_DTYPES[dtype]
-    size_bytes = math.prod(shape) * dtype.itemsize
+def empty(shape: tuple[int, ...], dtype: torch.dtype, recyclable_bytes: int) -> Tensor:
     try:
-        if recycles and recycling.SMALLEST_BYTES <= size_bytes <= recycling.LARGEST_BYTES and recycling.is_possible():
-            return recycling.empty(shape, dtype, size_bytes)
-        return torch.empty(shape, dtype=dtype, device=_CPU)
+        if recycling.SMALLEST_BYTES <= recyclable_bytes <= recycling.LARGEST_BYTES and recycling.is_possible():
+            return recycling.empty(shape, dtype, recyclable_bytes)
+        return torch.empty(*shape or [()], dtype=dtype, device=_CPU)  # separate integers are parsed more quickly
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate a tensor of shape {shape} and dtype {dtype}") from error

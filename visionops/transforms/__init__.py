@@ -39,10 +39,10 @@ class Compose(v2.Compose):
             for kind in (v2.ToDtype, v2.Normalize):
                 if pending and type(pending[-1]) is kind and not _steps.has_hooks(pending[-1]):
                     run.finish.append(pending.pop())
-            if run.finish or any(map(_steps.resamples, run.geometry)):
+            if any(type(step) is v2.Normalize for step in run.finish) or any(map(_steps.resamples, run.geometry)):
                 yield run
-            else:  # crops and flips alone are views and plain copies already
-                yield from run.geometry
+            else:  # crops, flips and a cast are views and plain copies already
+                yield from run.geometry + run.finish
 
     def forward(self, *inputs: Any) -> Any:
         if torch.compiler.is_compiling():

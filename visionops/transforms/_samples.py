@@ -1,6 +1,7 @@
 """Takes one sample through a fused run: draws its parameters once, then serves each image, mask and box."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _POINTS = (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 
 def _is_ordinary_fill(fill: object, view: View, is_mask: bool) -> bool:
     """Others are refused, wrapped or truncated, each step in its own way."""
-    values = fill if isinstance(fill, (tuple, list)) and not is_mask else [fill]
+    values: Sequence[Any] = fill if isinstance(fill, (tuple, list)) and not is_mask else [fill]
     if len(values) != 1 and len(values) != view.shape[-3]:
         return False
     if not all(isinstance(value, (int, float)) for value in values):

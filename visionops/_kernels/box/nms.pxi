@@ -84,7 +84,8 @@ cdef int suppress(
 
 
 def nms(
-    View boxes not None, View scores not None, View classes, double threshold, Py_ssize_t limit, bint shifts, bint tensor
+    View boxes not None, View scores not None, View classes, double threshold, Py_ssize_t limit,
+    bint shifts, bint tensor,
 ):
     """A View of the int64 indices of the best `limit` survivors. A box goes if an IoU is above the threshold.
 

@@ -1,47 +1,45 @@
 """enums.pxd has the values and their meanings."""
 
-from enum import IntEnum
-
-class Interpolation(IntEnum): ...
+class Interpolation(int): ...
 
 NEAREST: Interpolation
 BILINEAR: Interpolation
 BICUBIC: Interpolation
 
-class Border(IntEnum): ...
+class Border(int): ...
 
 BORDER_CONSTANT: Border
 BORDER_REPLICATE: Border
 BORDER_REFLECT: Border
 BORDER_WRAP: Border
 
-class MapKind(IntEnum): ...
+class MapKind(int): ...
 
 MAP_AFFINE: MapKind
 MAP_PROJECTIVE: MapKind
 MAP_FIELD: MapKind
 
-class Positions(IntEnum): ...
+class Positions(int): ...
 
 OWN_POSITIONS: Positions
 TORCH_GRID: Positions
 FUSED_GRID: Positions
 FUSED_SCALING: Positions
 
-class Blending(IntEnum): ...
+class Blending(int): ...
 
 DIFFERENCES: Blending
 WEIGHTS: Blending
 FUSED_WEIGHTS: Blending
 
-class Filling(IntEnum): ...
+class Filling(int): ...
 
 FILL_TAPS: Filling
 ZERO_TAPS: Filling
 COVERAGE_V1: Filling
 COVERAGE_V2: Filling
 
-class Binning(IntEnum): ...
+class Binning(int): ...
 
 SAMPLED: Binning
 SAMPLED_ALIGNED: Binning
@@ -50,20 +48,20 @@ WHOLE_PIXELS_PS: Binning
 WHOLE_PIXELS_PS_UNCLIPPED: Binning
 WHOLE_PIXELS_RFCN: Binning
 
-class Reduction(IntEnum): ...
+class Reduction(int): ...
 
 MEAN: Reduction
 MAXIMUM: Reduction
 MAXIMUM_CORNER: Reduction
 MAXIMUM_HIDING_NAN: Reduction
 
-class BoxFormat(IntEnum): ...
+class BoxFormat(int): ...
 
 XYXY: BoxFormat
 XYWH: BoxFormat
 CXCYWH: BoxFormat
 
-class Measure(IntEnum): ...
+class Measure(int): ...
 
 IOU: Measure
 IOF: Measure

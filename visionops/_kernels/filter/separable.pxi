@@ -121,7 +121,8 @@ cdef class Separable(Job):
         self.line_floats = divide_up(given.width * self.together, LANES) * LANES
         self.bands = divide_up(made.height, LANES)
         self.units = images * self.bands
-        self.nanoseconds = self.target.size * (0.3 + 0.1 * (self.down.taps * given.width / made.width + self.across.taps))
+        cdef double taps = <double>self.down.taps * given.width / made.width + self.across.taps
+        self.nanoseconds = self.target.size * (0.3 + 0.1 * taps)
 
     cdef int work(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Scratch scratch = Scratch(2 * self.line_floats * sizeof(vf))
