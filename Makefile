@@ -10,7 +10,7 @@ ROUNDS ?= 20
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize test-neon test-emulated test-clang \
-	test-oldest clean
+	test-oldest test-pillows clean
 
 demo: .venv/built
 	$(BIN)/visionops demo $(ARGS)
@@ -21,10 +21,10 @@ test: .venv/built .venv/with-test
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(CYTHON)
+	@$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
 
-bench: .venv/built .venv/with-bench
+bench: .venv/built .venv/with-bench build/pillow-simd
 	$(BIN)/python -m benchmarks $(ARGS)
 
 figures: .venv/built .venv/with-bench
@@ -44,6 +44,13 @@ test-installs: wheel
 
 sanitize test-neon test-emulated test-clang test-oldest: .venv/built .venv/with-test
 	scripts/$@.sh $(ARGS)
+
+test-pillows: .venv/built .venv/with-test build/pillow-simd
+	scripts/$@.sh $(ARGS)
+
+# It replaces Pillow, so it has a folder of its own.
+build/pillow-simd: | $(BIN)/python
+	scripts/build-pillow-simd.sh
 
 clean:
 	rm -rf build dist wheelhouse *.egg-info .venv/built $(shell find visionops -name "*.so")

@@ -2,4 +2,5 @@
 
 import os
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or it calls home on import
+# Or AlbumentationsX calls home on import.
+os.environ.update(ALBUMENTATIONS_OFFLINE="1", ALBUMENTATIONS_NO_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1")

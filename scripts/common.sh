@@ -6,9 +6,9 @@ python=$root/.venv/bin/python
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# need COMMAND DEBIAN_PACKAGE...
+# need COMMAND_OR_FILE DEBIAN_PACKAGE...
 need() {
-  command -v "$1" >/dev/null && return
+  if command -v "$1" >/dev/null || [[ $1 = /* && -e $1 ]]; then return; fi
   if [ "$(id -u)" != 0 ]; then
     echo "$1 is missing. On Debian: apt-get install ${*:2}" >&2
     exit 1

@@ -1,10 +1,14 @@
-"""Runs a call on stock torchvision and on the fast path, and compares the two."""
+"""Runs a call on stock torchvision or Pillow and on the fast path, and compares the two."""
 
 import math
 import platform
 
+import numpy as np
+import PIL
 import pytest
 import torch
+from numpy.testing import assert_array_equal
+from PIL import Image
 from torch.utils._pytree import tree_leaves
 
 import transforms_plugin
@@ -13,6 +17,7 @@ from visionops import _kernels
 
 # Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
 X86 = platform.machine().lower() in ("x86_64", "amd64")
+PILLOW_SIMD = ".post" in PIL.__version__  # it has arithmetic of its own
 
 
 def stock(call):
@@ -26,7 +31,8 @@ def fast(call, *ops):
     result = call()
     counts = transforms_plugin.stats()
     for op in ops:
-        if MISMATCH in counts[op]["fallback"] and not (X86 and _kernels.active.name == _kernels.instruction_sets()[0]):
+        must_match = X86 and not PILLOW_SIMD and _kernels.active.name != "portable"
+        if MISMATCH in counts[op]["fallback"] and not must_match:
             pytest.skip(f"{op} is left to its library here")
         assert counts[op]["fast"] > 0, counts
         assert not counts[op]["fallback"], counts
@@ -53,8 +59,21 @@ def _strides(tensor):
     return [stride for stride, side in zip(tensor.stride(), tensor.shape) if side > 1 and tensor.numel()]
 
 
+def _assert_same_picture(ours, theirs):
+    for field in ("__class__", "mode", "size", "info", "readonly", "format"):
+        assert getattr(ours, field) == getattr(theirs, field), field
+    raw = "RGBX" if theirs.mode == "RGB" else theirs.mode  # the padding shows in it
+    assert_array_equal(*(np.frombuffer(image.tobytes("raw", raw), "u1") for image in (ours, theirs)))
+
+
 def assert_same(actual, expected):
     for ours, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        if isinstance(theirs, Image.Image):
+            _assert_same_picture(ours, theirs)
+            continue
+        if not isinstance(theirs, torch.Tensor):
+            assert ours == theirs
+            continue
         assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
         assert torch.equal(_bits(ours), _bits(theirs))

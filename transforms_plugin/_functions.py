@@ -58,7 +58,8 @@ def patch_function(target: Target) -> Callable[[], None]:
     # It stays after undoing, for a call that is under way.
     function.__globals__[route] = types.SimpleNamespace(
         is_compiling=torch.compiler.is_compiling,
-        attempt=torch.compiler.disable(target.attempt),  # after a graph break, Dynamo would trace its frames
+        # After a graph break, Dynamo would trace its frames.
+        attempt=torch.compiler.disable(target.attempt) if target.sees_tensors else target.attempt,
         original=original,
     )
     function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)

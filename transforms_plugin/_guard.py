@@ -1,27 +1,22 @@
 """Decides whether a call may leave its library."""
 
 import sys
-from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision import tv_tensors
 
 from visionops._core.admission import admit, mode_obstacle
+from visionops._core.obstacles import Fallback
 from visionops._core.views import View
 
 UNUSUAL = "unusual argument"
 
+_REALS = (float, int, np.floating, np.integer)
 _WRAPPERS = (tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask, tv_tensors.BoundingBoxes)
 _return_types = sys.modules.get("torchvision.tv_tensors._torch_function_helpers")
 _ANY_TENSOR = torch.empty(0, device="cpu")
-
-
-class Fallback(Exception):
-    """Hands a call to the original. `instead` calls that in a way that avoids one of its faults."""
-
-    def __init__(self, reason: str, instead: Callable[[], object] | None = None) -> None:
-        self.reason, self.instead = reason, instead  # the reason is what stats() shows
 
 
 def check_modes() -> None:
@@ -43,3 +38,10 @@ def plain(value: object) -> View:
     if view.dtype is None and view.itemsize == 1:
         raise Fallback("unsupported dtype")
     return view
+
+
+def real(value: object, limit: float = 1e6) -> float:
+    """A number of Python's or NumPy's, which is finite and not absurdly large."""
+    if isinstance(value, _REALS) and -limit < value < limit:
+        return float(value)
+    raise Fallback(UNUSUAL)

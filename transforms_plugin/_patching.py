@@ -4,37 +4,38 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
-from . import _state, _torchvision
+from . import _pillow, _state, _torchvision
 from ._dispatcher import patch_kernel
 from ._functions import patch_function
 from ._guard import Fallback, check_modes
 from ._targets import Target
 
-TARGETS = _torchvision.TARGETS
+TARGETS = _torchvision.TARGETS + _pillow.TARGETS
 
 _is_applied = False
 
 
-def _names(target: Target) -> set[str]:
-    """Any of which skips it."""
-    return {target.op, target.op.removesuffix("_backward")}
+def _names(target: Target, op: str) -> set[str]:
+    """Any of which skips this op of the target's."""
+    return {op, op.removesuffix("_backward"), *["pillow"] * (target.library == "Pillow")}
 
 
 def _skipped(given: Iterable[str], source: str) -> set[str]:
     names = list(given.split(",") if isinstance(given, str) else given)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"{source} must hold the names of ops, not {given!r}")
-    skipped, known = {name.strip().lower() for name in names} - {""}, set().union(*map(_names, TARGETS))
+    skipped = {name.strip().lower() for name in names} - {""}
+    known = {name for target in TARGETS for op in target.ops for name in _names(target, op)}
     if unknown := skipped - known:
         raise ValueError(f"{source} names {', '.join(sorted(unknown))}, but the ops are: {', '.join(sorted(known))}")
     return skipped
 
 
 def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
-    """Route torchvision through visionops. Importing the plugin calls this; calling it again sets both options.
+    """Route torchvision and Pillow through visionops. Importing calls this; calling it again sets both options.
 
     With `exact=False`, results come from visionops' own arithmetic, which differs where torchvision's is flawed.
-    `skip` names ops to leave alone, as `stats()` names them. VISIONOPS_SKIP adds to it.
+    `skip` names ops to leave alone, as `stats()` names them, or "pillow" for all PIL images. VISIONOPS_SKIP adds to it.
     """
     global _is_applied
     if _state.switch_is_on("VISIONOPS_DISABLE"):
@@ -43,7 +44,7 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
     _state.exact, _state.skipped = bool(exact), frozenset(skipped)
     _state.enabled = _is_applied = True
     for target in TARGETS:
-        if _names(target) & skipped:
+        if all(_names(target, op) & skipped for op in target.ops):
             _revert(target)
         elif target.undo is None:
             _apply(target)
@@ -51,6 +52,9 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
 
 def _apply(target: Target) -> None:
     target.forget()
+    if target.is_possible is not None and not target.is_possible():
+        target.problem = "its images are not laid out as we know them"
+        return
     try:
         target.undo = patch_kernel(target) if "::" in target.place else patch_function(target)
     except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
@@ -79,7 +83,7 @@ def is_patched() -> bool:
 
 @contextlib.contextmanager
 def disabled() -> Iterator[None]:
-    """Run a block on torchvision's own code. This acts on the whole process, and on workers started inside it."""
+    """Run a block on the libraries' own code. This acts on the whole process, and on workers started inside it."""
     was_enabled, _state.enabled = _state.enabled, False
     try:
         yield
@@ -92,15 +96,15 @@ def verdicts() -> dict[str, str | None]:
     """Checks every op now. For each: None if it is identical, or else why some of it is left to its library."""
     found: dict[str, str | None] = {}
     for target in TARGETS:
-        if target.is_counted and target.checks is not None:
-            reason = "skipped" if _names(target) & _state.skipped else _problem(target)
-            found[target.op] = found.get(target.op) or (reason and f"left to {target.library}: {reason}")
+        for op in target.ops if target.is_counted and target.checks is not None else ():
+            reason = "skipped" if _names(target, op) & _state.skipped else _problem(target)
+            found[op] = found.get(op) or (reason and f"left to {target.library}: {reason}")
     return found
 
 
 def _problem(target: Target) -> str | None:
     try:
-        if "::" not in target.place and target.library == "torchvision":
+        if "::" not in target.place and target.sees_tensors:
             check_modes()
         target.variant()
     except Fallback as fallback:

@@ -1,5 +1,7 @@
 """Compares an adapter with the installed original. Libraries change their arithmetic between releases and builds."""
 
+import copy
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from . import _state
@@ -31,7 +34,7 @@ def is_mocked(module: ModuleType) -> bool:
     mock = sys.modules.get("unittest.mock")
     if mock is None:
         return False
-    namespaces = (module, torch, torch.nn.functional, Tensor)
+    namespaces = (module, torch, torch.nn.functional, Tensor, Image.Image)
     values = [value for each in namespaces for value in list(vars(each).values())]
     if any(issubclass(kind, mock.NonCallableMock) for kind in set(map(type, values))):
         return True
@@ -41,7 +44,12 @@ def is_mocked(module: ModuleType) -> bool:
 def _summary(result: Any) -> object:
     """Everything about a result that must match, in a form that == compares."""
     if isinstance(result, (tuple, list)):
-        return [_summary(each) for each in result]
+        return [each if type(each) is int else _summary(each) for each in result]
+    if isinstance(result, dict):
+        return {name: _summary(each) for name, each in result.items()}
+    if isinstance(result, Image.Image):
+        pixels = result.tobytes("raw", "RGBX" if result.mode == "RGB" else result.mode)
+        return type(result), result.mode, result.size, result.info, pixels
     if isinstance(result, Tensor):
         values = result.detach().numpy()
         strides = [stride for stride, side in zip(values.strides, values.shape) if side > 1 and values.size]
@@ -55,17 +63,24 @@ def first_match(
     adapter: Callable[..., Any],
     trials: Sequence[Trial],
     checks: Callable[[], Iterable[tuple[Any, ...]]],
+    changes_arguments: bool,
 ) -> Trial | None:
     """The first trial for which the adapter gives the original's result on every check that it does not decline."""
     expected: dict[int, object] = {}
 
+    def outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
+        if not changes_arguments:
+            return _summary(function(*arguments))
+        first = copy.deepcopy(arguments[0])
+        return _summary([function(first, *arguments[1:]), first if isinstance(first, Tensor) else vars(first)])
+
     def agrees(trial: Trial, number: int, arguments: tuple[Any, ...]) -> bool:
         try:
-            ours = _summary(adapter(trial, *arguments))
+            ours = outcome(functools.partial(adapter, trial), arguments)
         except Fallback:
             return True
         if number not in expected:
-            expected[number] = _summary(original(*arguments))
+            expected[number] = outcome(original, arguments)
         return ours == expected[number]
 
     _state.thread.is_checking = True  # so that what the original calls is original too

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import defaultdict
 from typing import TypedDict
 
 
@@ -24,15 +25,13 @@ exact = True
 skipped: frozenset[str] = frozenset()
 thread = _Thread()
 
-_counts: dict[tuple[str, str | None], int] = {}
+_counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)
 _logged: set[tuple[str, str | None]] = set()
-_lock = threading.RLock()
 
 
 def record(op: str, fallback_reason: str | None = None) -> None:
     key = (op, fallback_reason)
-    with _lock:
-        _counts[key] = _counts.get(key, 0) + 1
+    _counts[key] += 1  # no call and no loop, so no other thread comes between
     if key not in _logged:
         _logged.add(key)
         if switch_is_on("VISIONOPS_VERBOSE"):
@@ -45,10 +44,7 @@ def stats(*, reset: bool = False) -> dict[str, OpStats]:
 
     DataLoader workers count their own; `VISIONOPS_VERBOSE=1` shows what they do.
     """
-    with _lock:
-        counts = dict(_counts)
-        if reset:
-            _counts.clear()
+    counts = {key: _counts.pop(key, 0) for key in list(_counts)} if reset else _counts.copy()
     result: dict[str, OpStats] = {}
     for (op, reason), count in counts.items():
         entry = result.setdefault(op, {"fast": 0, "fallback": {}})
@@ -60,8 +56,6 @@ def stats(*, reset: bool = False) -> dict[str, OpStats]:
 
 
 def _start_afresh() -> None:
-    global _lock
-    _lock = threading.RLock()  # another thread may have held it at the fork
     _counts.clear()
     _logged.clear()
 

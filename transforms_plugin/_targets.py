@@ -31,6 +31,14 @@ class Target:
     variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which they are tried
     helpers: Mapping[str, str] = field(default_factory=dict)  # private functions beside it, with their parameters
     is_counted: bool = True
+    library: str = "torchvision"
+    sees_tensors: bool = True  # so that torch.compile must be kept out of the adapter
+    has_own_arithmetic: bool = True  # for exact=False
+    changes_arguments: bool = False  # so that a check must compare them too
+    is_possible: Callable[[], bool] | None = None  # asked before patching; it gives its own warning
+    # A function that serves several ops has their names, and a way to tell from its arguments. None is no op of ours.
+    other_ops: Sequence[str] = ()
+    name_call: Callable[..., str | None] | None = None
 
     # Patching sets these.
     original: Callable[..., Any] = field(init=False, repr=False)
@@ -40,12 +48,15 @@ class Target:
     _variant: Any = field(default=_UNCHECKED, init=False, repr=False)
 
     @property
-    def library(self) -> str:
-        return "Pillow" if self.place.startswith("PIL") else "torchvision"
+    def ops(self) -> tuple[str, ...]:
+        return self.op, *self.other_ops
 
     def attempt(self, *arguments: object) -> object:
         """The call's result, or NotImplemented if the original must give it."""
         if not _state.enabled or _state.thread.is_checking:
+            return NotImplemented
+        op = self.op if self.name_call is None else self.name_call(*arguments)
+        if op is None or op in _state.skipped:
             return NotImplemented
         try:
             result = self.adapter(self, *arguments)
@@ -53,15 +64,15 @@ class Target:
             reason, instead = fallback.reason, fallback.instead
         else:
             if self.is_counted:
-                _state.record(self.op)
+                _state.record(op)
             return result
         if self.is_counted:
-            _state.record(self.op, reason)
+            _state.record(op, reason)
         return NotImplemented if instead is None else instead()
 
     def variant(self) -> Any:
-        """The one of `variants` that gives the original's bits, or None with exact=False."""
-        if not _state.exact:
+        """The one of `variants` that gives the original's bits, or None if exact=False asks for our own arithmetic."""
+        if self.has_own_arithmetic and not _state.exact:
             return None
         if self._variant is _UNCHECKED:
             if self.problem is None:
@@ -76,7 +87,10 @@ class Target:
         trials = [copy.copy(self) for _ in self.variants]
         for trial, variant in zip(trials, self.variants):
             trial._variant = variant
-        if (match := _self_check.first_match(self.original, self.adapter, trials, self.checks or tuple)) is None:
+        match = _self_check.first_match(
+            self.original, self.adapter, trials, self.checks or tuple, self.changes_arguments
+        )
+        if match is None:
             self.give_up(MISMATCH)
         else:
             self._variant = match._variant

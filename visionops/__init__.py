@@ -1,7 +1,8 @@
-"""Fast CPU kernels for vision geometry and pooling, for NumPy arrays and torch tensors."""
+"""Fast CPU kernels for vision: warps, resizing, pooling and boxes, for NumPy arrays and torch tensors."""
 
 from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
 from ._core.threads import get_num_threads, set_num_threads
+from ._filters import resize
 from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_pool
 from ._warps import affine, perspective, remap, rotate, warp
 
@@ -20,6 +21,7 @@ __all__ = [
     "ps_roi_align",
     "ps_roi_pool",
     "remap",
+    "resize",
     "roi_align",
     "roi_pool",
     "rotate",

@@ -1,44 +1,18 @@
 """No input may crash, touch memory out of bounds, change the caller's data or depend on how it is run."""
 
-import contextlib
-import ctypes
-import mmap
 import re
-import sys
 from functools import partial
 
 import numpy as np
 import pytest
 from helpers import pick, random_boxes, random_image, random_rois, restrided
+from memory_guards import at_either_end, guarded, guarded_outputs, needs_mprotect
 from numpy.testing import assert_array_equal
 
 import visionops
 from visionops import _kernels
-from visionops._core import threads, views
+from visionops._core import threads
 from visionops._core.jobs import SpecialPath, switch_off
-
-needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-at_either_end = pytest.mark.parametrize("at_end", [False, True], ids=["start", "end"])
-
-
-def guarded(array, at_end):
-    """A copy that lies flush against a page which may not be touched."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for offset in (0, page + size):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
-    start = page + (size - array.nbytes if at_end else 0)
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
-@contextlib.contextmanager
-def guarded_outputs(at_end):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(views, "new_array", lambda shape, dtype: guarded(np.empty(shape, dtype), at_end))
-        yield
 
 
 @needs_mprotect

@@ -4,7 +4,6 @@ import pickle
 import pytest
 import torch
 from helpers import run_code
-from PIL import Image
 from plugin_helpers import assert_same, check, falls_back, fast, stock
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -69,8 +68,6 @@ def test_other_inputs_go_to_stock_with_a_reason(F):
     class Mine(torch.Tensor):
         pass
 
-    picture = Image.effect_noise((20, 20), 50)
-    assert falls_back(lambda: F.rotate(picture, 30), "rotate", "PIL image") == stock(lambda: F.rotate(picture, 30))
     assert falls_back(lambda: F.rotate(FIRST.to("meta"), 30), "rotate", "not on the CPU").is_meta
     for image, reason in [
         (FIRST.as_subclass(Mine), "tensor subclass"),
@@ -155,7 +152,7 @@ def test_verbose_logs_each_path_once_and_nothing_else_is_printed():
         import torch, transforms_plugin
         from torchvision.transforms.functional import rotate, to_pil_image
         for _ in range(2):
-            rotate(torch.ones(3, 9, 9), 30), rotate(to_pil_image(torch.ones(3, 9, 9)), 30)
+            rotate(torch.ones(3, 9, 9), 30), rotate(to_pil_image(torch.ones(4, 9, 9)), 30)
     """
     lines = run_code(code, env={"VISIONOPS_VERBOSE": "1"}).stderr.splitlines()
-    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to its library (PIL image)"]
+    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to its library (mode RGBA)"]

@@ -248,6 +248,12 @@ def test_points_stay_on_their_object_on_an_expanded_canvas(center):
 def test_the_strongest_perspective_gives_stocks_picture():
     sample = tv_tensors.Image(smooth(60, 70)), tv_tensors.Mask(torch.ones(60, 70, dtype=torch.uint8))
     for seed in range(120):
+        torch.manual_seed(seed)
+        torch.rand(1)
+        corners = torch.tensor(v2.RandomPerspective.get_params(70, 60, 1.0)[1])
+        sides = corners - corners.roll(1, 0)
+        if not (sides[:, 0] * sides.roll(1, 0)[:, 1] - sides[:, 1] * sides.roll(1, 0)[:, 0]).all():
+            continue  # three corners in a line, which torch's solver refuses on some CPUs
         (ours, mask), (theirs, their_mask) = both([v2.RandomPerspective(1.0, 1), v2.CenterCrop(58)], *sample, seed=seed)
         assert (mask != their_mask).sum() <= 3
         assert (ours - theirs)[:, eroded(their_mask > 0, 1)].abs().nansum() < 1e-3 * theirs.nansum() + 1e3

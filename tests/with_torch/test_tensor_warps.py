@@ -115,3 +115,14 @@ def test_a_conversion_past_the_size_limit_is_refused(dtype):
     for size in (None, 4):
         with pytest.raises(ValueError, match="past the limit"):
             visionops.warp(vast, np.eye(3), size)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.bfloat16])
+def test_resize_of_a_tensor_equals_that_of_an_array_and_keeps_its_memory_order(rng, dtype):
+    pixels = torch.from_numpy(rng.integers(0, 256, (2, 30, 40, 3), "u1")).to(dtype)
+    array = pixels.numpy() if dtype is torch.uint8 else pixels.float().numpy()
+    expected = torch.from_numpy(visionops.resize(array, (17, 50), "bicubic")).to(dtype).permute(0, 3, 1, 2)
+    for image in (pixels.permute(0, 3, 1, 2), pixels.permute(0, 3, 1, 2).contiguous()):
+        result = visionops.resize(image, (17, 50), "bicubic")
+        assert torch.equal(result, expected)
+        assert result.is_contiguous() == image.is_contiguous() or dtype is torch.bfloat16

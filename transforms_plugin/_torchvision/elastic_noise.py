@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from visionops._core.types import FLOAT32, Array
-from visionops._filters import separable
+from visionops._filters import engine
 
 from .. import _state
 from .._guard import UNUSUAL, Fallback, plain
@@ -43,7 +43,7 @@ def blur_v2(target: Target, image: Tensor, kernel_size: Sequence[int], sigma: Se
     ):
         raise Fallback(UNUSUAL)
     _state.record("elastic_blur")
-    return separable.gaussian_blur(noise.numpy(), kernel_size, sigma)
+    return engine.separable_blur(noise.numpy(), kernel_size, sigma).data
 
 
 def blur_v1(target: Target, img: Tensor, kernel_size: Sequence[int], sigma: Sequence[float]) -> Array:

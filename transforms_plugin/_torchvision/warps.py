@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -261,23 +261,6 @@ def elastic_v2(target: Target, image: Tensor, displacement: Tensor, interpolatio
     return _elastic(target, view, shifts, target.module._check_interpolation(interpolation).value, fill)
 
 
-# PIL images never reach the kernels. These only count them, so that stats() explains a loader that stays slow.
-
-
-def rotate_pil(
-    target: Target, img: Any, angle: Any, interpolation: Any, expand: Any, center: Any, fill: Any
-) -> NoReturn:
-    raise Fallback("PIL image")
-
-
-def affine_pil(target: Target, img: Any, matrix: Any, interpolation: Any, fill: Any) -> NoReturn:
-    raise Fallback("PIL image")
-
-
-def perspective_pil(target: Target, img: Any, perspective_coeffs: Any, interpolation: Any, fill: Any) -> NoReturn:
-    raise Fallback("PIL image")
-
-
 _MATRIX = [0.7512641, -0.6600017, 0.3141593, 0.6600017, 0.7512641, -0.2718282]
 _COEFFICIENTS = [1.1374, 0.2113, -1.3719, -0.1741, 1.2377, 0.6153, 0.0031, 0.0047]
 _CORNERS = [[0, 0], [70, 0], [70, 66], [0, 66]], [[3, 5], [61, 2], [66, 59], [8, 64]]
@@ -365,7 +348,4 @@ TARGETS = [
         "_check_interpolation",
         lambda image, *rest: (_shifts(image), *rest),
     ),
-    Target("rotate", "torchvision.transforms._functional_pil:rotate", rotate_pil),
-    Target("affine", "torchvision.transforms._functional_pil:affine", affine_pil),
-    Target("perspective", "torchvision.transforms._functional_pil:perspective", perspective_pil),
 ]

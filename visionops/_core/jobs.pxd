@@ -11,6 +11,7 @@ cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test
     PREFETCHING = 4
     SWEEPING = 8
     DIRECT_POOLING = 16
+    PAIRING = 32
 
 
 cdef bint may_take(SpecialPath path) noexcept nogil

@@ -14,6 +14,8 @@ cdef struct Array:
     int itemsize
     Number number
     Py_ssize_t size
+    char** rows  # of a Pillow image whose rows are not evenly spaced; otherwise NULL
+    bint is_padded  # whether the last of four channels only fills out a pixel, as in Pillow's RGB
     Py_ssize_t[MAX_DIMS] shape
     Py_ssize_t[MAX_DIMS] strides  # in bytes
 
@@ -31,6 +33,7 @@ cdef class View:
     cdef object describe_dtype(self, dtype)
     cdef int describe_tensor(self, tensor) except -1
     cdef void measure(self) noexcept
+    cpdef bint has_whole_pixels(self, bint channels_last=*) noexcept
 
 
 cdef char* packed_data(object owner, Py_ssize_t size_bytes, bint writable=*) except? NULL

@@ -107,8 +107,27 @@ cdef class View:
             bits |= self.array.strides[axis]
         return bits % self.array.itemsize == 0
 
+    cpdef bint has_whole_pixels(self, bint channels_last=False) noexcept:
+        """Whether there are several channels, and those of a row lie pixel after pixel."""
+        cdef const Array* array = &self.array
+        cdef int channels = array.ndim - (1 if channels_last else 3), cols = array.ndim - (2 if channels_last else 1)
+        return (array.ndim > 2 and array.shape[channels] > 1 and array.strides[channels] == array.itemsize
+                and (array.shape[cols] == 1 or array.strides[cols] == array.shape[channels] * array.itemsize))
+
+    def has_whole_rows(self, bint channels_last):
+        """Whether the pixels are whole, or else a channel's rows are contiguous and it comes before them."""
+        cdef int cols = self.array.ndim - 1
+        if self.has_whole_pixels(channels_last):
+            return True
+        if channels_last and self.array.ndim > 2:
+            if self.array.shape[cols] > 1:
+                return False
+            cols -= 1
+        return self.array.shape[cols] == 1 or self.array.strides[cols] == self.array.itemsize
+
     @property
     def __array_interface__(self):
+        require(self.array.rows == NULL, "these rows have no stride")
         return {
             "data": (<uintptr_t>self.array.data, not self.is_writable),
             "shape": self.shape,
@@ -149,26 +168,33 @@ cpdef double check_size(tuple shape, name="the output") except -1:
     return elements
 
 
-def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=True):
-    """A view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor."""
+def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=True, bint interleaved=False):
+    """A view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor.
+
+    If it is interleaved, its shape is [..., C, H, W] and its memory is in the order [..., H, W, C].
+    """
     cdef Py_ssize_t elements = <Py_ssize_t>check_size(shape, name), stride
     cdef View view = View.__new__(View)
-    cdef int axis
+    cdef int ndim = <int>len(shape), place, axis
+    require(3 * interleaved <= ndim <= MAX_DIMS, "the wrong number of dimensions")
     if not tensor:
-        view.data = new_array(shape, dtype)
+        view.data = (np.moveaxis(new_array((*shape[:ndim - 3], *shape[ndim - 2:], shape[ndim - 3]), dtype), -1, -3)
+                     if interleaved else new_array(shape, dtype))
         view.describe_array(view.data)
         view.measure()
         return view
     # Asking a new tensor what we know already would cost as much as making it.
-    require(len(shape) <= MAX_DIMS, "too many dimensions")
     dtype = view.describe_dtype(dtype)
-    view.data = tensors.empty(shape, dtype, elements * view.array.itemsize if recycles else 0)
-    view.shape, view.is_tensor, view.is_packed, view.is_writable = shape, True, True, True
-    view.array.data = <char*><uintptr_t>view.data.data_ptr() if elements else <char*>zeros
-    view.array.ndim, view.array.size, stride = <int>len(shape), elements, view.array.itemsize
-    for axis in range(view.array.ndim - 1, -1, -1):
+    view.array.ndim, view.array.size, stride = ndim, elements, view.array.itemsize
+    for place in range(ndim - 1, -1, -1):
+        axis = place if not interleaved or place < ndim - 3 else ndim - 3 if place == ndim - 1 else place + 1
         view.array.shape[axis], view.array.strides[axis] = shape[axis], stride
         stride *= view.array.shape[axis] if elements else 1
+    steps = [view.array.strides[axis] // view.array.itemsize for axis in range(ndim)] if interleaved else None
+    view.data = tensors.empty(shape, steps, dtype, elements * view.array.itemsize if recycles else 0)
+    view.shape, view.is_tensor, view.is_writable = shape, True, True
+    view.array.data = <char*><uintptr_t>view.data.data_ptr() if elements else <char*>zeros
+    view.measure()
     request_huge_pages(view.array.data, elements * view.array.itemsize)
     return view
 

@@ -1,1 +1,5 @@
-"""Separable filters: resizing and blurring."""
+"""Filters: resizing, blurring and smoothing."""
+
+from .api import resize
+
+__all__ = ["resize"]

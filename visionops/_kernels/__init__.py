@@ -20,6 +20,7 @@ class Kernels:
     if TYPE_CHECKING:
         from .box import family as box
         from .filter import family as filter
+        from .pixel import family as pixel
         from .pool import family as pool
         from .warp import family as warp
 

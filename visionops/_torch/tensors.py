@@ -20,10 +20,14 @@ for _dtype in map(np.dtype, _NAMES):
     ELEMENTS[_twin] = ELEMENTS[_dtype] = _twin, _dtype, _dtype.itemsize, _dtype.kind
 
 
-def empty(shape: tuple[int, ...], dtype: torch.dtype, recyclable_bytes: int) -> Tensor:
+def empty(shape: tuple[int, ...], strides: list[int] | None, dtype: torch.dtype, recyclable_bytes: int) -> Tensor:
+    """Any strides must leave no gaps. None means contiguous."""
     try:
         if recycling.SMALLEST_BYTES <= recyclable_bytes <= recycling.LARGEST_BYTES and recycling.is_possible():
-            return recycling.empty(shape, dtype, recyclable_bytes)
+            tensor = recycling.empty(shape, dtype, recyclable_bytes)
+            return tensor if strides is None else tensor.as_strided_(shape, strides)
+        if strides is not None:
+            return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
         return torch.empty(*shape or [()], dtype=dtype, device=_CPU)  # separate integers are parsed more quickly
     except RuntimeError as error:
         raise MemoryError(f"cannot allocate a tensor of shape {shape} and dtype {dtype}") from error

@@ -46,6 +46,7 @@ class Rounding(enum.Enum):
 
 
 OWN = Arithmetic(enums.OWN_POSITIONS, enums.DIFFERENCES, enums.FILL_TAPS)
+_PILLOW = Arithmetic(enums.PILLOW_POSITIONS, enums.TRUNCATED_DOUBLES, enums.HARD_EDGE)
 
 
 class Request(NamedTuple):
@@ -138,3 +139,15 @@ def _cast_back(result: View, image: View, rounding: Rounding) -> Array:
     if overflowed is not None:
         whole.numpy()[overflowed] = high
     return whole.data
+
+
+def resample_as_pillow(
+    picture: View, target: View, coefficients: Sequence[float], interpolation: Interpolation, fill: bytes
+) -> None:
+    """Between two of Pillow's images, by its 6 or 8 coefficients. fill is a pixel."""
+    if len(coefficients) == 6:
+        maps = Maps(enums.MAP_AFFINE, _pack(*coefficients, 0, 0, 1), 1)
+    else:
+        maps = Maps(enums.MAP_PROJECTIVE, _pack(*coefficients, 1), 1)
+    request = Request(maps, target.shape[:2], interpolation, (), enums.BORDER_CONSTANT, _PILLOW)  # type: ignore[arg-type]
+    _kernels.active.warp.Warp(picture, target, True, request, fill).complete()

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.types import FLOAT32, Size
+from .._core.types import Size
 from .._core.views import View
-from .._filters import separable
+from .._filters import engine as filters
 from .._kernels.common.enums import BILINEAR, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
 from .._warps import engine, geometry, stock
 from .._warps.geometry import IDENTITY, Matrix
@@ -45,13 +45,13 @@ def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescal
 def _first_cut(steps: list[Step], size: Size, is_mask: bool) -> int:
     """The first step that must start from a finished image, or 0."""
     source, coarsest = [1.0, 1.0], [1.0, 1.0]  # the sides of these images' pixels, in pixels of the latest one
-    fills = filters = False
+    fills = antialiases = False
     for index, step in enumerate(steps):
         if geometry.crosses_horizon(step.inverse, *step.size):
             return index
         # Antialiasing is separable, and filling is not.
-        fills, filters = fills or step.fills is not None, filters or (step.antialias and not is_mask)
-        if fills and filters:
+        fills, antialiases = fills or step.fills is not None, antialiases or (step.antialias and not is_mask)
+        if fills and antialiases:
             return index
         if not step.taps:
             continue
@@ -127,9 +127,9 @@ def _scale(image: Tensor, steps: list[Step], rescale: bytes | None) -> Tensor:
             radius_x, radius_y = max(radius_x, abs(inverse[0])), max(radius_y, abs(inverse[4]))
     height, width = steps[-1].size
     engine.check_sides(height, width, "the output")
-    down = separable.Scaling(inverse[5], inverse[4], height, radius_y)
-    across = separable.Scaling(inverse[2], inverse[0], width, radius_x)
-    return separable.resize(source, down, across, source.dtype if rescale is None else FLOAT32, rescale)  # type: ignore[return-value]
+    down = filters.Scaling(inverse[5], inverse[4], height, radius_y)
+    across = filters.Scaling(inverse[2], inverse[0], width, radius_x)
+    return filters.scale(View(source), down, across, rescale).data  # type: ignore[return-value]
 
 
 def _stays_on(inverse: Matrix, output: Size, canvas: Size, inset: float = 0.5) -> bool:

@@ -21,17 +21,20 @@ cpdef enum Positions:  # how a warp finds where a pixel comes from; torch's are 
     TORCH_GRID = 1  # from -1 to 1, then scaled to pixels
     FUSED_GRID = 2
     FUSED_SCALING = 4
+    PILLOW_POSITIONS = 8  # doubles, or fixed point for nearest
 
-cpdef enum Blending:  # of bilinear taps
+cpdef enum Blending:  # of taps
     DIFFERENCES  # our own, which keeps a flat image exactly flat
     WEIGHTS  # torch's
     FUSED_WEIGHTS
+    TRUNCATED_DOUBLES  # Pillow's
 
-cpdef enum Filling:  # what bilinear taps outside the image do
+cpdef enum Filling:  # what taps outside the image do
     FILL_TAPS  # they take the fill
     ZERO_TAPS  # they are 0, as in torchvision with no fill
     COVERAGE_V1  # they are 0, and then torchvision mixes in the fill
     COVERAGE_V2
+    HARD_EDGE  # as in Pillow, they repeat the edge, and a pixel whose centre is outside is all fill
 
 # Exported programs hold the values of these two, so they never change.
 cpdef enum Binning:
@@ -59,3 +62,22 @@ cpdef enum Measure:
     GIOU
     DIOU
     CIOU
+
+cpdef enum Kernel:  # of a resize
+    BOX_KERNEL
+    TRIANGLE_KERNEL
+    HAMMING_KERNEL
+    CUBIC_KERNEL
+    LANCZOS_KERNEL
+    MKS2013_KERNEL
+    MKS2021_KERNEL
+
+cpdef enum PixelOp:
+    BLEND  # two images, by an amount
+    SCALE  # by an amount
+    SHIFT_HUE  # by an amount, in 255ths of a turn
+    TO_GREY
+    DESATURATE  # to grey and back
+    LOOK_UP  # in a table of 256 bytes for each channel
+    DROP_PADDING
+    TO_UNIT_PLANES  # float32 planes, from 0 to 1

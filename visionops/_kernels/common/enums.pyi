@@ -25,12 +25,14 @@ OWN_POSITIONS: Positions
 TORCH_GRID: Positions
 FUSED_GRID: Positions
 FUSED_SCALING: Positions
+PILLOW_POSITIONS: Positions
 
 class Blending(int): ...
 
 DIFFERENCES: Blending
 WEIGHTS: Blending
 FUSED_WEIGHTS: Blending
+TRUNCATED_DOUBLES: Blending
 
 class Filling(int): ...
 
@@ -38,6 +40,7 @@ FILL_TAPS: Filling
 ZERO_TAPS: Filling
 COVERAGE_V1: Filling
 COVERAGE_V2: Filling
+HARD_EDGE: Filling
 
 class Binning(int): ...
 
@@ -68,3 +71,24 @@ IOF: Measure
 GIOU: Measure
 DIOU: Measure
 CIOU: Measure
+
+class Kernel(int): ...
+
+BOX_KERNEL: Kernel
+TRIANGLE_KERNEL: Kernel
+HAMMING_KERNEL: Kernel
+CUBIC_KERNEL: Kernel
+LANCZOS_KERNEL: Kernel
+MKS2013_KERNEL: Kernel
+MKS2021_KERNEL: Kernel
+
+class PixelOp(int): ...
+
+BLEND: PixelOp
+SCALE: PixelOp
+SHIFT_HUE: PixelOp
+TO_GREY: PixelOp
+DESATURATE: PixelOp
+LOOK_UP: PixelOp
+DROP_PADDING: PixelOp
+TO_UNIT_PLANES: PixelOp

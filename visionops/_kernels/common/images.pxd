@@ -8,10 +8,15 @@ cdef struct Image:
     Py_ssize_t channels, height, width
     Py_ssize_t channel_stride, row_stride, col_stride  # in bytes
     int itemsize
+    char** rows  # see Array; a kernel that takes such images finds rows with row_address
 
 
 cdef inline char* pixel_address(const Image* image, Py_ssize_t channel, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
     return image.data + (channel * image.channel_stride + row * image.row_stride + col * image.col_stride)
+
+
+cdef inline char* row_address(const Image* image, Py_ssize_t row) noexcept nogil:
+    return image.data + row * image.row_stride if image.rows == NULL else image.rows[row]
 
 
 cdef inline bint is_interleaved(const Image* image) noexcept nogil:
@@ -23,7 +28,7 @@ cdef inline Image image_of(const Array* array, bint channels_last) noexcept nogi
     cdef Image image
     cdef int rows = array.ndim - (3 if channels_last and array.ndim > 2 else 2)
     cdef int channels = array.ndim - (1 if channels_last else 3)
-    image.data, image.itemsize = array.data, array.itemsize
+    image.data, image.itemsize, image.rows = array.data, array.itemsize, array.rows
     image.channels = array.shape[channels] if array.ndim > 2 else 1
     image.height, image.width = array.shape[rows], array.shape[rows + 1]
     # The stride of an axis of length 1 is arbitrary.

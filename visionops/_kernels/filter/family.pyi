@@ -2,19 +2,30 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
+from ..common.enums import Kernel
+
+class Taps: ...
+
+def resampling_taps(kernel: Kernel, inputs: int, outputs: int, start: float, step: float, stretch: float) -> Taps: ...
+def box_taps(kernel: Kernel, inputs: int, outputs: int, low: float, high: float) -> Taps | None: ...
+def sliding_taps(weights: View, outputs: int) -> Taps: ...
+def can_blur(sigma: float) -> bool: ...
 
 class Separable(Job):
     def __init__(
-        self,
-        source: View,
-        target: View,
-        row_starts: View,
-        row_weights: View,
-        col_starts: View,
-        col_weights: View,
-        rescale: bytes | None,
+        self, source: View, target: View, channels_last: bool, down: Taps, across: Taps, rescale: bytes | None
     ) -> None: ...
 
-def triangle_filter(
-    start: float, step: float, low: int, high: int, radius: float, starts: View, weights: View
-) -> None: ...
+class ByteResize(Job):
+    def __init__(
+        self, source: View, target: View, channels_last: bool, down: Taps | None, across: Taps | None, down_first: bool
+    ) -> None: ...
+
+class Pick(Job):
+    def __init__(self, source: View, target: View, channels_last: bool, rows: View, cols: View) -> None: ...
+
+class BoxBlur(Job):
+    def __init__(self, source: View, target: View, sigma_x: float, sigma_y: float) -> None: ...
+
+class Smooth(Job):
+    def __init__(self, source: View, target: View) -> None: ...

@@ -70,6 +70,10 @@ PRIMITIVE vi vi_load_block(const void *p) { return _mm256_broadcastsi128_si256(_
 PRIMITIVE vi vs_bits(vs a) { return a; }
 PRIMITIVE vs vs_from_bits(vi a) { return a; }
 PRIMITIVE vs vs_splat(int16_t a) { return _mm256_set1_epi16(a); }
+PRIMITIVE vs vs_load_bytes(const void *p) { return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)p)); }
+PRIMITIVE void vs_store_bytes(void *p, vs a) {
+    _mm_storeu_si128((__m128i *)p, _mm_packus_epi16(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
+}
 PRIMITIVE vs vs_shift_left(vs a, int bits) { return _mm256_slli_epi16(a, bits); }
 PRIMITIVE vs vs_shift_right(vs a, int bits) { return _mm256_srli_epi16(a, bits); }
 

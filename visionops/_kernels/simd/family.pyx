@@ -37,6 +37,7 @@ def apply(str name, View values not None):
     cdef char* data = packed_data(values, 5 * sizeof(Value), True)
     cdef Value r, a, b, c, d
     cdef vm mask
+    cdef char* rows[LANES]
     memcpy(&r, data, sizeof(Value))
     memcpy(&a, data + sizeof(Value), sizeof(Value))
     memcpy(&b, data + 2 * sizeof(Value), sizeof(Value))
@@ -236,6 +237,16 @@ def apply(str name, View values not None):
         r.d = vd_if_greater(a.d, b.d, c.d, d.d)
     elif name == "vd_if_nan":
         r.d = vd_if_nan(a.d, b.d, c.d)
+    elif name == "vs_load_bytes":
+        r.s = vs_load_bytes(&a)
+    elif name == "vs_store_bytes":
+        vs_store_bytes(&r, a.s)
+    elif name == "vf_load_blocks":
+        rows[0], rows[4] = <char*>&a, <char*>&b
+        r.f = vf_load_blocks(rows, 4)
+    elif name == "vf_store_blocks":
+        rows[0], rows[4] = <char*>&r + 32, <char*>&r
+        vf_store_blocks(rows, 4, a.f)
     else:
         raise KeyError(name)
     memcpy(data, &r, sizeof(Value))

@@ -9,6 +9,11 @@ PRIMITIVE int vm_lane(const vm *mask, int lane) { return load_word((const char *
 PRIMITIVE vi vi_keep(vm mask, vi a) { return vi_and(mask, a); }
 #endif
 
+#if LANES == 8
+PRIMITIVE vf vf_load_blocks(char **rows, ptrdiff_t offset) { return vf_load_quads(rows[0] + offset, rows[4] + offset); }
+PRIMITIVE void vf_store_blocks(char **rows, ptrdiff_t offset, vf a) { vf_store_quads(rows[0] + offset, rows[4] + offset, a); }
+#endif
+
 #ifndef OWN_OPAQUE
 PRIMITIVE vf vf_opaque(vf a) { return a; }
 PRIMITIVE vf vf_settled(vf a) { return a; }

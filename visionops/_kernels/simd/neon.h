@@ -184,6 +184,11 @@ BINARY(vs, vi, vs_narrow, NARROW)
 BINARY(vs, vi, vs_zip_low_bytes, ZIP_LOW_BYTES)
 BINARY(vs, vi, vs_zip_high_bytes, ZIP_HIGH_BYTES)
 PRIMITIVE vs vs_splat(int16_t a) HALVES(vs, vdupq_n_u16((uint16_t)a), vdupq_n_u16((uint16_t)a))
+PRIMITIVE vs vs_load_bytes(const void *p) {
+    uint8x16_t bytes = vld1q_u8((const uint8_t *)p);
+    HALVES(vs, vmovl_u8(vget_low_u8(bytes)), vmovl_high_u8(bytes))
+}
+PRIMITIVE void vs_store_bytes(void *p, vs a) { vst1q_u8((uint8_t *)p, BYTES(TO_BYTES(a.low, a.high))); }
 PRIMITIVE vs vs_shift_left(vs a, int bits) { return shift_shorts_each(a, vs_splat((int16_t)bits)); }
 PRIMITIVE vs vs_shift_right(vs a, int bits) { return shift_shorts_each(a, vs_splat((int16_t)-bits)); }
 

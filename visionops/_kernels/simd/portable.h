@@ -130,6 +130,8 @@ PRIMITIVE vi vi_shuffle_bytes(vi a, vi b) BYTES(BYTE(b, i) & 128 ? 0 : BYTE(a, (
 PRIMITIVE vi vs_bits(vs a) { return vi_load(&a); }
 PRIMITIVE vs vs_from_bits(vi a) { vs r; memcpy(&r, &a, sizeof r); return r; }
 PRIMITIVE vs vs_splat(int16_t a) SHORTS(a)
+PRIMITIVE vs vs_load_bytes(const void *p) SHORTS(((const uint8_t *)p)[i])
+PRIMITIVE void vs_store_bytes(void *p, vs a) { for (int i = 0; i < 2 * LANES; i++) ((uint8_t *)p)[i] = (uint8_t)clamped(A, 0, 255); }
 PRIMITIVE vs vs_add(vs a, vs b) SHORTS(A + B)
 PRIMITIVE vs vs_sub(vs a, vs b) SHORTS(A - B)
 PRIMITIVE vs vs_mul(vs a, vs b) SHORTS(A * B)

@@ -45,6 +45,7 @@ cdef extern from "simd.h" nogil:
     vm vf_greater(vf a, vf b)
     vm vf_equal(vf a, vf b)
     vf vf_select(vm mask, vf a, vf b)
+    vf vf_settled(vf a)  # a, computed here: GCC would otherwise reorder an unrolled sum, and spill its terms
 
     # A quad is half a vector: lanes 0-3 or lanes 4-7.
     enum: QUICK_QUADS  # whether these are single instructions, or nearly
@@ -53,7 +54,7 @@ cdef extern from "simd.h" nogil:
     vf vf_spread(vf a, int k)  # each quad filled with its own element k
     vf vf_low_quads(vf a, vf b)  # that of a, then that of b
     vf vf_high_quads(vf a, vf b)
-    void vf_transpose_quads(vf* v)  # four vectors, as two 4x4 matrices
+    void vf_transpose_quads(vf* v)  # four vectors, as a 4x4 matrix for each quad
     void vf_store_triples(void* p, vf r, vf g, vf b)  # r0 g0 b0 r1 ...
 
     vi vi_splat(int32_t a)
@@ -86,6 +87,8 @@ cdef extern from "simd.h" nogil:
     vi vs_bits(vs a)
     vs vs_from_bits(vi a)
     vs vs_splat(int16_t a)
+    vs vs_load_bytes(const void* p)  # 2 * LANES bytes, unsigned
+    void vs_store_bytes(void* p, vs a)  # saturated to 0..255
     vs vs_add(vs a, vs b)
     vs vs_sub(vs a, vs b)
     vs vs_mul(vs a, vs b)
@@ -98,6 +101,8 @@ cdef extern from "simd.h" nogil:
 
     # These work within each block of 16 bytes, as the hardware does. So narrowing undoes zipping with zeros.
     vi vi_load_block(const void* p)  # the same 16 bytes in every block
+    vf vf_load_blocks(char** rows, Py_ssize_t offset)  # block b from rows[4*b] + offset
+    void vf_store_blocks(char** rows, Py_ssize_t offset, vf a)
     vi vi_shuffle_bytes(vi a, vi indices)  # each index is 0 to 15, or -1 for a zero
     vs vs_zip_low_bytes(vi a, vi b)  # a0 b0 a1 b1 ... a7 b7
     vs vs_zip_high_bytes(vi a, vi b)  # a8 b8 ... a15 b15
@@ -152,6 +157,10 @@ cdef inline vf vf_lane_numbers() noexcept nogil:
 
 cdef inline vi vi_select(vm mask, vi a, vi b) noexcept nogil:
     return vf_bits(vf_select(mask, vf_from_bits(a), vf_from_bits(b)))
+
+
+cdef inline vi vi_settled(vi a) noexcept nogil:
+    return vf_bits(vf_settled(vf_from_bits(a)))
 
 
 cdef inline vf vf_keep(vm mask, vf a) noexcept nogil:

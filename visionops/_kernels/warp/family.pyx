@@ -1,17 +1,20 @@
 """Warps: rotation, affine, perspective and fields. types.pxi gives the plan."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, Job, Scratch, may_take
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
 from visionops._kernels.common.enums cimport *
-from visionops._kernels.common.images cimport Image, image_count, image_of, is_interleaved, pixel_address
+from visionops._kernels.common.images cimport (
+    Image, image_count, image_of, is_interleaved, pixel_address, row_address,
+)
 from visionops._kernels.common.memory cimport (
     Range, copy_element, displaced, divide_up, repays_streaming, store_some_words, store_words, stream_bytes,
 )
+from visionops._kernels.common.words cimport joined_bytes
 from visionops._kernels.simd.primitives cimport *
 
 include "types.pxi"
@@ -26,4 +29,5 @@ include "spans.pxi"
 include "regions.pxi"
 include "staging.pxi"
 include "patches.pxi"
+include "pillow.pxi"
 include "job.pxi"

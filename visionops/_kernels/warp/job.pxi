@@ -25,13 +25,13 @@ cdef class Warp(Job):
 
     Both are [..., C, H, W], [..., H, W, C] if channels_last, or [H, W], and each image of the target is contiguous.
     Nearest copies any dtype, with fills in that dtype. Otherwise images are uint8, float32 or float64, and fills
-    are float64. There is a fill for the border, then one for each canvas.
+    are float64, or bytes for Pillow's arithmetic. There is a fill for the border, then one for each canvas.
     """
     cdef Array source, target
     cdef Sampler sampler
     cdef Map map
     cdef SpanPlan plan
-    cdef Scratch blank_row
+    cdef Scratch blank_row, evenly_spaced
     cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
     cdef Py_ssize_t regions_down, region_tiles  # 0 unless the source is staged
     cdef int tile_cols
@@ -66,7 +66,9 @@ cdef class Warp(Job):
         sampler.taps, sampler.border = <Interpolation>taps, request.border
         sampler.positions, sampler.blending, sampler.filling = request.arithmetic
         require((sampler.positions == OWN_POSITIONS) == (sampler.blending == DIFFERENCES), "mixed arithmetic")
-        sampler.copies = taps == NEAREST and rescale is None
+        cdef bint is_pillow = sampler.positions == PILLOW_POSITIONS
+        require(is_pillow or (self.source.rows == NULL and self.target.rows == NULL), "the rows have no stride")
+        sampler.copies = is_pillow or (taps == NEAREST and rescale is None)
         if sampler.copies:
             require(self.source.itemsize == self.target.itemsize, "nearest needs one dtype")
         elif self.source.itemsize == 8:
@@ -97,11 +99,27 @@ cdef class Warp(Job):
         self.units = images * self.tiles_down * self.tiles_across
         self.nanoseconds = self.target.size * (0.4 if taps == NEAREST else 0.8 if taps == BILINEAR else 5.0)
         self.nanoseconds *= 20 if self.target.itemsize == 8 else 1
-        if kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
+        if is_pillow:
+            self.prepare_for_pillow(images)
+        elif kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.prepare_blank_row()
             self.plan_traffic(images)
             if can_stage(sampler, self.map.kind):
                 self.plan_regions(images, map_count)
+
+    cdef int prepare_for_pillow(self, Py_ssize_t images) except -1:
+        """Gathers need offsets of 32 bits, so a source that lies in several blocks is copied into one."""
+        cdef Image* source = &self.sampler.source
+        cdef Py_ssize_t row, row_bytes = source.width * source.channels
+        require(images == 1 and source.itemsize == 1 and source.channels in (1, 4), "not a picture")
+        require(self.map.kind != MAP_FIELD and self.source.size <= INT32_MAX // 2, "Pillow cannot be followed here")
+        if source.rows != NULL or fabs(source.row_stride) * source.height > INT32_MAX // 2:
+            self.evenly_spaced = Scratch(self.source.size)
+            for row in range(source.height):
+                memcpy(self.evenly_spaced.data + row * row_bytes, row_address(source, row), row_bytes)
+            source.data, source.row_stride, source.rows = self.evenly_spaced.data, row_bytes, NULL
+        self.nanoseconds = self.target.size * 0.4 * <int>self.sampler.taps
+        return 0
 
     cdef void plan_regions(self, Py_ssize_t images, Py_ssize_t map_count) noexcept:
         """If staging suits any image, a unit is a region and not a tile."""
@@ -217,6 +235,9 @@ cdef class Warp(Job):
             map.field_y += index * sampler.target.height * sampler.target.width
         else:
             map.matrix += index * 9
+        if sampler.positions == PILLOW_POSITIONS:
+            warp_as_pillow(&sampler, &map, &tile)
+            return
         cdef Tracer tracer
         prepare_tracer(&tracer, &sampler, &map, &tile)
         if self.plan.blank.data != NULL and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile):

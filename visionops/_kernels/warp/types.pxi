@@ -9,6 +9,7 @@
 # job.pxi runs them over rectangles of a tile, which suits any map. spans.pxi runs them faster for matrices.
 # Affine bilinear on three float planes has a way of its own, in regions, staging and patches.
 # All do the same arithmetic, so the choice never shows in the result.
+# pillow.pxi does the same tiles with Pillow's arithmetic.
 
 cdef enum:
     TILE_ROWS = 32

@@ -1,0 +1,123 @@
+# The weights of a filter along one axis, in doubles. For a resize, every step is in Pillow's order.
+
+cdef inline double sinc(double x) noexcept nogil:
+    return 1 if x == 0 else sin(x * M_PI) / (x * M_PI)
+
+
+cdef inline double support_of(Kernel kernel) noexcept nogil:
+    cdef double[7] supports = [0.5, 1, 1, 2, 3, 2.5, 4.5]
+    return supports[<int>kernel]
+
+
+cdef inline double weight_at(Kernel kernel, double offset) noexcept nogil:
+    cdef double x = fabs(offset)
+    if kernel == BOX_KERNEL:
+        return -0.5 < offset <= 0.5
+    if x >= support_of(kernel):
+        return 0
+    if kernel == TRIANGLE_KERNEL:
+        return 1 - x
+    if kernel == CUBIC_KERNEL:
+        return (1.5 * x - 2.5) * x * x + 1 if x < 1 else (((x - 5) * x + 8) * x - 4) * -0.5
+    if kernel == HAMMING_KERNEL:
+        return 1 if x == 0 else sinc(x) * (<float>0.54 + <float>0.46 * cos(x * M_PI))
+    if kernel == LANCZOS_KERNEL:
+        return sinc(x) * sinc(x / 3)
+    # Costella's Magic Kernel Sharp, as piecewise quadratics.
+    if kernel == MKS2013_KERNEL:
+        return (17.0 / 16 - 7.0 / 4 * x * x if x < 0.5 else (1 - x) * (7.0 / 4 - x) if x < 1.5
+                else -1.0 / 8 * (x - 2.5) * (x - 2.5))
+    return (577.0 / 576 - 239.0 / 144 * x * x if x < 0.5
+            else 35.0 / 36 * (x - 1) * (x - 239.0 / 140) if x < 1.5
+            else 1.0 / 6 * (x - 2) * (65.0 / 24 - x) if x < 2.5
+            else 1.0 / 36 * (x - 3) * (x - 15.0 / 4) if x < 3.5
+            else -1.0 / 288 * (x - 4.5) * (x - 4.5))
+
+
+@cython.final
+cdef class Taps:
+    """Output i is the sum over t of weights[i*count + t] * input[low + starts[i] + t]. Nothing past `high` is read."""
+    cdef Scratch memory
+    cdef int32_t* starts
+    cdef double* weights
+    cdef Py_ssize_t outputs, count, low, high
+    cdef bint is_pillow  # or else bytes are weighed with torch's precision
+
+    cdef int reserve(self, Py_ssize_t outputs, Py_ssize_t count) except -1:
+        self.outputs, self.count, self.is_pillow = outputs, count, True
+        self.memory = Scratch(outputs * (count * sizeof(double) + sizeof(int32_t)))
+        self.weights = <double*>self.memory.data
+        self.starts = <int32_t*>(self.weights + outputs * count)
+        return 0
+
+    cdef int require_sizes(self, Py_ssize_t inputs, Py_ssize_t outputs) except -1:
+        return require(self.memory is not None and self.high <= inputs and self.outputs == outputs, "wrong taps")
+
+
+cdef inline Py_ssize_t nearest_edge(double position, Py_ssize_t inputs) noexcept nogil:
+    return <Py_ssize_t>min(max(position + 0.5, 0.0), <double>inputs)
+
+
+cdef inline void weigh_taps(
+    Kernel kernel, double* weights, Py_ssize_t first, Py_ssize_t count, double centre, double shrink
+) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t t
+    for t in range(count):
+        weights[t] = weight_at(kernel, (first + t - centre + 0.5) * shrink)
+        total += weights[t]
+    for t in range(count if total != 0 else 0):
+        weights[t] /= total
+
+
+cpdef Taps resampling_taps(
+    Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, double start, double step, double stretch
+):
+    """Output i is centred on start + (i + 0.5)*step, and the kernel is `stretch` times as wide as it is at rest."""
+    require(0 < inputs <= INT32_MAX and 0 < outputs <= INT32_MAX and BOX_KERNEL <= kernel <= MKS2021_KERNEL, "no taps")
+    require(stretch >= 1 and isfinite(start + outputs * step + stretch), "a bad filter")
+    cdef double reach = support_of(kernel) * stretch, shrink = 1 / stretch, centre
+    cdef Py_ssize_t i, first, stop, count = 1, low = inputs - 1, high = 1
+    for i in range(outputs):
+        centre = start + (i + 0.5) * step
+        first, stop = nearest_edge(centre - reach, inputs), nearest_edge(centre + reach, inputs)
+        count, low, high = max(count, stop - first), min(low, first), max(high, stop)
+    cdef Taps taps = Taps()
+    cdef double* weights
+    taps.reserve(outputs, count)
+    taps.low, taps.high = low, max(high, low + count)
+    memset(taps.weights, 0, outputs * count * sizeof(double))
+    for i in range(outputs):  # an output with fewer taps than others gets more, of weight 0
+        centre = start + (i + 0.5) * step
+        first, stop = nearest_edge(centre - reach, inputs), nearest_edge(centre + reach, inputs)
+        taps.starts[i] = <int32_t>(min(first, taps.high - count) - low)
+        weights = taps.weights + i * count + (first - low - taps.starts[i])
+        if kernel == TRIANGLE_KERNEL:
+            weigh_taps(TRIANGLE_KERNEL, weights, first, stop - first, centre, shrink)
+        elif kernel == CUBIC_KERNEL:
+            weigh_taps(CUBIC_KERNEL, weights, first, stop - first, centre, shrink)
+        else:
+            weigh_taps(kernel, weights, first, stop - first, centre, shrink)
+    return taps
+
+
+def box_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, float low, float high):
+    """For resizing the span from low to high, or None if that leaves the axis as it is."""
+    cdef double step = <double>(high - low) / outputs
+    if inputs == outputs and low == 0 and high == outputs:
+        return None
+    return resampling_taps(kernel, inputs, outputs, low, step, max(step, 1.0))
+
+
+def sliding_taps(View weights not None, Py_ssize_t outputs):
+    """The same float64 weights for every output, moving on by one input each time."""
+    cdef Py_ssize_t i, count = weights.array.size
+    cdef const char* given = packed_data(weights, count * sizeof(double))
+    require(count > 0 and 0 < outputs <= INT32_MAX, "no taps")
+    cdef Taps taps = Taps()
+    taps.reserve(outputs, count)
+    taps.low, taps.high = 0, outputs + count - 1
+    for i in range(outputs):
+        taps.starts[i] = <int32_t>i
+        memcpy(taps.weights + i * count, given, count * sizeof(double))
+    return taps

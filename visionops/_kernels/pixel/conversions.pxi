@@ -1,0 +1,44 @@
+# Between RGB, grey, packed bytes and float planes. Each function does LANES pixels.
+
+cdef inline vi grey_of(const char* source) noexcept nogil:
+    """(19595*R + 38470*G + 7471*B + 32768) >> 16. Green's weight is too large for 16 bits, so it is doubled after."""
+    cdef vi words = vi_load(source)
+    cdef vi red_blue = vs_dot_pairs(vs_from_bits(vi_and(words, vi_splat(0x00ff00ff))),
+                                    vs_from_bits(vi_splat(19595 | 7471 << 16)))
+    cdef vi green = vs_dot_pairs(vs_shift_right(vs_from_bits(words), 8), vs_from_bits(vi_splat(38470 // 2)))
+    return vi_shift_right(vi_add(vi_add(red_blue, vi_splat(32768)), vi_add(green, green)), 16)
+
+
+cdef inline vi from_grey(vi levels) noexcept nogil:
+    return vi_or(vi_shuffle_bytes(levels, byte_pattern(0, 0x040404, 0x080808, 0x0c0c0c)), vi_splat(-0x1000000))
+
+
+cdef inline void to_unit_planes(const char* source, char* target, Py_ssize_t plane_stride, int bands) noexcept nogil:
+    """A product with 1/255 would round in another way."""
+    cdef vi words = vi_load_bytes(source) if bands == 1 else vi_load(source)
+    cdef int c
+    for c in range(bands):
+        vf_store(target + c * plane_stride, vf_div(vf_from_int(vi_byte(words, c)), vf_splat(255)))
+
+
+def grey_total(View picture not None):
+    """The sum of a Pillow image's grey levels."""
+    require(picture.array.ndim == 3 and picture.array.itemsize == 1, "not a picture")
+    cdef Image image = image_of(&picture.array, True)
+    cdef Py_ssize_t step = LANES * image.channels, size = image.width * image.channels, y, i
+    cdef bint is_padded = picture.array.is_padded
+    cdef int64_t total = 0
+    cdef const char* row
+    cdef vi sums, tail
+    require(image.channels == (4 if is_padded else 1) and image.width <= 1 << 23, "not a picture")
+    with nogil:
+        for y in range(image.height):
+            row, sums, tail = row_address(&image, y), vi_splat(0), vi_splat(0)
+            for i in range(size // step):
+                sums = vi_add(sums, grey_of(row + i * step) if is_padded else vi_load_bytes(row + i * step))
+            if size % step:
+                memcpy(&tail, row + size - size % step, size % step)
+                sums = vi_add(sums, grey_of(<const char*>&tail) if is_padded else vi_load_bytes(&tail))
+            for i in range(LANES):
+                total += int_lane(&sums, <int>i)
+    return total

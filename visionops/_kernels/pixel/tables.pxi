@@ -1,0 +1,142 @@
+# Look-ups and histograms. Their addresses depend on the data, so they are scalar.
+
+cdef inline void look_up_words(
+    const uint8_t* source, char* target, Py_ssize_t count, const uint32_t* table
+) noexcept nogil:
+    """Each channel's part of the table is already shifted into that channel's place."""
+    cdef uint32_t word
+    cdef Py_ssize_t i
+    for i in range(count):
+        word = table[source[4 * i]] | table[256 + source[4 * i + 1]] | table[512 + source[4 * i + 2]]
+        memcpy(target + 4 * i, &word, 4)
+
+
+cdef inline void look_up_bytes(
+    const uint8_t* source, char* target, Py_ssize_t count, const uint32_t* table
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(count // 8):
+        for k in range(8 * i, 8 * i + 8):
+            target[k] = <char>table[source[k]]
+
+
+cdef struct Run:  # bytes in which `period` channels take turns; only the first `bands` count
+    const char* data
+    Py_ssize_t size
+    int period, bands
+
+
+cdef inline void count_levels(const Run* run, int64_t[264]* counts) noexcept nogil:
+    """Neighbours are often equal, so they count apart, or each would wait for the last. Byte i goes to row i % 12."""
+    cdef const uint8_t* data = <const uint8_t*>run.data
+    cdef Py_ssize_t size = run.size, i, k
+    if run.bands < run.period:
+        for i in range(size // 12):
+            for k in range(12):
+                if k % 4 < 3:
+                    counts[k][data[12 * i + k]] += 1
+    else:
+        for i in range(size // 12):
+            for k in range(12):
+                counts[k][data[12 * i + k]] += 1
+    for k in range(size % 12):
+        counts[k][data[size - size % 12 + k]] += 1
+
+
+cdef void equalize_band(int64_t[264]* counts, int band, int period, uint8_t* table) noexcept nogil:
+    """Spreads the pixels, apart from those of the highest level, evenly over 255 steps."""
+    cdef int64_t[256] totals
+    cdef int64_t below = 0, highest = 0, step, level = 0
+    cdef int i, k
+    memset(totals, 0, sizeof(totals))
+    for k in range(12 // period):
+        for i in range(256):
+            totals[i] += counts[band + k * period][i]
+    for i in range(256):
+        below, highest = below + totals[i], totals[i] or highest
+    step = (below - highest) // 255
+    below = step // 2
+    for i in range(256):
+        while level < 255 and below >= (level + 1) * step:
+            level += 1
+        table[i], below = <uint8_t>(level if step else i), below + totals[i]
+
+
+cdef inline void widen_range(const Run* run, vs* least, vs* greatest) noexcept nogil:
+    """Lane i of the three vectors together is for channel i % period."""
+    cdef Py_ssize_t done = 0
+    cdef vs[3] low, high
+    cdef int16_t* lanes
+    cdef vs levels
+    cdef int k
+    for k in range(3):
+        low[k], high[k] = least[k], greatest[k]
+    while done + 6 * LANES <= run.size:
+        for k in range(3):
+            levels = vs_load_bytes(run.data + done + 2 * LANES * k)
+            low[k], high[k] = vs_min(low[k], levels), vs_max(high[k], levels)
+        done += 6 * LANES
+    for k in range(3):
+        least[k], greatest[k] = low[k], high[k]
+    for k in range(run.size - done):
+        lanes = <int16_t*>least
+        lanes[k] = min(lanes[k], <int16_t><uint8_t>run.data[done + k])
+        lanes = <int16_t*>greatest
+        lanes[k] = max(lanes[k], <int16_t><uint8_t>run.data[done + k])
+
+
+cdef void band_range(const vs* least, const vs* greatest, int band, int period, int* low, int* high) noexcept nogil:
+    cdef int k
+    low[0], high[0] = 255, 0
+    for k in range(6 * LANES // period):
+        low[0] = min(low[0], (<const int16_t*>least)[band + k * period])
+        high[0] = max(high[0], (<const int16_t*>greatest)[band + k * period])
+
+
+cdef Run first_row(View picture, Image* image) except *:
+    require(picture.array.ndim == 3 and picture.array.itemsize == 1, "not a picture")
+    image[0] = image_of(&picture.array, True)
+    require(image.channels == (4 if picture.array.is_padded else 1), "not a picture")
+    return Run(NULL, image.width * image.channels, <int>image.channels, 3 if picture.array.is_padded else 1)
+
+
+def equalizing_table(View picture not None):
+    """256 levels for each band of a Pillow image."""
+    cdef Image image
+    cdef Run run = first_row(picture, &image)
+    cdef int64_t[12][264] counts  # the gaps part cache sets
+    cdef uint8_t[768] table
+    cdef Py_ssize_t i
+    with nogil:
+        memset(counts, 0, sizeof(counts))
+        for i in range(image.height):
+            run.data = row_address(&image, i)
+            count_levels(&run, counts)
+        for i in range(run.bands):
+            equalize_band(counts, <int>i, run.period, table + 256 * i)
+    return (<char*>table)[:256 * run.bands]
+
+
+def stretching_table(View picture not None):
+    """As Pillow's autocontrast makes it: each band's least level goes to 0, and its greatest to 255."""
+    cdef Image image
+    cdef Run run = first_row(picture, &image)
+    cdef vs[3] least, greatest
+    cdef uint8_t[768] table
+    cdef Py_ssize_t i, level
+    cdef int low, high
+    cdef double scale
+    with nogil:
+        for i in range(3):
+            least[i], greatest[i] = vs_splat(255), vs_splat(0)
+        for i in range(image.height):
+            run.data = row_address(&image, i)
+            widen_range(&run, least, greatest)
+        for i in range(run.bands):
+            band_range(least, greatest, <int>i, run.period, &low, &high)
+            if high == low:
+                low, high = 0, 255
+            scale = 255.0 / (high - low)
+            for level in range(256):
+                table[256 * i + level] = <uint8_t>min(max(<int>(level * scale + -low * scale), 0), 255)
+    return (<char*>table)[:256 * run.bands]

@@ -1,0 +1,1 @@
+"""Ops on each pixel alone: colour, tables and conversions. Only the plugin uses them."""
