@@ -44,7 +44,7 @@ def patch_function(target: Target) -> Callable[[], None]:
     function: Any = functools.reduce(getattr, path.split("."), target.module)
     if not isinstance(function, types.FunctionType) or function.__closure__ or hasattr(function, "__wrapped__"):
         raise TypeError(f"{path} is not a plain function")
-    parameters = list(inspect.signature(target.adapter).parameters)[1:]
+    parameters = target.parameters.split() if target.parameters else [*inspect.signature(target.adapter).parameters][1:]
     _check_parameters(function, parameters)
     for name, helper_parameters in target.helpers.items():
         _check_parameters(getattr(target.module, name), helper_parameters.split())

@@ -30,6 +30,7 @@ class Target:
     checks: Callable[[], Iterable[tuple[Any, ...]]] | None = None  # None if it never computes with exact=True
     variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which they are tried
     helpers: Mapping[str, str] = field(default_factory=dict)  # private functions beside it, with their parameters
+    parameters: str | None = None  # the original's, if the adapter has other names for them
     is_counted: bool = True
     library: str = "torchvision"
     sees_tensors: bool = True  # so that torch.compile must be kept out of the adapter

@@ -1,5 +1,6 @@
 """What is patched in torchvision. Each file holds a family's adapters, their check inputs and their targets."""
 
-from . import boxes, elastic_noise, pooling, pooling_shortcuts, warps
+from . import blur, boxes, colour, conversions, padding, pooling, pooling_shortcuts, resizing, warps
 
-TARGETS = [*warps.TARGETS, *elastic_noise.TARGETS, *boxes.TARGETS, *pooling.TARGETS, *pooling_shortcuts.TARGETS]
+_FILES = [warps, resizing, padding, colour, blur, conversions, boxes, pooling, pooling_shortcuts]
+TARGETS = [target for file in _FILES for target in file.TARGETS]

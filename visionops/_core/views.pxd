@@ -33,6 +33,7 @@ cdef class View:
     cdef object describe_dtype(self, dtype)
     cdef int describe_tensor(self, tensor) except -1
     cdef void measure(self) noexcept
+    cdef bint is_in_order(self, bint interleaved) noexcept
     cpdef bint has_whole_pixels(self, bint channels_last=*) noexcept
 
 

@@ -17,6 +17,11 @@ cdef int64_t[2] zeros = [0, 0]
 cdef object tensors = None
 
 
+cdef inline int axis_at(int place, int ndim, bint interleaved) noexcept:
+    """Which axis of [..., C, H, W] has this place in memory."""
+    return place if not interleaved or place < ndim - 3 else ndim - 3 if place == ndim - 1 else place + 1
+
+
 @cython.final
 cdef class View:
     """The memory of an array or a plain CPU tensor, which it keeps alive. admission.pyx says which may be viewed.
@@ -125,6 +130,25 @@ cdef class View:
             cols -= 1
         return self.array.shape[cols] == 1 or self.array.strides[cols] == self.array.itemsize
 
+    def is_interleaved(self):
+        """How torch lays out an elementwise result of [..., C, H, W]: interleaved, or planar. None if neither."""
+        if self.has_whole_pixels():
+            return True if self.is_in_order(True) else None
+        return False if self.has_whole_rows(False) and self.is_in_order(False) else None
+
+    cdef bint is_in_order(self, bint interleaved) noexcept:
+        """Whether each axis spans all the later ones, so that nothing overlaps. Planes may repeat, as grey ones do."""
+        cdef Py_ssize_t span = self.array.itemsize
+        cdef int ndim = self.array.ndim, place, axis
+        for place in range(ndim - 1, -1, -1):
+            axis = axis_at(place, ndim, interleaved)
+            if self.array.shape[axis] == 1 or (axis == ndim - 3 and self.array.strides[axis] == 0):
+                continue
+            if self.array.strides[axis] < span:
+                return False
+            span += self.array.strides[axis] * (self.array.shape[axis] - 1)
+        return True
+
     @property
     def __array_interface__(self):
         require(self.array.rows == NULL, "these rows have no stride")
@@ -187,7 +211,7 @@ def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=T
     dtype = view.describe_dtype(dtype)
     view.array.ndim, view.array.size, stride = ndim, elements, view.array.itemsize
     for place in range(ndim - 1, -1, -1):
-        axis = place if not interleaved or place < ndim - 3 else ndim - 3 if place == ndim - 1 else place + 1
+        axis = axis_at(place, ndim, interleaved)
         view.array.shape[axis], view.array.strides[axis] = shape[axis], stride
         stride *= view.array.shape[axis] if elements else 1
     steps = [view.array.strides[axis] // view.array.itemsize for axis in range(ndim)] if interleaved else None

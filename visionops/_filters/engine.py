@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import _kernels
 from .._core.images import dimensions, resized
-from .._core.types import FLOAT32, INT64, Size
+from .._core.types import FLOAT32, Size
 from .._core.views import View, allocate
-from .._kernels.common.enums import TRIANGLE_KERNEL, Kernel
+from .._kernels.common.enums import BOX_KERNEL, TRIANGLE_KERNEL, Kernel, Summing
 
 MAX_SIDE = 2**23
 
@@ -39,18 +39,27 @@ def resize(source: View, target: View, channels_last: bool, kernel: Kernel, box:
     if source.itemsize == 1 and (down or across):
         family.ByteResize(source, target, channels_last, down, across, down_first).complete()
     else:
-        down, across = down or _same(height), across or _same(width)
+        down = down or family.resampling_taps(BOX_KERNEL, height, height, 0, 1, 1)
+        across = across or family.resampling_taps(BOX_KERNEL, width, width, 0, 1, 1)
         family.Separable(source, target, channels_last, down, across, None).complete()
 
 
-def _same(length: int) -> "_kernels.Kernels.filter.Taps":
-    return _kernels.active.filter.sliding_taps(View(np.ones(1)), length)
+def resize_as_torch(
+    source: View, target: View, kernel: Kernel, antialias: bool, in_floats: bool, fuses: bool, summing: Summing
+) -> None:
+    """Of [..., C, H, W]. `fuses` is how torch computes its weights, and `summing` how it adds floats."""
+    family = _kernels.active.filter
+    down = family.torch_taps(kernel, source.shape[-2], target.shape[-2], antialias, in_floats, fuses)
+    across = family.torch_taps(kernel, source.shape[-1], target.shape[-1], antialias, in_floats, fuses)
+    if in_floats:
+        family.FloatResize(source, target, down, across, summing).complete()
+    else:
+        family.ByteResize(source, target, False, down, across, False).complete()
 
 
 def pick(source: View, target: View, channels_last: bool, rows: np.ndarray, cols: np.ndarray) -> None:
-    """Copies the source's pixels at these rows and columns."""
-    indices = View(rows).converted(INT64), View(cols).converted(INT64)
-    _kernels.active.filter.Pick(source, target, channels_last, *indices).complete()
+    """Copies the source's pixels at these rows and columns, which are contiguous int64."""
+    _kernels.active.filter.Pick(source, target, channels_last, View(rows), View(cols)).complete()
 
 
 def can_box_blur(sigma: float) -> bool:
@@ -61,8 +70,8 @@ def box_blur(source: View, target: View, sigma_x: float, sigma_y: float) -> None
     _kernels.active.filter.BoxBlur(source, target, sigma_x, sigma_y).complete()
 
 
-def smooth(source: View, target: View) -> None:
-    _kernels.active.filter.Smooth(source, target).complete()
+def smooth(source: View, target: View, channels_last: bool = True) -> None:
+    _kernels.active.filter.Smooth(source, target, channels_last).complete()
 
 
 class Scaling(NamedTuple):
@@ -86,18 +95,11 @@ def scale(source: View, down: Scaling, across: Scaling, rescale: bytes | None) -
     return target
 
 
-def _gaussian(count: int, sigma: float, outputs: int) -> "_kernels.Kernels.filter.Taps":
-    weights = np.exp(-0.5 * ((np.arange(count) - count // 2) / sigma) ** 2)
-    return _kernels.active.filter.sliding_taps(View(weights / weights.sum()), outputs)
+def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, is_exact: bool = True) -> None:
+    """By the outer product of two float32 vectors, with the image mirrored about its edge pixels."""
+    vectors = (None, None) if is_exact and source.itemsize > 1 else (View(down), View(across))
+    _kernels.active.filter.Convolve(source, target, View(down[:, None] * across), *vectors).complete()
 
 
-def separable_blur(source: np.ndarray, taps: Sequence[int], sigma: Sequence[float]) -> View:
-    """A tensor from float32 [..., C, H, W], mirrored about its edge pixels. Pairs are (x, y); taps are odd."""
-    padding = [(0, 0)] * (source.ndim - 2) + [(taps[1] // 2,) * 2, (taps[0] // 2,) * 2]
-    down, across = _gaussian(taps[1], sigma[1], source.shape[-2]), _gaussian(taps[0], sigma[0], source.shape[-1])
-    padded, target = (
-        with_whole_rows(View(np.pad(source, padding, "reflect")), False),
-        allocate(source.shape, FLOAT32, True),
-    )
-    _kernels.active.filter.Separable(padded, target, False, down, across, None).complete()
-    return target
+def convolve_floats(source: View, target: View, weights: np.ndarray) -> None:
+    _kernels.active.filter.Convolve(source, target, View(weights), None, None).complete()

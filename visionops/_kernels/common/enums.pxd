@@ -72,7 +72,27 @@ cpdef enum Kernel:  # of a resize
     MKS2013_KERNEL
     MKS2021_KERNEL
 
-cpdef enum PixelOp:
+cpdef enum Summing:  # of the taps of torch's float32 resize, after the first
+    FUSED_REMAINDER  # GCC's doing: unfused in whole groups of four, and then fused
+    FUSED_SUMS
+    UNFUSED_SUMS
+
+cpdef enum ElementOp:  # of an element x, with two numbers a and b for its plane, and an amount k
+    PRODUCT  # (x - a) * b
+    QUOTIENT  # (x - a) / b
+    MIXTURE  # x*b, with a*k added in one fused step
+    FOLD  # b - x where x >= a, and otherwise x
+    # In these, t is what the target holds already.
+    MIXTURE_WITH_TARGET  # x*b + t*k
+    STEP_TO_TARGET  # x + (t - x)*k
+    FUSED_STEP_TO_TARGET
+
+cpdef enum ColourOp:  # on the three channels of a tensor
+    GREY
+    SATURATION
+    HUE
+
+cpdef enum PixelOp:  # on a Pillow image
     BLEND  # two images, by an amount
     SCALE  # by an amount
     SHIFT_HUE  # by an amount, in 255ths of a turn

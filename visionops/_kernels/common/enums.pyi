@@ -82,6 +82,28 @@ LANCZOS_KERNEL: Kernel
 MKS2013_KERNEL: Kernel
 MKS2021_KERNEL: Kernel
 
+class Summing(int): ...
+
+FUSED_REMAINDER: Summing
+FUSED_SUMS: Summing
+UNFUSED_SUMS: Summing
+
+class ElementOp(int): ...
+
+PRODUCT: ElementOp
+QUOTIENT: ElementOp
+MIXTURE: ElementOp
+FOLD: ElementOp
+MIXTURE_WITH_TARGET: ElementOp
+STEP_TO_TARGET: ElementOp
+FUSED_STEP_TO_TARGET: ElementOp
+
+class ColourOp(int): ...
+
+GREY: ColourOp
+SATURATION: ColourOp
+HUE: ColourOp
+
 class PixelOp(int): ...
 
 BLEND: PixelOp

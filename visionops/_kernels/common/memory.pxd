@@ -70,3 +70,13 @@ cdef inline void store_some_words(char* target, vi words, int size, int lanes) n
     else:
         store_words(tail, words, size)
         memcpy(target, tail, lanes * size)
+
+
+cdef inline vf floats_at(const char* source, int itemsize) noexcept nogil:
+    """LANES elements of uint8 or float32."""
+    return vf_from_int(vi_load_bytes(source)) if itemsize == 1 else vf_load(source)
+
+
+cdef inline void store_floats(char* target, vf values, int itemsize, Py_ssize_t lanes) noexcept nogil:
+    """As float32, or rounded to uint8, which they must fit."""
+    store_some_words(target, vf_round(values) if itemsize == 1 else vf_bits(values), itemsize, <int>lanes)

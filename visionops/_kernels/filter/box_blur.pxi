@@ -95,8 +95,8 @@ cdef class BoxBlur(RowJob):
     cdef Py_ssize_t scratch_bytes(self) noexcept:
         return 2 * (2 * (self.line + 2 * self.margin) + PASSES * min(self.ring_rows, self.source.height) * self.line)
 
-    cdef void filter_rows(
-        self, const Image* source, const Image* target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t bottom,
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t y, i, whole = self.count - self.count % (2 * LANES)

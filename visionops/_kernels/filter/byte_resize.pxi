@@ -9,13 +9,14 @@ cdef struct Workspace:
     vi* pairs
     vi* sums
     char* strip  # LANES rows between the passes
+    char* unsplit  # LANES rows of the target, as whole pixels
     int32_t* entry
     Py_ssize_t strip_top, spread_rows
 
 
 @cython.final
 cdef class ByteResize(RowJob):
-    """Source and target have the same layout. An axis whose taps are None stays as it is, but one must have some."""
+    """An axis whose taps are None stays as it is, but one must have some."""
     cdef Weights down, across
     cdef Pairing pairing  # serves the pass across if it has a count
     cdef bint down_first, has_ring
@@ -25,8 +26,8 @@ cdef class ByteResize(RowJob):
 
     def __cinit__(self, source, target, bint channels_last, Taps down, Taps across, bint down_first):
         self.describe(source, target, channels_last, 2 * LANES)
-        self.require_same_layout()
-        require(self.source.itemsize == 1 and (down is not None or across is not None), "nothing to resize")
+        require(self.source.itemsize == self.target.itemsize == 1, "these are not bytes")
+        require(down is not None or across is not None, "nothing to resize")
         self.live = 3 if self.sources.is_padded else 4
         self.channels = 3 if self.sources.is_padded else self.together
         self.owners = (source, target, down, across, None if down is None else quantise(down, &self.down),
@@ -75,10 +76,10 @@ cdef class ByteResize(RowJob):
 
     cdef Py_ssize_t scratch_bytes(self) noexcept:
         return ((self.ring_count + self.pair_count + self.sum_count) * sizeof(vi) + LANES * self.strip_stride
-                + 4 * (self.down.count + 1))
+                + 4 * (self.down.count + 1) + self.splits * LANES * self.target_bytes)
 
-    cdef void filter_rows(
-        self, const Image* source, const Image* target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t bottom,
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
         cdef char* inputs[LANES]
@@ -90,16 +91,19 @@ cdef class ByteResize(RowJob):
         space.sums = space.pairs + self.pair_count
         space.strip = <char*>(space.sums + self.sum_count)
         space.entry = <int32_t*>(space.strip + LANES * self.strip_stride)
+        space.unsplit = <char*>(space.entry + self.down.count + 1)
         space.strip_top, space.spread_rows = -LANES, 0
         if self.down.count and not (self.down_first and self.across.count):
             for y in range(top, bottom):
-                self.pass_down(source, y, row_address(target, y), &space)
+                self.pass_down(source, y, space.unsplit if self.splits else row_address(target, y), &space)
+                if self.splits:
+                    split_row(space.unsplit, target.width, target, row_address(target, y))
             return
         while top < bottom:
             rows = min(bottom - top, <Py_ssize_t>LANES)
             for lane in range(LANES):  # spare lanes repeat the last row
                 y = top + min(lane, rows - 1)
-                outputs[lane] = row_address(target, y)
+                outputs[lane] = space.unsplit + lane * self.target_bytes if self.splits else row_address(target, y)
                 if self.down.count == 0:
                     inputs[lane] = row_address(source, y) + self.left
                 else:
@@ -107,6 +111,8 @@ cdef class ByteResize(RowJob):
                     if lane < rows:
                         self.pass_down(source, y, inputs[lane], &space)
             self.pass_across(inputs, outputs, &space)
+            for lane in range(rows * self.splits):
+                split_row(outputs[lane], target.width, target, row_address(target, top + lane))
             top += rows
 
     cdef const char* row_to_spread(self, const Image* source, Py_ssize_t y, Workspace* space) noexcept nogil:

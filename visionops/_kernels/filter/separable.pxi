@@ -48,9 +48,8 @@ cdef inline void filter_down(
             if is_short:
                 at = <const char*>memcpy(tail, at, length * itemsize)
             for v in range(vectors):
-                totals[v] = weighted(vf_from_int(vi_load_bytes(at + LANES * v)) if itemsize == 1
-                                     else vf_load(at + sizeof(vf) * v),
-                                     weights[t], totals[v], itemsize == 4)
+                totals[v] = weighted(floats_at(at + LANES * v * itemsize, itemsize), weights[t], totals[v],
+                                     itemsize == 4)
         for v in range(vectors):
             vf_store(line + start + v * LANES, totals[v])
         i += vectors * LANES
@@ -88,9 +87,8 @@ cdef class Separable(RowJob):
         require(self.source.itemsize in (1, 4) and self.target.itemsize in (1, 4), "unsupported dtype")
         down.require_sizes(self.source.height, self.target.height)
         across.require_sizes(self.source.width, self.target.width)
-        self.repeats = 1 if self.target.col_stride == self.target.itemsize else self.together
-        require(self.target.col_stride == self.repeats * self.target.itemsize, "the layouts differ")
-        require(self.repeats == 1 or (rescale is None and is_interleaved(&self.target)), "the layouts differ")
+        self.repeats = 1 if self.splits or rescale is not None else self.together
+        require(self.repeats > 1 or self.target.col_stride == self.target.itemsize, "a rescale needs planes")
         self.owners = (source, target, rescale, narrow_taps(down, 1, 1, &self.down),
                        narrow_taps(across, self.repeats, self.together, &self.across))
         self.rescale = <const double*>packed_data(rescale, self.source.channels * 16)
@@ -103,16 +101,16 @@ cdef class Separable(RowJob):
     cdef Py_ssize_t scratch_bytes(self) noexcept:
         return 2 * self.line_floats * sizeof(vf)
 
-    cdef void filter_rows(
-        self, const Image* source, const Image* target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t bottom,
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
         memset(scratch, 0, self.line_floats * sizeof(vf))
         while top < bottom:
             if source.itemsize == 1:
-                self.filter_band(source, target, channel, top, <float*>scratch, 1)
+                self.filter_band(source, target, plane % source.channels, top, <float*>scratch, 1)
             else:
-                self.filter_band(source, target, channel, top, <float*>scratch, 4)
+                self.filter_band(source, target, plane % source.channels, top, <float*>scratch, 4)
             top += LANES
 
     cdef inline void filter_band(
@@ -123,6 +121,7 @@ cdef class Separable(RowJob):
         cdef const char* first
         cdef const float* weights
         cdef float* line
+        cdef char* starts[LANES]
         for r in range(rows):
             first = pixel_address(source, 0, self.top + self.down.starts[top + r], 0) + self.left
             weights, line = self.down.weights + (top + r) * taps, lines + r * self.line_floats
@@ -130,8 +129,10 @@ cdef class Separable(RowJob):
                 filter_down(first, source.row_stride, self.length, weights, taps, line, itemsize, 4)
             else:
                 filter_down(first, source.row_stride, self.length, weights, taps, line, itemsize, 1)
-        for i in range(0, self.line_floats, 4):
-            load_columns(<const char*>(lines + i), self.line_floats * 4, columns + i)
+        for r in range(LANES):
+            starts[r] = <char*>(lines + r * self.line_floats)
+        for i in range(self.line_floats // 4):
+            load_four_columns(starts, 16 * i, columns + 4 * i)
         for c in range(self.together // self.repeats):
             self.finish_rows(columns + c, target, pixel_address(target, c, top, 0), channel + c, rows, itemsize == 4)
 
@@ -142,11 +143,16 @@ cdef class Separable(RowJob):
         cdef vf bias = vf_splat(0 if self.rescale == NULL else <float>self.rescale[2 * channel + 1])
         cdef Filter table = self.across
         cdef Py_ssize_t step = self.together, length = target.width * self.repeats, row_stride = target.row_stride
-        cdef Py_ssize_t left, count, r
+        cdef Py_ssize_t block, left, count, r
         cdef int itemsize = target.itemsize
-        cdef vf[8] results, turned
+        cdef vf[LANES] results, turned
+        cdef char* outputs[LANES]
+        cdef char* spares[LANES]
         memset(results, 0, sizeof(results))
-        for left in range(0, length, 8):
+        for r in range(LANES):
+            outputs[r], spares[r] = output + min(r, rows - 1) * row_stride, <char*>&turned[r]
+        for block in range(divide_up(length, LANES)):
+            left = block * LANES
             count = min(<Py_ssize_t>LANES, length - left)
             if count < LANES:
                 filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
@@ -159,11 +165,10 @@ cdef class Separable(RowJob):
             else:
                 filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
             if itemsize == 4 and count == LANES and rows == LANES:
-                transpose_8x8(<const char*>results, sizeof(vf), output + 4 * left, row_stride)
+                for r in range(LANES // 4):
+                    store_four_columns(outputs, 4 * left + 16 * r, results + 4 * r)
                 continue
-            transpose_8x8(<const char*>results, sizeof(vf), <char*>turned, sizeof(vf))
+            for r in range(LANES // 4):
+                store_four_columns(spares, 16 * r, results + 4 * r)
             for r in range(rows):
-                if itemsize == 1:
-                    store_some_words(output + left + r * row_stride, vf_round(turned[r]), 1, <int>count)
-                else:
-                    memcpy(output + 4 * left + r * row_stride, &turned[r], count * 4)
+                store_floats(outputs[r] + left * itemsize, turned[r], itemsize, count)

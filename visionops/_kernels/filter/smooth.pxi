@@ -1,10 +1,13 @@
 # Pillow's SMOOTH, which ImageEnhance.Sharpness blends with: (the 3x3 sum + 4*centre + 6) // 13. The rim is copied.
+# torchvision's float32 sum rounds to the same, since a thirteenth is never near a half.
 
 cdef enum:
     THIRTEENTH = 5042  # of 2^16. It is 0.77 too large, so sums up to 13*255 + 6 gain under 0.04, which is under 1/13.
 
 
-cdef inline void smooth_row(const uint8_t** rows, uint8_t* output, Py_ssize_t size, int pixel) noexcept nogil:
+cdef inline void smooth_row(
+    const uint8_t** rows, uint8_t* output, Py_ssize_t size, int pixel, bint is_padded
+) noexcept nogil:
     cdef const uint8_t* above = rows[0]
     cdef const uint8_t* middle = rows[1]
     cdef const uint8_t* below = rows[2]
@@ -13,7 +16,7 @@ cdef inline void smooth_row(const uint8_t** rows, uint8_t* output, Py_ssize_t si
     cdef int k, total
     cdef vs sums
     for k in range(2 * LANES):
-        factors[k] = 0 if pixel == 4 and k % 4 == 3 else THIRTEENTH  # padding becomes 0
+        factors[k] = 0 if is_padded and k % 4 == 3 else THIRTEENTH  # padding becomes 0
     if last < pixel:
         for i in range(pixel, size - pixel):
             total = 4 * middle[i] + 6
@@ -34,16 +37,14 @@ cdef inline void smooth_row(const uint8_t** rows, uint8_t* output, Py_ssize_t si
 
 @cython.final
 cdef class Smooth(RowJob):
-    """Of one Pillow image."""
-
-    def __cinit__(self, source, target):
-        self.describe(source, target, True, 8)
+    def __cinit__(self, source, target, bint channels_last):
+        self.describe(source, target, channels_last, 8)
         self.require_same_layout()
-        require(source.shape == target.shape and self.source.itemsize == 1 and self.together in (1, 4), "wrong images")
+        require(source.shape == target.shape and self.source.itemsize == 1 and self.together <= 4, "wrong images")
         self.owners, self.nanoseconds = (source, target), 0.2 * self.targets.size
 
-    cdef void filter_rows(
-        self, const Image* source, const Image* target, Py_ssize_t channel, Py_ssize_t top, Py_ssize_t bottom,
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t pixel = self.together, size = source.width * pixel, y, k
@@ -58,7 +59,4 @@ cdef class Smooth(RowJob):
                 rows[k] = <const uint8_t*>row_address(source, y + k - 1)
             for k in range(pixel):
                 output[k], output[size - 1 - k] = rows[1][k], rows[1][size - 1 - k]
-            if pixel == 4:
-                smooth_row(rows, output, size, 4)
-            else:
-                smooth_row(rows, output, size, 1)
+            smooth_row(rows, output, size, <int>pixel, self.sources.is_padded)

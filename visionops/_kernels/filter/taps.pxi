@@ -39,15 +39,17 @@ cdef class Taps:
     """Output i is the sum over t of weights[i*count + t] * input[low + starts[i] + t]. Nothing past `high` is read."""
     cdef Scratch memory
     cdef int32_t* starts
+    cdef int32_t* spans  # torch's only: each output's first tap that counts, and how many do
     cdef double* weights
     cdef Py_ssize_t outputs, count, low, high
     cdef bint is_pillow  # or else bytes are weighed with torch's precision
 
     cdef int reserve(self, Py_ssize_t outputs, Py_ssize_t count) except -1:
         self.outputs, self.count, self.is_pillow = outputs, count, True
-        self.memory = Scratch(outputs * (count * sizeof(double) + sizeof(int32_t)))
+        self.memory = Scratch(outputs * (count * sizeof(double) + 3 * sizeof(int32_t)))
         self.weights = <double*>self.memory.data
         self.starts = <int32_t*>(self.weights + outputs * count)
+        self.spans = self.starts + outputs
         return 0
 
     cdef int require_sizes(self, Py_ssize_t inputs, Py_ssize_t outputs) except -1:
@@ -109,15 +111,68 @@ def box_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, float low, fl
     return resampling_taps(kernel, inputs, outputs, low, step, max(step, 1.0))
 
 
-def sliding_taps(View weights not None, Py_ssize_t outputs):
-    """The same float64 weights for every output, moving on by one input each time."""
-    cdef Py_ssize_t i, count = weights.array.size
-    cdef const char* given = packed_data(weights, count * sizeof(double))
-    require(count > 0 and 0 < outputs <= INT32_MAX, "no taps")
+cdef inline double single(double value, bint is_single) noexcept nogil:
+    """One sum, product or quotient of floats in doubles, and then rounded, is as it would be in floats."""
+    return <float>value if is_single else value
+
+
+cdef inline double multiply_add(double a, double b, double c, bint is_single, bint fuses) noexcept nogil:
+    if fuses:
+        return fmaf(<float>a, <float>b, <float>c) if is_single else fma(a, b, c)
+    return single(single(a * b, is_single) + c, is_single)
+
+
+cdef inline double torch_weight(bint is_cubic, double x, bint is_single, bint fuses) noexcept nogil:
+    if not is_cubic:
+        return single(max(1 - x, 0.0), is_single)
+    if x < 1:
+        return multiply_add(single(multiply_add(1.5, x, -2.5, is_single, fuses) * x, is_single), x, 1, is_single, fuses)
+    cdef double inner = multiply_add(multiply_add(-0.5, x, 2.5, is_single, fuses), x, -4, is_single, fuses)
+    return multiply_add(inner, x, 2, is_single, fuses) if x < 2 else 0
+
+
+cdef inline void weigh_as_torch(
+    Taps taps, bint is_cubic, double step, double shrink, bint is_single, bint fuses
+) noexcept:
+    cdef Py_ssize_t i, t, first, count, size = taps.count
+    cdef double centre, total, offset
+    cdef double* weights
+    for i in range(taps.outputs):
+        first, count = taps.starts[i], taps.spans[2 * i + 1]
+        taps.starts[i] = <int32_t>(min(first, taps.high - size) - taps.low)
+        taps.spans[2 * i] = <int32_t>(first - taps.low - taps.starts[i])
+        weights, centre, total = taps.weights + i * size + taps.spans[2 * i], single(step * (i + 0.5), is_single), 0
+        for t in range(count):
+            offset = single((single(first + t - centre, is_single) + 0.5) * shrink, is_single)
+            weights[t] = torch_weight(is_cubic, fabs(offset), is_single, fuses)
+            total = single(total + weights[t], is_single)
+        for t in range(count if total != 0 else 0):
+            weights[t] = single(weights[t] / total, is_single)
+
+
+def torch_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, bint antialias, bint is_single, bint fuses):
+    """As torch's interpolate makes them: in float32 for floats, and in doubles for bytes. None for the same size."""
+    require(0 < inputs <= 1 << 23 and 0 < outputs <= 1 << 23 and kernel in (TRIANGLE_KERNEL, CUBIC_KERNEL), "no taps")
+    if inputs == outputs:
+        return None
+    cdef double step = single(<double>inputs / outputs, is_single), stretch = max(step, 1.0) if antialias else 1.0
+    cdef double reach = support_of(kernel) * stretch, shrink = single(1 / stretch, is_single), centre
+    cdef Py_ssize_t i, first, stop, most = 2 * <Py_ssize_t>-floor(-reach) + 1
     cdef Taps taps = Taps()
-    taps.reserve(outputs, count)
-    taps.low, taps.high = 0, outputs + count - 1
+    taps.reserve(outputs, most)
+    taps.is_pillow, taps.count, taps.high = False, 1, 1
     for i in range(outputs):
-        taps.starts[i] = <int32_t>i
-        memcpy(taps.weights + i * count, given, count * sizeof(double))
+        centre = single(step * (i + 0.5), is_single)
+        first = min(nearest_edge(single(centre - reach, is_single), inputs), inputs - 1)
+        stop = min(max(nearest_edge(single(centre + reach, is_single), inputs), first + 1), first + most)
+        taps.starts[i], taps.spans[2 * i + 1] = <int32_t>first, <int32_t>(stop - first)
+        taps.count, taps.high = max(taps.count, stop - first), max(taps.high, stop)
+    taps.low = taps.starts[0]
+    memset(taps.weights, 0, outputs * taps.count * sizeof(double))
+    if kernel == CUBIC_KERNEL:
+        weigh_as_torch(taps, True, step, shrink, is_single, fuses)
+    elif is_single:
+        weigh_as_torch(taps, False, step, shrink, True, False)
+    else:
+        weigh_as_torch(taps, False, step, shrink, False, False)
     return taps

@@ -2,12 +2,26 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
-from ..common.enums import PixelOp
+from ..common.enums import ColourOp, ElementOp, PixelOp
 
 class Pixels(Job):
     def __init__(
         self, op: PixelOp, source: View, target: View, second: View | bytes | None = None, amount: float = 0
     ) -> None: ...
+
+class Elements(Job):
+    def __init__(
+        self, op: ElementOp, source: View, target: View, numbers: bytes, amount: float, clamps: bool
+    ) -> None: ...
+
+class Colours(Job):
+    def __init__(self, op: ColourOp, source: View, target: View, amount: float, is_v1: bool, fuses: bool) -> None: ...
+
+class Equalize(Job):
+    def __init__(self, source: View, target: View) -> None: ...
+
+class Extremes(Job):
+    def __init__(self, source: View, target: View) -> None: ...
 
 def equalizing_table(picture: View) -> bytes: ...
 def stretching_table(picture: View) -> bytes: ...

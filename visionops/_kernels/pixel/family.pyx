@@ -1,13 +1,16 @@
-"""Ops on each pixel alone, with Pillow's arithmetic. job.pxi gives the plan."""
+"""Ops on each pixel alone, with Pillow's arithmetic or torchvision's."""
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport Job
 from visionops._core.views cimport View, packed_data, require
 from visionops._kernels.common.enums cimport *
-from visionops._kernels.common.images cimport Image, image_of, row_address
+from visionops._kernels.common.images cimport Image, image_of, pixel_address, row_address
+from visionops._kernels.common.memory cimport floats_at, store_words
+from visionops._kernels.common.rows cimport RowJob, has_whole_pixels
 from visionops._kernels.common.words cimport byte_pattern, joined_bytes
 from visionops._kernels.simd.primitives cimport *
 
@@ -15,4 +18,6 @@ include "conversions.pxi"
 include "blend.pxi"
 include "hue.pxi"
 include "tables.pxi"
-include "job.pxi"
+include "pictures.pxi"
+include "elements.pxi"
+include "colours.pxi"

@@ -11,13 +11,16 @@ cdef inline void look_up_words(
         memcpy(target + 4 * i, &word, 4)
 
 
-cdef inline void look_up_bytes(
-    const uint8_t* source, char* target, Py_ssize_t count, const uint32_t* table
+cdef inline void look_up_plane(
+    const uint8_t* source, Py_ssize_t step, char* target, Py_ssize_t count, const uint8_t* table
 ) noexcept nogil:
     cdef Py_ssize_t i, k
     for i in range(count // 8):
-        for k in range(8 * i, 8 * i + 8):
-            target[k] = <char>table[source[k]]
+        for k in range(8):
+            target[8 * i + k] = <char>table[source[k * step]]
+        source += 8 * step
+    for k in range(count % 8):
+        target[count - count % 8 + k] = <char>table[source[k * step]]
 
 
 cdef struct Run:  # bytes in which `period` channels take turns; only the first `bands` count
@@ -140,3 +143,114 @@ def stretching_table(View picture not None):
             for level in range(256):
                 table[256 * i + level] = <uint8_t>min(max(<int>(level * scale + -low * scale), 0), 255)
     return (<char*>table)[:256 * run.bands]
+
+
+@cython.final
+cdef class Equalize(RowJob):
+    """Of uint8 [..., C, H, W] with up to 4 channels. A unit is a whole plane."""
+
+    def __cinit__(self, source, target):
+        self.describe(source, target, False, 1 << 40)
+        require(source.shape == target.shape and self.source.itemsize == self.target.itemsize == 1, "the images differ")
+        require(self.together <= 4, "too many channels")
+        self.owners, self.nanoseconds = (source, target), 0.7 * self.targets.size
+
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
+        char* scratch,
+    ) noexcept nogil:
+        cdef Py_ssize_t pixel = self.together, step = target.col_stride, width = source.width, y, c, i
+        cdef int64_t[12][264] counts
+        cdef uint8_t[256] table
+        cdef const uint8_t* row
+        cdef char* output
+        if source.row_stride == width * pixel and target.row_stride == width * step:
+            width, bottom = width * bottom, 1
+        cdef Run run = Run(NULL, width * pixel, <int>pixel, <int>pixel)
+        memset(counts, 0, sizeof(counts))
+        for y in range(bottom):
+            run.data = row_address(source, y)
+            count_levels(&run, counts)
+        for c in range(pixel):
+            equalize_band(counts, <int>c, run.period, table)
+            for y in range(bottom):
+                row, output = <const uint8_t*>pixel_address(source, c, y, 0), pixel_address(target, c, y, 0)
+                if step == 1:
+                    look_up_plane(row, pixel, output, width, table)
+                else:
+                    for i in range(width):
+                        output[i * step] = <char>table[row[i * pixel]]
+
+
+cdef inline void widen_float_range(
+    const char* row, Py_ssize_t length, vf* least, vf* greatest, vf* flaws
+) noexcept nogil:
+    """As widen_range. flaws become NaN if a value is, or if it is -0, whose order with 0 is torch's own affair."""
+    cdef vf[3] low, high
+    cdef vm is_odd = vm_splat(False)
+    cdef Py_ssize_t done = 0
+    cdef float value
+    cdef vf values
+    cdef int k
+    for k in range(3):
+        low[k], high[k] = least[k], greatest[k]
+    while done + 3 * LANES <= length:
+        for k in range(3):
+            values = vf_load(row + 4 * (done + LANES * k))
+            low[k], high[k] = vf_min(low[k], values), vf_max(high[k], values)
+            is_odd = vm_or(is_odd,
+                           vm_or(vm_not(vf_equal(values, values)), vi_equal(vf_bits(values), vi_splat(INT32_MIN))))
+        done += 3 * LANES
+    for k in range(3):
+        least[k], greatest[k] = low[k], high[k]
+    for k in range(length - done):
+        memcpy(&value, row + 4 * (done + k), 4)
+        (<float*>least)[k], (<float*>greatest)[k] = min((<float*>least)[k], value), max((<float*>greatest)[k], value)
+        is_odd = vm_or(is_odd, vm_splat(value != value or load_word(&value) == INT32_MIN))
+    flaws[0] = vf_select(is_odd, vf_splat(NAN), flaws[0])
+
+
+@cython.final
+cdef class Extremes(RowJob):
+    """The least and greatest of each plane of uint8 or float32 [..., C, H, W], as float32 [..., C, 1, 2].
+
+    There are 1 or 3 channels. Both are NaN if the image has a NaN or a -0.
+    """
+
+    def __cinit__(self, source, target):
+        self.describe(source, target, False, 1)
+        require(self.source.itemsize in (1, 4) and self.together in (1, 3), "unsupported images")
+        require(self.target.itemsize == 4 and self.target.height == 1 and self.target.width == 2, "the target is wrong")
+        self.owners, self.nanoseconds = (source, target), 0.05 * self.sources.size * self.source.itemsize
+
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
+        char* scratch,
+    ) noexcept nogil:
+        cdef Py_ssize_t length = source.width * self.together, rows = source.height, y, c, k
+        cdef vs[3] least_bytes, greatest_bytes
+        cdef vf[3] least, greatest
+        cdef vf flaws = vf_splat(0)
+        cdef float[2] found
+        cdef int low, high
+        if source.row_stride == length * source.itemsize:
+            length, rows = length * rows, 1
+        cdef Run run = Run(NULL, length, <int>self.together, <int>self.together)
+        for k in range(3):
+            least_bytes[k], greatest_bytes[k] = vs_splat(255), vs_splat(0)
+            least[k], greatest[k] = vf_splat(INFINITY), vf_splat(-INFINITY)
+        for y in range(rows):
+            run.data = row_address(source, y)
+            if source.itemsize == 1:
+                widen_range(&run, least_bytes, greatest_bytes)
+            else:
+                widen_float_range(run.data, length, least, greatest, &flaws)
+        for c in range(self.together):
+            band_range(least_bytes, greatest_bytes, <int>c, run.period, &low, &high)
+            found[0], found[1] = low if source.itemsize == 1 else INFINITY, high if source.itemsize == 1 else -INFINITY
+            for k in range(3 * LANES // run.period):
+                found[0] = min(found[0], (<float*>least)[c + k * run.period])
+                found[1] = max(found[1], (<float*>greatest)[c + k * run.period])
+            if not vm_all(vf_equal(flaws, flaws)):
+                found[0] = found[1] = NAN
+            memcpy(pixel_address(target, c, 0, 0), found, 8)

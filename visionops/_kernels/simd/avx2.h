@@ -177,6 +177,20 @@ PRIMITIVE void vf_transpose_quads(vf *v) {
     v[3] = _mm256_shuffle_ps(b, d, 0xee);
 }
 
+PRIMITIVE vi vi_load_triples(const void *p) {
+    return _mm256_shuffle_epi8(vf_bits(vf_load_quads(p, (const char *)p + 8)),
+                               _mm256_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1,
+                                                4, 5, 6, -1, 7, 8, 9, -1, 10, 11, 12, -1, 13, 14, 15, -1));
+}
+
+PRIMITIVE void vf_load_triples(const void *p, vf *v) {
+    const float *in = (const float *)p;
+    vf a = vf_load_quads(in, in + 12), b = vf_load_quads(in + 4, in + 16), c = vf_load_quads(in + 8, in + 20);
+    v[0] = _mm256_permute_ps(_mm256_blend_ps(_mm256_blend_ps(a, b, 0x44), c, 0x22), 0x6c);
+    v[1] = _mm256_permute_ps(_mm256_blend_ps(_mm256_blend_ps(b, c, 0x44), a, 0x22), 0xb1);
+    v[2] = _mm256_permute_ps(_mm256_blend_ps(_mm256_blend_ps(c, a, 0x44), b, 0x22), 0xc6);
+}
+
 PRIMITIVE void vf_store_triples(void *p, vf r, vf g, vf b) {
     float *out = (float *)p;
     r = _mm256_shuffle_ps(r, r, 0x6c); /* r0 r3 r2 r1 */

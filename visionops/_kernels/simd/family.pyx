@@ -107,6 +107,12 @@ def apply(str name, View values not None):
     elif name == "vf_transpose_quads":
         r = a
         vf_transpose_quads(r.quads)
+    elif name == "vf_settled":
+        r.f = vf_settled(a.f)
+    elif name == "vi_load_triples":
+        r.i = vi_load_triples(&a)
+    elif name == "vf_load_triples":
+        vf_load_triples(&a, r.quads)
     elif name == "vf_store_triples":
         vf_store_triples(&r, a.f, b.f, c.f)
     elif name == "vi_splat":

@@ -148,6 +148,20 @@ PRIMITIVE void vf_transpose_quads(vf *v) {
     v[3] = zip_second(b, d);
 }
 
+PRIMITIVE vi vi_load_triples(const void *p) {
+    static const int8_t order[32] = {0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1,
+                                     4, 5, 6, -1, 7, 8, 9, -1, 10, 11, 12, -1, 13, 14, 15, -1};
+    return vi_shuffle_bytes(vf_bits(vf_load_quads(p, (const char *)p + 8)), vi_load(order));
+}
+
+PRIMITIVE void vf_load_triples(const void *p, vf *v) {
+    float32x4x3_t low = vld3q_f32((const float *)p), high = vld3q_f32((const float *)p + 12);
+    for (int c = 0; c < 3; c++) {
+        v[c].low = low.val[c];
+        v[c].high = high.val[c];
+    }
+}
+
 PRIMITIVE void vf_store_triples(void *p, vf r, vf g, vf b) {
     float32x4x3_t low = {{r.low, g.low, b.low}}, high = {{r.high, g.high, b.high}};
     vst3q_f32((float *)p, low);

@@ -113,6 +113,15 @@ PRIMITIVE void vf_transpose_quads(vf *v) {
     v[0] = a; v[1] = b; v[2] = c; v[3] = d;
 }
 
+PRIMITIVE vi vi_load_triples(const void *p) {
+    const uint8_t *bytes = (const uint8_t *)p;
+    MAP(vi, bytes[3 * i] | bytes[3 * i + 1] << 8 | bytes[3 * i + 2] << 16)
+}
+
+PRIMITIVE void vf_load_triples(const void *p, vf *v) {
+    EACH_LANE for (int c = 0; c < 3; c++) memcpy(&v[c].lane[i], (const char *)p + 12 * i + 4 * c, 4);
+}
+
 PRIMITIVE void vf_store_triples(void *p, vf r, vf g, vf b) {
     EACH_LANE {
         float pixel[3] = {r.lane[i], g.lane[i], B};

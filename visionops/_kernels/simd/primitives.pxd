@@ -55,6 +55,7 @@ cdef extern from "simd.h" nogil:
     vf vf_low_quads(vf a, vf b)  # that of a, then that of b
     vf vf_high_quads(vf a, vf b)
     void vf_transpose_quads(vf* v)  # four vectors, as a 4x4 matrix for each quad
+    void vf_load_triples(const void* p, vf* v)  # r0 g0 b0 r1 ... as three vectors
     void vf_store_triples(void* p, vf r, vf g, vf b)  # r0 g0 b0 r1 ...
 
     vi vi_splat(int32_t a)
@@ -77,6 +78,7 @@ cdef extern from "simd.h" nogil:
     vi vi_shift_right_each(vi a, vi bits)  # unsigned, by 0 to 31
     vi vi_byte(vi a, int k)  # byte k of each lane
     vi vi_load_bytes(const void* p)  # LANES bytes, unsigned
+    vi vi_load_triples(const void* p)  # 3 bytes into each lane, whose fourth is 0
     void vi_store_bytes(void* p, vi a)  # the low byte of each lane
     void vi_store_halves(void* p, vi a)  # the low 2 bytes
     void vi_store_triples(void* p, vi a)  # the low 3 bytes

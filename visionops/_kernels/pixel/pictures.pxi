@@ -15,10 +15,10 @@ cdef class Pixels(Job):
     cdef Image source, second, target
     cdef float amount
     cdef int target_pixel, planes
+    cdef const uint8_t* levels
     cdef uint32_t[3 * 256] table
 
     def __cinit__(self, PixelOp op, View source not None, View target not None, second=None, double amount=0):
-        cdef const uint8_t* entries
         cdef int i, bands = 3 if source.array.is_padded else 1
         require(source.array.ndim == target.array.ndim == 3 and target.is_writable and target.array.size, "no images")
         require(-1e6 < amount < 1e6, "the amount is too large")
@@ -39,9 +39,9 @@ cdef class Pixels(Job):
             self.second = image_of(&(<View>second).array, True)
         elif op == LOOK_UP:
             require(second is not None, "the table is missing")
-            entries = <const uint8_t*>packed_data(second, 256 * bands)
+            self.levels = <const uint8_t*>packed_data(second, 256 * bands)
             for i in range(256 * bands):
-                self.table[i] = <uint32_t>entries[i] << 8 * (i >> 8)
+                self.table[i] = <uint32_t>self.levels[i] << 8 * (i >> 8)
         self.join_rows()
         self.units = self.source.height
         self.nanoseconds = source.array.size * (0.5 if op == SHIFT_HUE else 0.15)
@@ -108,7 +108,7 @@ cdef class Pixels(Job):
             for i in range(vectors):
                 vi_store(target + i * size, from_grey(grey_of(source + i * size)))
         elif self.op == LOOK_UP and is_grey:
-            look_up_bytes(<const uint8_t*>source, target, count, self.table)
+            look_up_plane(<const uint8_t*>source, 1, target, count, self.levels)
         elif self.op == LOOK_UP:
             look_up_words(<const uint8_t*>source, target, count, self.table)
         elif self.op == DROP_PADDING and is_grey:

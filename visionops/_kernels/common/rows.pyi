@@ -1,0 +1,3 @@
+from ..._core.jobs import Job
+
+class RowJob(Job): ...

@@ -1,0 +1,249 @@
+# torch's depthwise conv2d of an image mirrored about its edge pixels: from 0, a fused step for each tap, row by row.
+#
+# Floats take that sum. Bytes are blurred down and then across, which gives a sum that is close to it, and only those
+# that this leaves too near a half to round are summed again in torch's order.
+#
+# The bound. Weights are not negative and sum to about 1, so every partial sum is under 256 and a step rounds by at most
+# 2^-17. A step also rounds by no more than its own term, 255*weight, and by no more than 2^-24 of the sum so far.
+# sum_error adds up the least of the three over the taps, for torch's sum and for our two. Besides those, torch rounds
+# each product of two weights, which moves the sum by under 2^-16, and we leave out taps too small to matter.
+
+cdef enum:
+    TILE_ROWS = 48
+    TILE_ELEMENTS = 288  # a multiple of 3 and of 2 * LANES
+    CHAINS = 8  # sums that are redone together, since each step of one waits for the last
+
+cdef double NEGLIGIBLE = 2.0**-24  # a weight
+
+cdef struct Axis:
+    const float* weights
+    Py_ssize_t count, skipped  # at either end, for bytes
+
+cdef struct Tile:
+    float* floats  # the source, with the margins that the taps reach
+    Py_ssize_t stride, rows, length, pixel  # the last three are of the output
+
+
+cdef inline double step_error(double weight, double* so_far) noexcept nogil:
+    so_far[0] += weight
+    return min(min(256 * weight, so_far[0] * 2.0**-16), 2.0**-17)
+
+
+cdef double sum_error(const float* weights, Py_ssize_t count) noexcept nogil:
+    cdef double error = 0, so_far = 0
+    cdef Py_ssize_t t
+    for t in range(count):
+        error += step_error(weights[t], &so_far)
+    return error if 0.999 < so_far < 1.001 else 1
+
+
+cdef double trim(Axis* axis) noexcept nogil:
+    """Returns the error of the sum over the rest."""
+    cdef double dropped = 0, pair
+    while axis.skipped < axis.count // 2:
+        pair = axis.weights[axis.skipped] + axis.weights[axis.count - 1 - axis.skipped]
+        if pair > NEGLIGIBLE:
+            break
+        dropped, axis.skipped = dropped + pair, axis.skipped + 1
+    return 256 * dropped + sum_error(axis.weights + axis.skipped, axis.count - 2 * axis.skipped)
+
+
+cdef inline Py_ssize_t mirrored(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    return -index if index < 0 else 2 * size - 2 - index if index >= size else index
+
+
+cdef inline void add_row(
+    const float* row, Py_ssize_t pixel, const float* upper, const float* lower, Py_ssize_t taps, vf* totals,
+    bint has_upper, bint has_lower,
+) noexcept nogil:
+    """A source row serves two output rows, of four vectors each, with a row of weights for either."""
+    cdef Py_ssize_t t
+    cdef vf values
+    cdef int v
+    for t in range(taps):
+        for v in range(4):
+            values = vf_settled(vf_load(row + t * pixel + v * LANES))
+            if has_upper:
+                totals[v] = vf_fma(values, vf_splat(upper[t]), totals[v])
+            if has_lower:
+                totals[4 + v] = vf_fma(values, vf_splat(lower[t]), totals[4 + v])
+
+
+cdef void convolve_two_rows(
+    const Tile* tile, Py_ssize_t y, const float* weights, Py_ssize_t down, Py_ssize_t across, float* results
+) noexcept nogil:
+    cdef Py_ssize_t i, r, stride = tile.stride, pixel = tile.pixel
+    cdef const float* corner
+    cdef vf[8] totals
+    cdef int v
+    for i in range(divide_up(tile.length, 4 * LANES)):
+        corner = tile.floats + y * stride + i * 4 * LANES
+        for v in range(8):
+            totals[v] = vf_splat(0)
+        add_row(corner, pixel, weights, weights, across, totals, True, False)
+        for r in range(1, down):
+            add_row(corner + r * stride, pixel, weights + r * across, weights + (r - 1) * across, across, totals, True,
+                    True)
+        add_row(corner + down * stride, pixel, weights, weights + (down - 1) * across, across, totals, False, True)
+        for v in range(8):
+            vf_store(results + (v >> 2) * stride + (4 * i + (v & 3)) * LANES, totals[v])
+
+
+cdef inline void slide(
+    const float* inputs, Py_ssize_t step, const float* weights, Py_ssize_t taps, Py_ssize_t length, float* results
+) noexcept nogil:
+    cdef vf[6] totals
+    cdef Py_ssize_t i, t
+    cdef int v
+    for i in range(divide_up(length, 6 * LANES)):
+        for v in range(6):
+            totals[v] = vf_splat(0)
+        for t in range(taps):
+            for v in range(6):
+                totals[v] = vf_fma(vf_load(inputs + t * step + (6 * i + v) * LANES), vf_splat(weights[t]), totals[v])
+        for v in range(6):
+            vf_store(results + (6 * i + v) * LANES, totals[v])
+
+
+cdef void redo(
+    const Tile* tile, const int32_t* places, const float* weights, Py_ssize_t down, Py_ssize_t across, char* output
+) noexcept nogil:
+    """CHAINS vectors of a tile, whose output has the same stride as its floats."""
+    cdef const float* corners[CHAINS]
+    cdef vf[CHAINS] totals
+    cdef Py_ssize_t r, t, offset
+    cdef int k
+    for k in range(<int>CHAINS):
+        corners[k], totals[k] = tile.floats + places[k], vf_splat(0)
+    for r in range(down):
+        for t in range(across):
+            offset = r * tile.stride + t * tile.pixel
+            for k in range(<int>CHAINS):
+                totals[k] = vf_fma(vf_load(corners[k] + offset), vf_splat(weights[r * across + t]), totals[k])
+    for k in range(<int>CHAINS):
+        vi_store_bytes(output + places[k], vf_round(totals[k]))
+
+
+@cython.final
+cdef class Convolve(RowJob):
+    """Of uint8 or float32 [..., C, H, W], by float32 weights [down, across], which are odd in number.
+
+    `down` and `across` are vectors whose float32 products are the weights. uint8 needs them. Floats that are given them
+    take the separable sum, which is not torch's.
+    """
+    cdef const float* weights
+    cdef Axis down, across
+    cdef float sure  # a sum that is nearer than this to a whole number rounds to it in torch too
+    cdef Py_ssize_t tile_cols, stride, tile_rows
+
+    def __cinit__(self, source, target, View weights not None, View down, View across):
+        self.describe(source, target, False, TILE_ROWS)
+        require(source.shape == target.shape and self.source.itemsize == self.target.itemsize, "the images differ")
+        require(self.source.itemsize in (1, 4) and weights.array.ndim == 2, "cannot convolve these")
+        self.down.count, self.across.count = weights.shape
+        require(self.down.count & self.across.count & 1 and self.down.count // 2 < self.source.height
+                and self.across.count // 2 < self.source.width, "the weights do not fit")
+        self.owners = (source, target, weights, down, across)
+        self.weights = <const float*>packed_data(weights, 4 * weights.array.size)
+        self.tile_rows = min(<Py_ssize_t>TILE_ROWS, self.source.height)
+        self.tile_cols = min(max(TILE_ELEMENTS // self.together, 1), self.source.width)
+        self.stride = (divide_up((self.tile_cols + self.across.count) * self.together, LANES) + 6 | 1) * LANES
+        require(self.stride * (self.tile_rows + self.down.count) <= INT32_MAX, "the weights are too many")
+        self.nanoseconds = self.targets.size * (0.3 + 0.03 * weights.array.size)
+        if self.source.itemsize == 1 or down is not None:
+            require(down is not None and across is not None, "bytes need separable weights")
+            self.down.weights = <const float*>packed_data(down, 4 * self.down.count)
+            self.across.weights = <const float*>packed_data(across, 4 * self.across.count)
+            self.sure = <float>(0.5 - 1.01 * (sum_error(self.weights, weights.array.size) + 2.0**-16
+                                              + trim(&self.down) + trim(&self.across)))
+            self.nanoseconds = self.targets.size * (0.4 + 0.04 * (self.down.count + self.across.count))
+
+    cdef Py_ssize_t scratch_bytes(self) noexcept:
+        """The tile and a spare row, two rows of sums, the output's bytes, and the places to redo."""
+        return (4 * (self.tile_rows + self.down.count + 2) + 2 * self.tile_rows) * self.stride + 4 * CHAINS
+
+    cdef void work_on_rows(
+        self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
+        char* scratch,
+    ) noexcept nogil:
+        cdef Tile tile = Tile(<float*>scratch, self.stride, 0, 0, self.together)
+        cdef float* sums = tile.floats + (self.tile_rows + self.down.count) * self.stride
+        cdef char* results = <char*>(sums + 2 * self.stride)
+        cdef Py_ssize_t left, cols, y
+        memset(scratch, 0, results - scratch)  # stray denormals past the tile's edge would be slow
+        while top < bottom:
+            tile.rows, left = min(bottom - top, self.tile_rows), 0
+            while left < source.width:
+                cols = min(source.width - left, self.tile_cols)
+                tile.length = cols * tile.pixel
+                self.load_tile(source, top, left, cols, &tile)
+                if source.itemsize == 1:
+                    self.blur_bytes(&tile, sums, results)
+                for y in range(tile.rows):
+                    if source.itemsize == 1:
+                        self.emit(results + y * tile.stride, cols, target, top + y, left)
+                        continue
+                    if self.down.weights != NULL:
+                        self.emit(<char*>self.blur_row(&tile, y, sums), cols, target, top + y, left)
+                        continue
+                    if y % 2 == 0:
+                        convolve_two_rows(&tile, y, self.weights, self.down.count, self.across.count, sums)
+                    self.emit(<char*>(sums + y % 2 * tile.stride), cols, target, top + y, left)
+                left += cols
+            top += tile.rows
+
+    cdef inline void emit(
+        self, const char* row, Py_ssize_t cols, const Image* target, Py_ssize_t y, Py_ssize_t left
+    ) noexcept nogil:
+        if self.splits:
+            split_row(row, cols, target, pixel_address(target, 0, y, left))
+        else:
+            memcpy(pixel_address(target, 0, y, left), row, cols * self.together * target.itemsize)
+
+    cdef void load_tile(
+        self, const Image* source, Py_ssize_t top, Py_ssize_t left, Py_ssize_t cols, const Tile* tile
+    ) noexcept nogil:
+        """A margin past the image's edge mirrors pixels that the tile has already."""
+        cdef Py_ssize_t reach = self.across.count // 2, pixel = tile.pixel, y, x, c
+        cdef Py_ssize_t start = max(left - reach, 0), stop = min(left + cols + reach, source.width)
+        cdef float* row
+        for y in range(tile.rows + self.down.count - 1):
+            row = tile.floats + y * tile.stride
+            widen_row(pixel_address(source, 0, mirrored(top + y - self.down.count // 2, source.height), start),
+                      (stop - start) * pixel, source.itemsize, row + (start - left + reach) * pixel)
+            for x in range(start - left + reach):
+                for c in range(pixel):
+                    row[x * pixel + c] = row[(2 * (reach - left) - x) * pixel + c]
+            for x in range(stop - left + reach, cols + 2 * reach):
+                for c in range(pixel):
+                    row[x * pixel + c] = row[(2 * (stop - 1 - left + reach) - x) * pixel + c]
+
+    cdef inline float* blur_row(self, const Tile* tile, Py_ssize_t y, float* line) noexcept nogil:
+        """Down into `line`, and then across into the row after it, which is returned."""
+        cdef Axis down = self.down, across = self.across
+        cdef Py_ssize_t stride = tile.stride, pixel = tile.pixel, taps = across.count - 2 * across.skipped
+        cdef Py_ssize_t first = across.skipped * pixel // LANES * LANES  # which keeps the loads aligned
+        cdef Py_ssize_t length = tile.length + (across.skipped + taps - 1) * pixel - first
+        slide(tile.floats + (y + down.skipped) * stride + first, stride, down.weights + down.skipped,
+              down.count - 2 * down.skipped, length, line + first)
+        slide(line + across.skipped * pixel, pixel, across.weights + across.skipped, taps, tile.length, line + stride)
+        return line + stride
+
+    cdef void blur_bytes(self, const Tile* tile, float* line, char* results) noexcept nogil:
+        cdef Py_ssize_t stride = tile.stride, vectors = divide_up(tile.length, LANES), doubts = 0, y, i
+        cdef int32_t* places = <int32_t*>(results + self.tile_rows * stride)
+        cdef const float* sums
+        cdef vf sure = vf_splat(self.sure), off
+        cdef vi whole
+        for y in range(tile.rows):
+            sums = self.blur_row(tile, y, line)
+            for i in range(vectors):
+                whole = vf_round(vf_load(sums + i * LANES))
+                vi_store_bytes(results + y * stride + i * LANES, whole)
+                off = vf_sub(vf_load(sums + i * LANES), vf_from_int(whole))
+                if unlikely(vm_bits(vf_greater(vf_from_bits(vi_and(vf_bits(off), vi_splat(INT32_MAX))), sure))):
+                    places[doubts], doubts = <int32_t>(y * stride + i * LANES), doubts + 1
+        for i in range(<int>CHAINS if doubts else 0):
+            places[doubts + i] = places[0]
+        for i in range(divide_up(doubts, CHAINS)):
+            redo(tile, places + i * CHAINS, self.weights, self.down.count, self.across.count, results)
