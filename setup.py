@@ -47,7 +47,7 @@ INSTRUCTION_SETS = {
 
 def extensions(sources: list[Path], instruction_set: str | None) -> list[Extension]:
     """A family's module is named for its instruction set. The others are built once, for the baseline."""
-    headers = [SIMD / f"{name}.h" for name in ("simd", "generic", instruction_set)] + [SETS] if instruction_set else []
+    headers = [*sorted(SIMD.glob("*.h")), SETS] if instruction_set else []
     modules = [
         Extension(
             ".".join([*source.parent.parts, f"_{instruction_set}" if instruction_set else source.stem]),
@@ -107,7 +107,11 @@ FAMILIES = [source for source in SOURCES if source.stem == "family"]
 setup(
     ext_modules=[
         *extensions([source for source in SOURCES if source not in FAMILIES], None),
-        *(module for name in INSTRUCTION_SETS for module in extensions(FAMILIES, name)),
+        *(
+            module
+            for name, each in INSTRUCTION_SETS.items()
+            for module in extensions([source for source in FAMILIES if each.has(source.parent.name)], name)
+        ),
     ],
     cmdclass={"build_ext": BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

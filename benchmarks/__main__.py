@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import torch
 
-GROUPS = ["pillow", "tensors", "warps", "pooling", "boxes", "training"]
+GROUPS = ["pillow", "tensors", "warps", "pooling", "boxes", "training", "vectors"]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

@@ -30,10 +30,6 @@ def standardised(image: Tensor) -> Tensor:
     return F.normalize(F.to_dtype(image, torch.float32, scale=True), MEAN, STD)
 
 
-def other_dtype(image: Tensor) -> Tensor:
-    return F.to_dtype(image, torch.float32 if image.dtype is torch.uint8 else torch.uint8, scale=True)
-
-
 OPS: list[tuple[str, str, Callable[[Tensor], Any]]] = [
     ("hue", "adjust_hue", lambda image: F.adjust_hue(image, 0.1)),
     ("blur, 23 pixels", "gaussian_blur", lambda image: F.gaussian_blur(image, [23, 23], [1.5, 1.5])),
@@ -46,7 +42,6 @@ OPS: list[tuple[str, str, Callable[[Tensor], Any]]] = [
     ("equalize", "equalize", F.equalize),
     ("autocontrast", "autocontrast", F.autocontrast),
     ("solarize", "solarize", lambda image: F.solarize(image, 128 if image.dtype is torch.uint8 else 0.5)),
-    ("to_dtype", "to_dtype", other_dtype),
     ("to_dtype and normalize", "normalize", standardised),
     ("pad, symmetric", "pad", lambda image: F.pad(image, [4], padding_mode="symmetric")),
     ("ElasticTransform", "elastic", v2.ElasticTransform(sigma=5.0)),

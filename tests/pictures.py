@@ -30,7 +30,7 @@ def random_pixels(rng, height, width):
 
 
 def random_side(rng, least=1):
-    return int(rng.integers(least, pick(rng, least + 3, 20, 70, 70, 260)))
+    return int(rng.integers(least, least + pick(rng, 3, 20, 70, 70, 260)))
 
 
 def random_picture(rng, mode=None, least=1):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision import tv_tensors
 
-from visionops._core.admission import admit, mode_obstacle
+from visionops._core.admission import mode_obstacle, unwatched
 from visionops._core.obstacles import Fallback
 from visionops._core.views import View
 
@@ -26,18 +26,12 @@ def check_modes() -> None:
 
 def plain(value: object) -> View:
     """A view of a tensor that a kernel may read, with nobody watching."""
-    check_modes()
-    if type(value) is not Tensor:
-        if type(value) not in _WRAPPERS:
-            raise Fallback("tensor subclass" if isinstance(value, Tensor) else "not a tensor")
+    if type(value) in _WRAPPERS:
+        check_modes()
         if getattr(_return_types, "_TORCHFUNCTION_SUBCLASS", True):
             raise Fallback("TVTensor return type")
-    view = admit(value)
-    if not isinstance(view, View):
-        raise Fallback(view.value)
-    if view.dtype is None and view.itemsize == 1:
-        raise Fallback("unsupported dtype")
-    return view
+        value = value.as_subclass(Tensor)  # type: ignore[attr-defined]
+    return unwatched(value)
 
 
 def real(value: object, limit: float = 1e6) -> float:

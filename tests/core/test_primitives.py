@@ -11,7 +11,12 @@ from visionops import _kernels
 from visionops._core.views import View
 
 LEAST = -(2**31)
+QUADS = ["vf_load_quads", "vf_store_quads", "vf_spread", "vf_low_quads", "vf_high_quads"]
 FLOATS = [0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 8388607.5, 2**31, -(2**31), 3e9, 1e-40, np.inf, -np.inf, np.nan]
+
+
+def lanes():
+    return _kernels.active.simd.LANE_COUNT
 
 
 def blocks(values):
@@ -47,7 +52,7 @@ def store_quads(a):
 # f, d, i, s, b: vectors of float32, float64, int32, int16 and bytes; m: a mask; q: four vf; p: memory;
 # o: offsets into that; x: shuffle indices; n: whole numbers; u: shifts; K: below 4; L: below 8; H: below 16.
 REFERENCES = {
-    "vm_splat": ("L", lambda a: mask(np.full(8, a != 0))),
+    "vm_splat": ("L", lambda a: mask(np.full(lanes(), a != 0))),
     "vm_and": ("mm", lambda a, b: mask(a & b)),
     "vm_or": ("mm", lambda a, b: mask(a | b)),
     "vm_not": ("m", lambda a: mask(~a)),
@@ -68,6 +73,8 @@ REFERENCES = {
     "vf_load_triples": ("q", lambda a: a[: len(a) * 3 // 4].reshape(-1, 3).T.copy()),
     "vi_load_triples": ("b", lambda a: np.pad(a[: len(a) * 3 // 4].reshape(-1, 3), [(0, 0), (0, 1)])),
     "vf_store_triples": ("fff", lambda *planes: np.stack(planes, -1)),
+    "vi_load_some": ("bH", lambda a, k: a[:k]),
+    "vi_store_some": ("bH", lambda a, k: a[:k]),
     "vi_and": ("ii", np.bitwise_and),
     "vi_or": ("ii", np.bitwise_or),
     "vi_xor": ("ii", np.bitwise_xor),
@@ -88,8 +95,8 @@ REFERENCES = {
     "gather_bytes": ("po", lambda memory, at: memory[at]),
     "vi_load_block": ("b", lambda a: np.resize(a[:16], len(a))),
     "vi_shuffle_bytes": ("bx", lambda a, x: np.take_along_axis(blocks(a), blocks(x) & 15, 1) * (blocks(x) >= 0)),
-    "vf_load_blocks": ("ff", lambda a, b: np.r_[a[1:5], b[1:5]]),
-    "vf_store_blocks": ("f", lambda a: np.insert(store_quads(a), 0, 0)),
+    "vf_load_blocks": ("q", lambda a: a[: len(a) // 2].reshape(-1, 8)[:, 1:5]),
+    "vf_store_blocks": ("f", lambda a: np.pad(blocks(a), [(0, 0), (1, 3)])),
     "vs_load_bytes": ("b", lambda a: a[: len(a) // 2].astype("i2")),
     "vs_store_bytes": ("s", lambda a: a.clip(0, 255).astype("u1")),
     "vs_bits": ("s", lambda a: a),
@@ -109,9 +116,9 @@ REFERENCES = {
     "vd_if_greater": ("dddd", lambda a, b, x, y: np.where(a > b, x, y)),
     "vd_if_nan": ("ddd", lambda a, x, y: np.where(a != a, x, y)),
 }
-for t, count in (("f", 8), ("d", 8), ("i", 8), ("s", 16)):
+for t, count in (("f", 1), ("d", 1), ("i", 1), ("s", 2)):
     REFERENCES |= {
-        f"v{t}_splat": (t.upper(), lambda a, count=count: np.full(count, a)),
+        f"v{t}_splat": (t.upper(), lambda a, count=count: np.full(count * lanes(), a)),
         f"v{t}_add": (t * 2, np.add),
         f"v{t}_sub": (t * 2, np.subtract),
         f"v{t}_mul": (t * 2, np.multiply),
@@ -173,8 +180,10 @@ def apply(name, *arguments):
 @pytest.mark.parametrize("name", REFERENCES)
 def test_a_primitive_equals_its_reference(rng, isa, name):
     letters, reference = REFERENCES[name]
+    if lanes() != 8 and name in QUADS:
+        pytest.skip("only vectors of 8 lanes have it")
     for _ in range(40):
-        arguments = [draw(rng, letter, _kernels.active.simd.LANE_COUNT) for letter in letters]
+        arguments = [draw(rng, letter, lanes()) for letter in letters]
         with np.errstate(all="ignore"):
             expected = np.ravel(reference(*arguments))
         result = apply(name, *arguments)
@@ -199,4 +208,4 @@ def test_every_primitive_has_a_reference():
     if not declarations.exists():
         pytest.skip("a wheel has no sources")
     declared = set(re.findall(r"(?m)^    (?:v\w+|int|bint) (v[fisdm]_\w+|gather_\w+)\(", declarations.read_text()))
-    assert declared == {*REFERENCES, "vf_fma", "vd_fma"}
+    assert {*declared, *QUADS} == {*REFERENCES, "vf_fma", "vd_fma"}

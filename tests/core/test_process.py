@@ -196,7 +196,7 @@ def test_importing_loads_nothing_heavy():
         import sys, visionops
         assert not {"torch", "torchvision", "PIL", "onnx", "concurrent.futures"} & set(sys.modules)
         def families():
-            return [name.split(".")[2] for name in sys.modules if name.endswith(("._avx2", "._neon", "._portable"))]
+            return [name.split(".")[2] for name in sys.modules if name.endswith(("._avx512", "._avx2", "._neon", "._portable"))]
         assert families() == []
         visionops.rotate(__import__("numpy").ones((2, 2)), 30)
         assert families() == ["warp"]

@@ -107,7 +107,7 @@ def test_resize(rng, isa, F, dtype, mode):
         image = random_tensor(rng, F, dtype, (1, 2, 3, 3, 3, 4, 5))
         size = [pick(rng, *[random_side(rng)] * 4, side, 2 * side, side // 2 or 1) for side in image.shape[-2:]]
         antialias = pick(rng, True, True, True, False)
-        is_thin = 1 in image.shape[-2:] and not image.is_contiguous()  # torch's uint8 kernel fails an assertion
+        is_thin = 1 in image.shape[-2:]  # torch's uint8 kernel may fail an assertion
         if size != list(image.shape[-2:]) and not (is_thin and dtype is torch.uint8):
             allowed = ["no antialiasing", "one pixel wide", "a tie that torch's kernels decide in different ways"]
             taken += check_image(lambda x: F.resize(x, size, mode, antialias=antialias), image, "resize", allowed)
@@ -160,8 +160,9 @@ def test_pil_images_are_blurred_through_tensors(rng, F):
 @both_dtypes
 def test_changes_of_dtype(rng, isa, F, dtype):
     other = torch.float32 if dtype is torch.uint8 else torch.uint8
-    for _ in range(40):
-        check_image(lambda x: F.convert_image_dtype(x, other), random_tensor(rng, F, dtype, (1, 3, 5)), "to_dtype")
+    for _ in range(12):  # smaller images are left to torch
+        image = random_tensor(rng, F, dtype, (3, 3, 5), least=300)
+        check_image(lambda x: F.convert_image_dtype(x, other), image, "to_dtype")
 
 
 @both_apis
@@ -199,7 +200,7 @@ CALLS = {
     "resize": lambda F, image: F.resize(image, [7, 9]),
     "gaussian_blur": lambda F, image: F.gaussian_blur(image, [5, 5]),
     "normalize": lambda F, image: F.normalize(image, [0.5], [0.2]),
-    "to_dtype": lambda F, image: F.convert_image_dtype(image, torch.uint8),
+    "to_dtype": lambda F, image: F.convert_image_dtype(F.pad(image, [40]), torch.uint8),
     "pad": lambda F, image: F.pad(image, [2], padding_mode="symmetric"),
     **{op: lambda F, image, op=op: getattr(F, op)(image, 0.4) for op in COLOUR_OPS if op.startswith(("adjust", "sol"))},
     **{op: lambda F, image, op=op: getattr(F, op)(image) for op in ("rgb_to_grayscale", "autocontrast", "equalize")},

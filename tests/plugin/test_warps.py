@@ -39,7 +39,7 @@ def each_warp(F, mode=BILINEAR, fill=None):
     }.items()
 
 
-@pytest.mark.skipif(not X86 or _kernels.active.name != "avx2", reason="needs fused kernels")
+@pytest.mark.skipif(not X86 or _kernels.active.name == "portable", reason="needs fused kernels")
 @pytest.mark.parametrize("fuses", [False, True])
 def test_either_kind_of_blas_is_matched(rng, monkeypatch, fuses):
     def fused_bmm(points, matrix):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from visionops._core.admission import numeric_image
 from visionops._core.types import Array
 from visionops._core.views import View
 from visionops._filters import engine
@@ -16,7 +17,7 @@ from .. import _state
 from .._guard import UNUSUAL, Fallback
 from .._self_check import tensor_pattern
 from .._targets import Target
-from .images import V1, V2, as_batch, image_target, is_v1, like, numeric_image, samples, shaped
+from .images import V1, V2, as_batch, image_target, is_v1, like, samples, shaped
 
 _CPU = torch.device("cpu")
 _FULL_PRECISION = ("none", "ieee")

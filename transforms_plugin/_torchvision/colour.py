@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from visionops._core.admission import numeric_image
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
@@ -17,20 +18,7 @@ from .._guard import UNUSUAL, Fallback
 from .._targets import Target
 from .blur import check_convolution
 from .conversions import TO_BYTES, TO_FLOATS
-from .images import (
-    V1,
-    V2,
-    as_batch,
-    colour_image,
-    image_target,
-    is_v1,
-    like,
-    numeric_image,
-    pair,
-    samples,
-    shaped,
-    strength,
-)
+from .images import V1, V2, as_batch, colour_image, image_target, is_v1, like, pair, samples, shaped, strength
 
 _TORCH_GRAIN = 32768  # it gives fewer elements than this to one thread
 _LEVELS = np.arange(256, dtype=FLOAT32)
@@ -67,24 +55,30 @@ def _is_all_in_vectors(image: View) -> bool:
     return channels * height * width % 64 == 0 and (image.size < _TORCH_GRAIN or torch.get_num_threads() == 1)
 
 
-def _fusing_shows(means: np.ndarray, amount: float) -> bool:
+def _fusing_shows(means: list[float], amount: float) -> bool:
     """In any of the 256 levels of a byte."""
-    kept, rest = _LEVELS * np.float32(amount), np.float32(1 - amount)
-    fused = (kept + means * np.float64(rest).reshape(1)).astype(FLOAT32)
-    return bool((np.floor(fused) != np.floor(kept + means * rest)).any())
+    kept, terms = _LEVELS * np.float32(amount), np.array(means)[:, None] * float(np.float32(1 - amount))
+    return bool((np.floor((kept + terms).astype(FLOAT32)) != np.floor(kept + terms.astype(FLOAT32))).any())
+
+
+def _grey_means(image: View, fuses: bool) -> list[float]:
+    channels, height, width = image.shape[-3:]
+    if channels == 3 and image.dtype is UINT8 and height * width <= engine.MOST_SUMMED_PIXELS:
+        return engine.grey_means(image, fuses)
+    # The order of torch's sum depends on its build and its threads, so it does the sum.
+    levels: Any = _grey(image, FLOAT32, fuses).data if channels == 3 else image.data
+    return levels.to(torch.float32).mean((-3, -2, -1)).reshape(-1).tolist()
 
 
 def contrast(target: Target, value: Tensor, factor: float) -> Array:
     (image, interleaved), amount, fuses = colour_image(value), strength(factor), target.variant()
-    # The order of torch's sum depends on its build and its threads, so it does the sum.
-    levels: Any = _grey(image, FLOAT32, fuses).data if image.shape[-3] == 3 else value.to(torch.float32)
-    levels = levels.mean((-3, -2, -1), True)
-    means = levels.numpy().reshape(-1, 1)
+    means = _grey_means(image, fuses)
     if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or _fusing_shows(means, amount)):
-        return target.module._blend(value, levels, amount)
-    with np.errstate(all="ignore"):
-        terms = (means if fuses else means * np.float32(1 - amount)).tolist()
-    numbers = b"".join([pair(term, amount) * image.shape[-3] for (term,) in terms])
+        return target.module._blend(value, torch.tensor(means).view(*image.shape[:-3], 1, 1, 1), amount)
+    if not fuses:
+        with np.errstate(all="ignore"):
+            means = (np.array(means, FLOAT32) * np.float32(1 - amount)).tolist()
+    numbers = b"".join([pair(mean, amount) * image.shape[-3] for mean in means])
     engine.map_elements(enums.MIXTURE, image, result := like(image, interleaved), numbers, 1 - amount if fuses else 1)
     return result.data
 

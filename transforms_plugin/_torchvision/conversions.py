@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from visionops._core.admission import numeric_image
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
 from visionops._kernels.common.enums import PRODUCT, QUOTIENT
@@ -15,15 +16,21 @@ from visionops._pixels import engine
 
 from .._guard import UNUSUAL, Fallback
 from .._targets import Target
-from .images import V1, V2, image_target, like, numeric_image, pair, samples
+from .images import V1, V2, image_target, like, pair, samples
 
 TO_BYTES, TO_FLOATS, _BY_255 = pair(0, 255 + 1.0 - 1e-3), pair(0, 1.0 / 255), pair(0, 255)
 _OTHER = {torch.uint8: torch.float32, torch.float32: torch.uint8}
 
 
-def _conversion_name(image: object, dtype: object, scale: object = True) -> str | None:
-    """torch's plain cast is near the speed of a copy."""
-    return "to_dtype" if scale and isinstance(image, Tensor) and image.dtype is not dtype else None
+def _conversion_name(image: object, dtype: object, scale: object = True, least: int = 2**14) -> str | None:
+    """torch's plain cast is near the speed of a copy, and so is its scaling of a small image."""
+    is_ours = scale and type(image) is Tensor and image.dtype is not dtype and image.numel() >= least
+    return "to_dtype" if is_ours else None
+
+
+def _v2_conversion_name(image: object, dtype: object, scale: object) -> str | None:
+    """It scales bytes in place, so a second pass costs little while they are in the cache."""
+    return _conversion_name(image, dtype, scale, 2**18 if dtype is torch.float32 else 2**14)
 
 
 def _convert(target: Target, value: Tensor, dtype: object, divides: bool) -> Array:
@@ -102,7 +109,11 @@ TARGETS = [
         "to_dtype", f"{V1}:convert_image_dtype", convert_image_dtype, _conversion_checks, name_call=_conversion_name
     ),
     image_target(
-        "to_dtype", f"{V2}._misc:to_dtype_image", to_dtype, lambda: _conversion_checks(True), name_call=_conversion_name
+        "to_dtype",
+        f"{V2}._misc:to_dtype_image",
+        to_dtype,
+        lambda: _conversion_checks(True),
+        name_call=_v2_conversion_name,
     ),
     image_target("normalize", f"{V1}:normalize", normalize, _normalize_checks, parameters="tensor mean std inplace"),
     image_target("normalize", f"{V2}._misc:normalize_image", normalize, _normalize_checks),

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from visionops._core.types import FLOAT32, UINT8
+from visionops._core.admission import any_image, numeric_image
 from visionops._core.views import View, allocate
 
-from .._guard import UNUSUAL, Fallback, plain
+from .._guard import UNUSUAL, Fallback
 from .._self_check import tensor_pattern
 from .._targets import Target
 
@@ -19,33 +19,6 @@ V2 = "torchvision.transforms.v2.functional"
 MAX_SIDE = 2**23
 
 pair = struct.Struct("2f").pack
-_get_default_dtype, _is_autocast_enabled, _FLOAT32 = torch.get_default_dtype, torch.is_autocast_enabled, torch.float32
-
-
-def any_image(value: object) -> tuple[View, bool]:
-    """A view of [..., C, H, W], and whether it is interleaved."""
-    image = plain(value)
-    if type(value) is not Tensor:  # v2 unwraps its own, and stock's steps differ in which type they return
-        raise Fallback("tensor subclass")
-    if len(image.shape) < 3:
-        raise Fallback("unsupported number of dimensions")
-    if not image.size or image.shape[-1] > MAX_SIDE or image.shape[-2] > MAX_SIDE:
-        raise Fallback("empty or very large image")
-    if (interleaved := image.is_interleaved()) is None:
-        raise Fallback("unusual strides")
-    return image, interleaved
-
-
-def numeric_image(value: object) -> tuple[View, bool]:
-    """One that is uint8 or float32, which stock would compute in float32."""
-    found = image, _ = any_image(value)
-    if image.dtype is not UINT8 and image.dtype is not FLOAT32:
-        raise Fallback("unsupported dtype")
-    if _get_default_dtype() is not _FLOAT32:
-        raise Fallback("another default dtype")
-    if _is_autocast_enabled("cpu"):
-        raise Fallback("autocast")
-    return found
 
 
 def colour_image(value: object) -> tuple[View, bool]:

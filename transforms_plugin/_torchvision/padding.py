@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from visionops._core.admission import any_image
 from visionops._core.images import resized
 from visionops._core.types import Array
 from visionops._core.views import View, allocate
@@ -15,7 +16,7 @@ from visionops._filters import engine
 
 from .._guard import UNUSUAL, Fallback
 from .._targets import Target
-from .images import MAX_SIDE, V1, V2, any_image, as_batch, image_target, keeps_pixels_whole, samples
+from .images import MAX_SIDE, V1, V2, as_batch, image_target, keeps_pixels_whole, samples
 
 _MODES = {"edge": MAX_SIDE, "reflect": -1, "symmetric": 0}  # how far past a side's length its padding may reach
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 
+from visionops._core.admission import any_image, numeric_image
 from visionops._core.images import resized
 from visionops._core.types import UINT8, Array, Size
 from visionops._core.views import View, allocate
@@ -19,18 +20,7 @@ from visionops._kernels.common import enums
 from .._guard import UNUSUAL, Fallback
 from .._self_check import tensor_pattern
 from .._targets import Target
-from .images import (
-    MAX_SIDE,
-    V1,
-    V2,
-    any_image,
-    as_batch,
-    image_target,
-    keeps_pixels_whole,
-    numeric_image,
-    samples,
-    shaped,
-)
+from .images import MAX_SIDE, V1, V2, as_batch, image_target, keeps_pixels_whole, samples, shaped
 
 _KERNELS = {"bilinear": enums.TRIANGLE_KERNEL, "bicubic": enums.CUBIC_KERNEL}
 _NEAREST = ("nearest", "nearest-exact")

@@ -32,7 +32,13 @@ class Kernels:
     def __getattr__(self, family: str) -> ModuleType:
         if family.startswith("_"):
             raise AttributeError(family)
-        module = importlib.import_module(f"{__name__}.{family}._{self.name}")
+        usable = instruction_sets()
+        name = next(
+            each.name
+            for each in INSTRUCTION_SETS
+            if each.name in usable[usable.index(self.name) :] and each.has(family)
+        )
+        module = importlib.import_module(f"{__name__}.{family}._{name}")
         setattr(self, family, module)
         return module
 

@@ -15,11 +15,23 @@ cdef extern from *:
         __cpuidex(info, 7, 0);
         return (info[1] & 0x128) == 0x128; /* AVX2, and BMI1 and BMI2, which /arch:AVX2 also emits */
     }
+    static int probe_avx512(void) {
+        const unsigned f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
+        int info[4];
+        if (!probe_avx2() || (_xgetbv(0) & 0xe0) != 0xe0) return 0; /* and the mask and ZMM registers */
+        __cpuidex(info, 7, 0);
+        return ((unsigned)info[1] & f_dq_bw_vl) == f_dq_bw_vl;
+    }
     #elif defined(__x86_64__)
     /* These builtins check the OS's support too. */
     static int probe_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+    static int probe_avx512(void) {
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
+            && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    }
     #else
     static int probe_avx2(void) { return 0; }
+    static int probe_avx512(void) { return 0; }
     #endif
 
     #if defined(__aarch64__) || defined(_M_ARM64)
@@ -29,9 +41,11 @@ cdef extern from *:
     #endif
     """
     bint probe_avx2()
+    bint probe_avx512()
     bint IS_ARM64
 
 
 def features():
     """What both the CPU and the OS support. "avx2" includes FMA."""
-    return {name for name, is_there in [("avx2", probe_avx2()), ("neon", IS_ARM64)] if is_there}
+    found = {"avx2": probe_avx2(), "avx512": probe_avx512(), "neon": IS_ARM64}
+    return {name for name, is_there in found.items() if is_there}

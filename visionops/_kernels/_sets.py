@@ -9,11 +9,23 @@ class InstructionSet(NamedTuple):
     features: frozenset[str] = frozenset()  # as _cpu.features() names them
     gnu_flags: tuple[str, ...] = ()
     msvc_flags: tuple[str, ...] = ()
+    families: tuple[str, ...] | None = None  # those that gain from it, if not all; the others take the next set
+
+    def has(self, family: str) -> bool:
+        return self.families is None or family in self.families
 
 
+_AVX2_FLAGS = ("-mavx2", "-mfma", "-falign-loops=64")  # where a short loop happens to lie moves its speed by 5%
 INSTRUCTION_SETS = [
-    # Where a short loop happens to lie moves its speed by 5%.
-    InstructionSet("avx2", "x86-64", frozenset({"avx2"}), ("-mavx2", "-mfma", "-falign-loops=64"), ("/arch:AVX2",)),
+    InstructionSet(
+        "avx512",
+        "x86-64",
+        frozenset({"avx2", "avx512"}),
+        (*_AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+        ("/arch:AVX512",),
+        ("filter", "pixel", "simd"),
+    ),
+    InstructionSet("avx2", "x86-64", frozenset({"avx2"}), _AVX2_FLAGS, ("/arch:AVX2",)),
     InstructionSet("neon", "arm64", frozenset({"neon"})),
     InstructionSet("portable", None),
 ]

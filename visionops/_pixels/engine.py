@@ -6,6 +6,8 @@ from .. import _kernels
 from .._core.views import View
 from .._kernels.common.enums import ColourOp, ElementOp, PixelOp
 
+MOST_SUMMED_PIXELS = (2**24 - 1) // 255  # the sum of more bytes may be rounded in float32
+
 
 def convert(op: PixelOp, picture: View, target: View, second: View | bytes | None = None, amount: float = 0) -> None:
     """With Pillow's arithmetic. PixelOp says what the last two arguments are."""
@@ -44,3 +46,8 @@ def extremes(source: View) -> np.ndarray:
     found = np.empty((*source.shape[:-2], 1, 2), np.float32)
     _kernels.active.pixel.Extremes(source, View(found)).complete()
     return found.reshape(-1, 2)
+
+
+def grey_means(source: View, fuses: bool) -> list[float]:
+    """Of uint8 RGB images of at most MOST_SUMMED_PIXELS each."""
+    return _kernels.active.pixel.grey_means(source, fuses)

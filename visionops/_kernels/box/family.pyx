@@ -13,6 +13,7 @@ from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.memory cimport copy_element, divide_up
 from visionops._kernels.simd.packs cimport *
 from visionops._kernels.simd.primitives cimport *
+from visionops._kernels.simd.quads cimport *
 
 from visionops._core.types import INT64
 from visionops._core.views import allocate

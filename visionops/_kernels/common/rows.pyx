@@ -11,7 +11,7 @@ cdef class RowJob(Job):
     cdef int describe(
         self, View source, View target, bint channels_last, Py_ssize_t band, bint whole=False
     ) except -1:
-        """With `whole`, a unit has every plane of its rows, and the target may have other channels, in either layout."""
+        """With `whole`, a unit has every plane of its rows, and the target may have any channels and layout."""
         require(source is not None and target is not None and target.is_writable, "an image is missing")
         self.sources, self.targets = source.array, target.array
         require(self.sources.ndim == self.targets.ndim >= 2 and self.sources.size and self.targets.size, "no images")

@@ -83,13 +83,11 @@ cdef inline void sum_taps(
 
 cdef inline void spread_row(const char* row, Py_ssize_t size, vi* pairs, Py_ssize_t step, int live) noexcept nogil:
     cdef Py_ssize_t done = 0
-    cdef vi tail = vi_splat(0)
     while done + <Py_ssize_t>sizeof(vi) <= size:
         spread_bytes(vi_load(row + done), pairs, live)
         pairs, done = pairs + step, done + sizeof(vi)
     if done < size:
-        memcpy(&tail, row + done, size - done)
-        spread_bytes(tail, pairs, live)
+        spread_bytes(vi_load_some(row + done, size - done), pairs, live)
 
 
 cdef inline void sum_row(
@@ -97,15 +95,13 @@ cdef inline void sum_row(
 ) noexcept nogil:
     cdef Py_ssize_t done = 0
     cdef vi[4] sums
-    cdef vi tail
     while done + <Py_ssize_t>sizeof(vi) <= size:
         sum_taps(pairs, live, entry, taps, live, sums)
         vi_store(row + done, joined_sums(sums, live))
         pairs, done = pairs + taps * live, done + sizeof(vi)
     if done < size:
         sum_taps(pairs, live, entry, taps, live, sums)
-        tail = joined_sums(sums, live)
-        memcpy(row + done, &tail, size - done)
+        vi_store_some(row + done, joined_sums(sums, live), size - done)
 
 
 cdef inline void sum_row_unrolled(
@@ -150,7 +146,7 @@ cdef inline void sum_rows_in_place(
     for t in range(taps):
         line, weight = row_address(source, top + t) + left, vs_from_bits(vi_splat(entry[1 + t]))
         if whole < vectors:
-            memcpy(&tail, line + whole * sizeof(vi), size - whole * sizeof(vi))
+            tail = vi_load_some(line + whole * sizeof(vi), size - whole * sizeof(vi))
         for i in range(vectors):
             spread_bytes(vi_load(line + i * sizeof(vi)) if i < whole else tail, pairs, live)
             for c in range(live):
@@ -162,7 +158,7 @@ cdef inline void sum_rows_in_place(
         if i < whole:
             vi_store(row + i * sizeof(vi), tail)
         else:
-            memcpy(row + i * sizeof(vi), &tail, size - i * sizeof(vi))
+            vi_store_some(row + i * sizeof(vi), tail, size - i * sizeof(vi))
 
 
 cdef inline void spread_block(char** rows, Py_ssize_t at, vi* pairs, int live) noexcept nogil:

@@ -10,10 +10,11 @@
 
 cdef enum:
     TILE_ROWS = 48
-    TILE_ELEMENTS = 288  # a multiple of 3 and of 2 * LANES
+    TILE_ELEMENTS = 384  # at most
+    ROWS_AT_ONCE = 4
     CHAINS = 8  # sums that are redone together, since each step of one waits for the last
 
-cdef double NEGLIGIBLE = 2.0**-24  # a weight
+cdef double NEGLIGIBLE = 2.0**-20  # a pair of weights; leaving it out widens the bound by a quarter of a thousandth
 
 cdef struct Axis:
     const float* weights
@@ -105,6 +106,29 @@ cdef inline void slide(
             vf_store(results + (6 * i + v) * LANES, totals[v])
 
 
+cdef inline void slide_down(
+    const float* inputs, Py_ssize_t stride, const float* weights, Py_ssize_t taps, Py_ssize_t length, float* results
+) noexcept nogil:
+    """ROWS_AT_ONCE rows, which share their loads. There are that many zeros on either side of the weights."""
+    cdef vf[ROWS_AT_ONCE][3] totals
+    cdef vf[3] values
+    cdef Py_ssize_t i, t
+    cdef int v, r
+    for i in range(divide_up(length, 3 * LANES)):
+        for r in range(<int>ROWS_AT_ONCE):
+            for v in range(3):
+                totals[r][v] = vf_splat(0)
+        for t in range(taps + ROWS_AT_ONCE - 1):
+            for v in range(3):
+                values[v] = vf_settled(vf_load(inputs + t * stride + (3 * i + v) * LANES))
+            for r in range(<int>ROWS_AT_ONCE):
+                for v in range(3):
+                    totals[r][v] = vf_fma(values[v], vf_splat(weights[t - r]), totals[r][v])
+        for r in range(<int>ROWS_AT_ONCE):
+            for v in range(3):
+                vf_store(results + r * stride + (3 * i + v) * LANES, totals[r][v])
+
+
 cdef void redo(
     const Tile* tile, const int32_t* places, const float* weights, Py_ssize_t down, Py_ssize_t across, char* output
 ) noexcept nogil:
@@ -129,10 +153,11 @@ cdef class Convolve(RowJob):
     """Of uint8 or float32 [..., C, H, W], by float32 weights [down, across], which are odd in number.
 
     `down` and `across` are vectors whose float32 products are the weights. uint8 needs them. Floats that are given them
-    take the separable sum, which is not torch's.
+    take the separable sum, which is not torch's, and must be finite.
     """
     cdef const float* weights
     cdef Axis down, across
+    cdef Scratch padded  # the weights down that are not skipped, between zeros
     cdef float sure  # a sum that is nearer than this to a whole number rounds to it in torch too
     cdef Py_ssize_t tile_cols, stride, tile_rows
 
@@ -146,9 +171,11 @@ cdef class Convolve(RowJob):
         self.owners = (source, target, weights, down, across)
         self.weights = <const float*>packed_data(weights, 4 * weights.array.size)
         self.tile_rows = min(<Py_ssize_t>TILE_ROWS, self.source.height)
-        self.tile_cols = min(max(TILE_ELEMENTS // self.together, 1), self.source.width)
+        cdef Py_ssize_t tiles = divide_up(self.source.width, max(TILE_ELEMENTS // self.together, 1))
+        self.tile_cols = divide_up(divide_up(self.source.width, tiles), LANES) * LANES
         self.stride = (divide_up((self.tile_cols + self.across.count) * self.together, LANES) + 6 | 1) * LANES
-        require(self.stride * (self.tile_rows + self.down.count) <= INT32_MAX, "the weights are too many")
+        require(self.stride * (self.tile_rows + self.down.count + 2 * ROWS_AT_ONCE) <= INT32_MAX,
+                "the weights are too many")
         self.nanoseconds = self.targets.size * (0.3 + 0.03 * weights.array.size)
         if self.source.itemsize == 1 or down is not None:
             require(down is not None and across is not None, "bytes need separable weights")
@@ -156,19 +183,25 @@ cdef class Convolve(RowJob):
             self.across.weights = <const float*>packed_data(across, 4 * self.across.count)
             self.sure = <float>(0.5 - 1.01 * (sum_error(self.weights, weights.array.size) + 2.0**-16
                                               + trim(&self.down) + trim(&self.across)))
+            self.padded = Scratch(4 * (self.down.count + 2 * ROWS_AT_ONCE))
+            memset(self.padded.data, 0, 4 * (self.down.count + 2 * ROWS_AT_ONCE))
+            self.down.weights = <const float*>memcpy(self.padded.data + 4 * ROWS_AT_ONCE,
+                                                     self.down.weights + self.down.skipped,
+                                                     4 * (self.down.count - 2 * self.down.skipped))
             self.nanoseconds = self.targets.size * (0.4 + 0.04 * (self.down.count + self.across.count))
 
     cdef Py_ssize_t scratch_bytes(self) noexcept:
-        """The tile and a spare row, two rows of sums, the output's bytes, and the places to redo."""
-        return (4 * (self.tile_rows + self.down.count + 2) + 2 * self.tile_rows) * self.stride + 4 * CHAINS
+        """The tile and spare rows, rows of sums, the output's bytes, and the places to redo."""
+        cdef Py_ssize_t float_rows = self.tile_rows + self.down.count + 2 * ROWS_AT_ONCE + 1
+        return (4 * float_rows + 2 * self.tile_rows) * self.stride + 4 * CHAINS
 
     cdef void work_on_rows(
         self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
         cdef Tile tile = Tile(<float*>scratch, self.stride, 0, 0, self.together)
-        cdef float* sums = tile.floats + (self.tile_rows + self.down.count) * self.stride
-        cdef char* results = <char*>(sums + 2 * self.stride)
+        cdef float* sums = tile.floats + (self.tile_rows + self.down.count + ROWS_AT_ONCE) * self.stride
+        cdef char* results = <char*>(sums + (ROWS_AT_ONCE + 1) * self.stride)
         cdef Py_ssize_t left, cols, y
         memset(scratch, 0, results - scratch)  # stray denormals past the tile's edge would be slow
         while top < bottom:
@@ -219,15 +252,18 @@ cdef class Convolve(RowJob):
                     row[x * pixel + c] = row[(2 * (stop - 1 - left + reach) - x) * pixel + c]
 
     cdef inline float* blur_row(self, const Tile* tile, Py_ssize_t y, float* line) noexcept nogil:
-        """Down into `line`, and then across into the row after it, which is returned."""
+        """Call it for each row in turn. It blurs down into rows from `line`, and across into the one after those."""
         cdef Axis down = self.down, across = self.across
         cdef Py_ssize_t stride = tile.stride, pixel = tile.pixel, taps = across.count - 2 * across.skipped
         cdef Py_ssize_t first = across.skipped * pixel // LANES * LANES  # which keeps the loads aligned
         cdef Py_ssize_t length = tile.length + (across.skipped + taps - 1) * pixel - first
-        slide(tile.floats + (y + down.skipped) * stride + first, stride, down.weights + down.skipped,
-              down.count - 2 * down.skipped, length, line + first)
-        slide(line + across.skipped * pixel, pixel, across.weights + across.skipped, taps, tile.length, line + stride)
-        return line + stride
+        cdef float* sums = line + ROWS_AT_ONCE * stride
+        if y % ROWS_AT_ONCE == 0:
+            slide_down(tile.floats + (y + down.skipped) * stride + first, stride, down.weights,
+                       down.count - 2 * down.skipped, length, line + first)
+        slide(line + y % ROWS_AT_ONCE * stride + across.skipped * pixel, pixel, across.weights + across.skipped, taps,
+              tile.length, sums)
+        return sums
 
     cdef void blur_bytes(self, const Tile* tile, float* line, char* results) noexcept nogil:
         cdef Py_ssize_t stride = tile.stride, vectors = divide_up(tile.length, LANES), doubts = 0, y, i

@@ -200,3 +200,46 @@ cdef class Colours(RowJob):
             turn_hues(pixels, count, amount, True, is_bytes)
         else:
             turn_hues(pixels, count, amount, False, is_bytes)
+
+
+cdef inline vf add_greys(
+    const char* row, Py_ssize_t plane_stride, Py_ssize_t count, bint is_whole, bint fuses
+) noexcept nogil:
+    cdef vf total = vf_splat(0)
+    cdef Pixel pixel
+    cdef Py_ssize_t i
+    for i in range(count):
+        load_pixels(row + i * LANES * (3 if is_whole else 1), plane_stride, 1, &pixel, 1, is_whole)
+        total = vf_add(total, grey_level(&pixel, fuses, True))
+    return total
+
+
+def grey_means(View images not None, bint fuses):
+    """Of each uint8 image of [..., 3, H, W]. Its sum must be exact in float32, so that the order cannot matter."""
+    cdef Image first = image_of(&images.array, False), image = first
+    cdef bint is_whole = has_whole_pixels(&first)
+    cdef Py_ssize_t step = 3 if is_whole else 1, pixels = first.height * first.width, length = first.width, index, y, c
+    require(first.channels == 3 and first.itemsize == 1 and 0 < 255 * pixels < 1 << 24, "cannot sum these")
+    require(is_whole or first.col_stride == 1, "rows must be contiguous")
+    if first.row_stride == length * step:
+        length = pixels
+    cdef Py_ssize_t rest = length % LANES
+    cdef const char* row
+    cdef vi[3] tail
+    cdef vf totals
+    cdef float total
+    means = []
+    for index in range(images.array.size // (3 * pixels)):
+        image.data, totals, total = first.data + leading_offset(&images.array, 3, index), vf_splat(0), 0
+        for y in range(pixels // length):
+            row = row_address(&image, y)
+            totals = vf_add(totals, add_greys(row, 0, length // LANES, True, fuses) if is_whole
+                            else add_greys(row, image.channel_stride, length // LANES, False, fuses))
+            if rest:
+                for c in range(3 // step):
+                    tail[c] = vi_load_some(row + c * image.channel_stride + (length - rest) * step, rest * step)
+                totals = vf_add(totals, add_greys(<char*>tail, sizeof(vi), 1, is_whole, fuses))
+        for c in range(LANES):
+            total += (<float*>&totals)[c]
+        means.append(<float>(total / <float>pixels))
+    return means

@@ -17,6 +17,7 @@ from visionops._kernels.common.memory cimport (
 )
 from visionops._kernels.simd.packs cimport *
 from visionops._kernels.simd.primitives cimport *
+from visionops._kernels.simd.quads cimport *
 
 include "copies.pxi"
 include "halves.pxi"

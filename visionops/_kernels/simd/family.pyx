@@ -5,6 +5,19 @@ from libc.string cimport memcpy
 
 from visionops._core.views cimport View, packed_data
 from visionops._kernels.simd.primitives cimport *
+from visionops._kernels.simd.quads cimport *
+
+
+cdef extern from *:
+    """
+    #if LANES != 8 /* it has no quads */
+    #define vf_load_quads(low, high) vf_splat(0)
+    #define vf_store_quads(low, high, a) (void)(low)
+    #define vf_spread(a, k) a
+    #define vf_low_quads(a, b) a
+    #define vf_high_quads(a, b) a
+    #endif
+    """
 
 LANE_COUNT, FUSES_FMA = <int>LANES, <bint>FUSES
 
@@ -37,6 +50,7 @@ def apply(str name, View values not None):
     cdef char* data = packed_data(values, 5 * sizeof(Value), True)
     cdef Value r, a, b, c, d
     cdef vm mask
+    cdef int block
     cdef char* rows[LANES]
     memcpy(&r, data, sizeof(Value))
     memcpy(&a, data + sizeof(Value), sizeof(Value))
@@ -121,6 +135,10 @@ def apply(str name, View values not None):
         r.i = vi_load(&a)
     elif name == "vi_store":
         vi_store(&r, a.i)
+    elif name == "vi_load_some":
+        r.i = vi_load_some(&a, b.word)
+    elif name == "vi_store_some":
+        vi_store_some(&r, a.i, b.word)
     elif name == "vi_add":
         r.i = vi_add(a.i, b.i)
     elif name == "vi_sub":
@@ -248,10 +266,12 @@ def apply(str name, View values not None):
     elif name == "vs_store_bytes":
         vs_store_bytes(&r, a.s)
     elif name == "vf_load_blocks":
-        rows[0], rows[4] = <char*>&a, <char*>&b
+        for block in range(LANES // 4):
+            rows[4 * block] = <char*>&a + 32 * block
         r.f = vf_load_blocks(rows, 4)
     elif name == "vf_store_blocks":
-        rows[0], rows[4] = <char*>&r + 32, <char*>&r
+        for block in range(LANES // 4):
+            rows[4 * block] = <char*>&r + 32 * block
         vf_store_blocks(rows, 4, a.f)
     else:
         raise KeyError(name)

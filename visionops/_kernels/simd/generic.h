@@ -14,6 +14,14 @@ PRIMITIVE vf vf_load_blocks(char **rows, ptrdiff_t offset) { return vf_load_quad
 PRIMITIVE void vf_store_blocks(char **rows, ptrdiff_t offset, vf a) { vf_store_quads(rows[0] + offset, rows[4] + offset, a); }
 #endif
 
+#ifndef OWN_PARTIAL_VECTORS
+PRIMITIVE vi vi_load_some(const void *p, ptrdiff_t bytes) {
+    char whole[sizeof(vi)] = {0};
+    return vi_load(memcpy(whole, p, (size_t)bytes));
+}
+PRIMITIVE void vi_store_some(void *p, vi a, ptrdiff_t bytes) { memcpy(p, &a, (size_t)bytes); }
+#endif
+
 #ifndef OWN_OPAQUE
 PRIMITIVE vf vf_opaque(vf a) { return a; }
 PRIMITIVE vf vf_settled(vf a) { return a; }

@@ -5,7 +5,7 @@ from libc.stdint cimport int16_t, int32_t
 
 
 cdef extern from "simd.h" nogil:
-    enum: LANES  # 8 in every back end so far. Warps, pooling and boxes rely on that; other families must not.
+    enum: LANES  # 8, or 16 with AVX-512. Warps, pooling and boxes always get 8; other families must not assume it.
     enum: FUSES  # whether an fma rounds once
 
     ctypedef struct vf:  # LANES floats
@@ -46,21 +46,14 @@ cdef extern from "simd.h" nogil:
     vm vf_equal(vf a, vf b)
     vf vf_select(vm mask, vf a, vf b)
     vf vf_settled(vf a)  # a, computed here: GCC would otherwise reorder an unrolled sum, and spill its terms
-
-    # A quad is half a vector: lanes 0-3 or lanes 4-7.
-    enum: QUICK_QUADS  # whether these are single instructions, or nearly
-    vf vf_load_quads(const void* low, const void* high)
-    void vf_store_quads(void* low, void* high, vf a)
-    vf vf_spread(vf a, int k)  # each quad filled with its own element k
-    vf vf_low_quads(vf a, vf b)  # that of a, then that of b
-    vf vf_high_quads(vf a, vf b)
-    void vf_transpose_quads(vf* v)  # four vectors, as a 4x4 matrix for each quad
     void vf_load_triples(const void* p, vf* v)  # r0 g0 b0 r1 ... as three vectors
     void vf_store_triples(void* p, vf r, vf g, vf b)  # r0 g0 b0 r1 ...
 
     vi vi_splat(int32_t a)
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)
+    vi vi_load_some(const void* p, Py_ssize_t bytes)  # fewer than a vector's; the rest are 0
+    void vi_store_some(void* p, vi a, Py_ssize_t bytes)
     vi vi_add(vi a, vi b)
     vi vi_sub(vi a, vi b)
     vi vi_mul(vi a, vi b)
@@ -105,6 +98,7 @@ cdef extern from "simd.h" nogil:
     vi vi_load_block(const void* p)  # the same 16 bytes in every block
     vf vf_load_blocks(char** rows, Py_ssize_t offset)  # block b from rows[4*b] + offset
     void vf_store_blocks(char** rows, Py_ssize_t offset, vf a)
+    void vf_transpose_quads(vf* v)  # four vectors, as a 4x4 matrix for each block
     vi vi_shuffle_bytes(vi a, vi indices)  # each index is 0 to 15, or -1 for a zero
     vs vs_zip_low_bytes(vi a, vi b)  # a0 b0 a1 b1 ... a7 b7
     vs vs_zip_high_bytes(vi a, vi b)  # a8 b8 ... a15 b15
@@ -184,30 +178,3 @@ cdef inline vf vf_clamp(vf a, float low, float high) noexcept nogil:
 
 cdef inline vf vf_lerp(vf a, vf b, vf fraction) noexcept nogil:
     return vf_fma(vf_sub(b, a), fraction, a)
-
-
-cdef inline void load_columns(const char* rows, Py_ssize_t stride, vf* columns) noexcept nogil:
-    """Read 4 floats from each of 8 rows, as 4 vectors with a row in each lane."""
-    cdef int i
-    for i in range(4):
-        columns[i] = vf_load_quads(rows + i * stride, rows + (i + 4) * stride)
-    vf_transpose_quads(columns)
-
-
-cdef inline void store_columns(char* rows, Py_ssize_t stride, vf* columns) noexcept nogil:
-    """The inverse of load_columns. Overwrites columns."""
-    cdef int i
-    vf_transpose_quads(columns)
-    for i in range(4):
-        vf_store_quads(rows + i * stride, rows + (i + 4) * stride, columns[i])
-
-
-cdef inline void transpose_8x8(
-    const char* source, Py_ssize_t source_stride, char* target, Py_ssize_t target_stride
-) noexcept nogil:
-    cdef vf[8] columns
-    cdef int i
-    load_columns(source, source_stride, columns)
-    load_columns(source + 16, source_stride, columns + 4)
-    for i in range(8):
-        vf_store(target + i * target_stride, columns[i])

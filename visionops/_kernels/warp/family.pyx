@@ -16,6 +16,7 @@ from visionops._kernels.common.memory cimport (
 )
 from visionops._kernels.common.words cimport joined_bytes
 from visionops._kernels.simd.primitives cimport *
+from visionops._kernels.simd.quads cimport *
 
 include "types.pxi"
 include "maps.pxi"
