@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import torch
 
-GROUPS = ["pillow", "tensors", "warps", "pooling", "boxes", "training", "vectors"]
+GROUPS = ["pipelines", "pillow", "tensors", "warps", "pooling", "boxes", "batches", "vectors"]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 import skimage.data
 
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-
 
 def photograph(height: int, width: int, dtype: str = "uint8", name: str = "astronaut") -> np.ndarray:
     return cv2.resize(getattr(skimage.data, name)(), (width, height), interpolation=cv2.INTER_AREA).astype(dtype)

@@ -12,7 +12,9 @@ from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F
 
-from .inputs import MEAN, STD, photograph
+from .albumentations_recipes import jitter
+from .inputs import photograph
+from .recipes import MEAN, STD
 from .timing import Call, Table, patched, race, seeded, stock, times, us
 
 
@@ -97,23 +99,20 @@ def against_albumentations() -> Table:
     table = Table("Against AlbumentationsX, 224×224 RGB (µs)", ["Transform", "AlbumentationsX", "Plugin", "Ratio"])
     image = tensor(224, 224)
     array = np.ascontiguousarray(image.permute(1, 2, 0).numpy())
-    cases = [("ColorJitter", "adjust_hue", v2.ColorJitter(0.8, 0.8, 0.8, 0.2), jitter(p=1))]
+    cases = [("ColorJitter", "adjust_hue", v2.ColorJitter(0.8, 0.8, 0.8, 0.2), jitter(0.8, 0.8, 0.2, 1))]
     cases += [
-        (f"GaussianBlur, {n} pixels", "gaussian_blur", v2.GaussianBlur(n, 1.5), blur(n, (1.5, 1.5), p=1))
+        (
+            f"GaussianBlur, {n} pixels",
+            "gaussian_blur",
+            v2.GaussianBlur(n, 1.5),
+            albumentations.GaussianBlur((n, n), (1.5, 1.5), 1),
+        )
         for n in (23, 5)
     ]
     for name, op, ours, theirs in cases:
         slow, quick = race(lambda theirs=theirs: theirs(image=array), patched(lambda ours=ours: ours(image), op))
         table.add(name, us(slow), us(quick), times(slow / quick))
     return table
-
-
-def jitter(p: float) -> Any:
-    return albumentations.ColorJitter((0.2, 1.8), (0.2, 1.8), (0.2, 1.8), (-0.2, 0.2), p=p)
-
-
-def blur(pixels: int, sigma: tuple[float, float], p: float) -> Any:
-    return albumentations.GaussianBlur((pixels, pixels), sigma, p=p)
 
 
 def run() -> Iterator[Table]:

@@ -8,7 +8,7 @@ from torchvision.transforms.v2 import functional as F
 import transforms_plugin
 from visionops import _kernels
 
-from . import pillow, tensors
+from . import pillow, pipelines, tensors
 from .timing import Call, Prepared, Table, race, times, us
 
 
@@ -29,6 +29,8 @@ def cases() -> Iterator[tuple[str, str, Call]]:
     yield "pixel", "PIL colour", lambda: others["colour"](picture)
     yield "pixel", "tensor hue", lambda: F.adjust_hue(tensor, 0.1)
     yield "pixel", "tensor saturation", lambda: F.adjust_saturation(tensor, 0.7)
+    for name in ("ImageNet train", "SimCLR", "RandAugment"):
+        yield "both", f"{name} with decoding, 8 samples", pipelines.contenders(name, True, 8)[1]
 
 
 def on(name: str, call: Call) -> Call:

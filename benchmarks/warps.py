@@ -13,7 +13,6 @@ from torchvision.transforms.v2 import functional as F
 
 import visionops
 
-from .chart import draw_chart
 from .inputs import photograph
 from .timing import Call, Table, instruction_set, ms, patched, race, stock, thread_gains, times
 
@@ -90,7 +89,6 @@ def run() -> Iterator[Table]:
         ratios = [result[slow] / result[quick] for result in results.values()]
         summaries.append(f"{label} **{times(geometric_mean(ratios))}** (worst {times(min(ratios))})")
     table.footer = f"Geometric means: {'; '.join(summaries)}."
-    draw_chart({f"{case[1]} {case[2]}": result for case, result in results.items() if case[::3] == ((480, 360), False)})
     yield table
 
     table = Table("Other warps (ms)", HEADER)

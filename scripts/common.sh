@@ -19,7 +19,7 @@ need() {
 
 # Moves to a copy of the tests alone, from which the checkout's packages cannot be imported.
 enter_copy_of_tests() {
-  cp -r tests data docs examples README.md pyproject.toml "$work"
+  cp -r tests benchmarks data docs examples README.md pyproject.toml "$work"
   cd "$work"
 }
 

@@ -4,4 +4,4 @@ source scripts/common.sh
 need clang clang
 export CC=clang
 enter_fresh_build
-"$python" -m pytest -q tests/core tests/plugin/test_{warps,pooling,boxes}.py "$@"
+"$python" -m pytest -q tests/core tests/plugin/test_{warps,pooling,boxes,pillow,images}.py "$@"

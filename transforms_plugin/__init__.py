@@ -1,4 +1,4 @@
-"""Importing this package makes torchvision run its CPU warps, RoI pooling and box operations on visionops.
+"""Importing this package runs torchvision's and Pillow's image ops, RoI pooling and box ops on visionops.
 
 Results are the same, bit for bit. `VISIONOPS_DISABLE=1` turns it off.
 """
@@ -12,10 +12,11 @@ if importlib.util.find_spec("torch") is None or importlib.util.find_spec("torchv
     )
 
 from . import _workers
+from ._comparison import compare
+from ._counters import stats
 from ._patching import disabled, is_patched, patch, unpatch
-from ._state import stats
 
-__all__ = ["disabled", "is_patched", "patch", "stats", "unpatch"]
+__all__ = ["compare", "disabled", "is_patched", "patch", "stats", "unpatch"]
 
 _workers.pass_state_to_children()
 patch()

@@ -1,14 +1,35 @@
 """Runs an unedited script with the plugin on: python -m transforms_plugin train.py ARGS"""
 
+import atexit
 import os
 import runpy
 import sys
 
-USAGE = "usage: python -m transforms_plugin (SCRIPT | -m MODULE) [ARGS...]"
+from . import stats
+
+USAGE = "usage: python -m transforms_plugin [--report] (SCRIPT | -m MODULE) [ARGS...]"
+
+
+def _report(process: int) -> None:
+    """In one write, so that the ranks of a job do not mix their lines."""
+    if os.getpid() != process:
+        return
+    rank, counts = f", rank {os.environ['RANK']}" if "RANK" in os.environ else "", stats(workers=True)
+    lines = [
+        f"transforms_plugin{rank}: " + ("calls, with those of workers" if counts else "no call reached the plugin")
+    ]
+    for op, entry in sorted(counts.items()):
+        fallbacks = [f"; {count:,} left to their library ({reason})" for reason, count in entry["fallback"].items()]
+        lines.append(f"  {op:22}{entry['fast']:>12,} fast{''.join(fallbacks)}")
+    sys.stderr.write("\n".join(lines) + "\n")
 
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if arguments[:1] == ["--report"]:
+        del arguments[0]
+        if arguments:
+            atexit.register(_report, os.getpid())
     if arguments[:1] in (["-h"], ["--help"]):
         print(USAGE)
     elif len(arguments) > 1 and arguments[0] == "-m":

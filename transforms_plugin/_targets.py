@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from . import _self_check, _state
+from ._counters import record
 from ._guard import Fallback
 
 MISMATCH = "its results differ from ours"
@@ -65,10 +66,10 @@ class Target:
             reason, instead = fallback.reason, fallback.instead
         else:
             if self.is_counted:
-                _state.record(op)
+                record(op)
             return result
         if self.is_counted:
-            _state.record(op, reason)
+            record(op, reason)
         return NotImplemented if instead is None else instead()
 
     def variant(self) -> Any:

@@ -7,16 +7,17 @@ The child unpickles it after importing the main module, so the parent's state wi
 import multiprocessing
 from typing import Any
 
-from . import _state
+from . import _counters, _state
 from ._patching import patch, unpatch
 
 
 class _StateCarrier:
     def __reduce__(self) -> tuple[Any, ...]:
-        return _adopt, (_state.enabled, _state.exact, sorted(_state.skipped))
+        return _adopt, (_state.enabled, _state.exact, sorted(_state.skipped), _counters.tables_for_child())
 
 
-def _adopt(enabled: bool, exact: bool, skip: list[str]) -> _StateCarrier:
+def _adopt(enabled: bool, exact: bool, skip: list[str], tables: list[Any]) -> _StateCarrier:
+    _counters.report_to(tables)
     if enabled:
         patch(exact=exact, skip=skip)
     else:

@@ -125,8 +125,23 @@ def test_conversions_to_tensors(rng, isa):
     for _ in range(60):
         image = random_picture(rng)
         check(lambda: F1.to_tensor(image), "to_tensor")
+        pixels = F1.pil_to_tensor(image.convert("RGB"))
+        check(
+            lambda: [F1.to_pil_image(each) for each in (pixels, pixels.contiguous(), pixels[:, :, :9])], "to_pil_image"
+        )
         check(lambda: (F1.pil_to_tensor(image), F2.pil_to_tensor(image), F2.to_image(image)), "pil_to_tensor")
     assert torch.equal(F1.to_tensor(Image.frombytes("L", (256, 1), bytes(range(256))))[0, 0], torch.arange(256) / 255)
+
+
+@pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
+def test_resized_crops_inside_and_past_the_edge(rng, isa, F):
+    for _ in range(100):
+        image, size = random_picture(rng), [random_side(rng, 2), random_side(rng, 2)]
+        top, left = (int(rng.integers(-1, side)) for side in image.size[::-1])
+        height, width = (int(rng.integers(1, room + 2)) for room in (image.height - top, image.width - left))
+        mode = pick(rng, InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
+        if [height, width] != size:
+            check(lambda: F.resized_crop(image, top, left, height, width, size, mode), "resize")
 
 
 @pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])

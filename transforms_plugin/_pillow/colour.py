@@ -13,10 +13,9 @@ from visionops._pixels import engine
 
 from .._guard import UNUSUAL, Fallback, real
 from .._targets import Target
-from .common import MODES, pillow_target, sample
+from .common import MODES, NO_INFO, pillow_target, sample
 
 _TORCHVISION = "torchvision.transforms._functional_pil"
-_NO_INFO = Image.new("L", (0, 0))
 _ENHANCERS: dict[type, str] = {
     ImageEnhance.Brightness: "adjust_brightness",
     ImageEnhance.Contrast: "adjust_contrast",
@@ -85,7 +84,7 @@ def prepare_brightness(target: Target, self: Any, image: Image.Image) -> None:
     if not isinstance(image, Image.Image) or image.mode not in MODES:
         raise Fallback(UNUSUAL)
     target.variant()
-    self.image, self.degenerate = image, new(_NO_INFO, image.mode, image.size)[0]
+    self.image, self.degenerate = image, new(NO_INFO, image.mode, image.size)[0]
 
 
 def adjust_brightness(target: Target, img: Image.Image, brightness_factor: float) -> Image.Image:
@@ -94,7 +93,7 @@ def adjust_brightness(target: Target, img: Image.Image, brightness_factor: float
         raise Fallback(UNUSUAL)
     source, amount = read(img), real(brightness_factor)
     target.variant()
-    result, pixels = new(_NO_INFO, img.mode, img.size)
+    result, pixels = new(NO_INFO, img.mode, img.size)
     engine.convert(enums.SCALE, source, pixels, None, amount)
     return result
 
@@ -106,7 +105,7 @@ def to_grayscale(target: Target, img: Image.Image, num_output_channels: int) -> 
     if img.mode == "L" or "transparency" in img.info:
         raise Fallback("mode L" if img.mode == "L" else UNUSUAL)
     target.variant()
-    result, pixels = new(img, "L", img.size) if num_output_channels == 1 else new(_NO_INFO, "RGB", img.size)
+    result, pixels = new(img, "L", img.size) if num_output_channels == 1 else new(NO_INFO, "RGB", img.size)
     engine.convert(enums.TO_GREY if num_output_channels == 1 else enums.DESATURATE, source, pixels)
     return result
 
@@ -118,7 +117,7 @@ def adjust_hue(target: Target, img: Image.Image, hue_factor: float) -> Image.Ima
         return img
     source = read(img)
     target.variant()
-    result, pixels = new(_NO_INFO, "RGB", img.size)
+    result, pixels = new(NO_INFO, "RGB", img.size)
     engine.convert(enums.SHIFT_HUE, source, pixels, None, int(hue_factor * 255) % 256)
     return result
 

@@ -16,6 +16,7 @@ from .._targets import Target
 
 MAX_SIDE = 2**23
 MODES = ("RGB", "L")
+NO_INFO = Image.new("L", (0, 0))  # for a result that inherits none
 
 # Byte offsets of the sizes, the row pointers and the steps in Pillow's structure: from 12.0, and before.
 _LAYOUTS = [(12, 48, 72), (16, 56, 80)]

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from PIL import Image, ImageFilter
+from torchvision.transforms import InterpolationMode
 
-from visionops._core.pictures import new, read
+from visionops._core.pictures import crop, new, read
 from visionops._filters import engine
 from visionops._kernels.common import enums
 
+from .. import _state
+from .._counters import record
 from .._guard import UNUSUAL, Fallback, real
 from .._targets import Target
 from .common import MAX_SIDE, check_mode, output_size, pillow_target, sample
@@ -23,6 +26,7 @@ _NAMED = {
     "MKS2021": enums.MKS2021_KERNEL,
 }
 _KERNELS = {each.value: _NAMED[each.name] for each in Image.Resampling if each.name in _NAMED}
+_MODES = {mode: _NAMED[mode.name] for mode in InterpolationMode if mode.name in _NAMED}
 _STEADY_FORMATS = {None, "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "WEBP"}
 _SMOOTH = ((3, 3), 13, 0, (1, 1, 1, 1, 5, 1, 1, 1, 1))
 
@@ -79,6 +83,47 @@ def _resize_checks() -> Iterator[tuple[object, ...]]:
         yield grey, (45, 40), resample, (1.3, 2, 30.1, 27.7), None
 
 
+def resized_crop(
+    target: Target,
+    image: Image.Image,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Any,
+    mode: Any,
+    antialias: Any = True,
+) -> Image.Image:
+    """torchvision's, without a copy of the crop. Where this declines, its resize is still ours."""
+    kernel = _MODES.get(mode) if type(mode) is InterpolationMode else None
+    if kernel is None or antialias is False or not type(top) is type(left) is type(height) is type(width) is int:
+        raise Fallback(UNUSUAL)
+    size = output_size(size)[::-1]
+    if size == (width, height) or not 0 < height * width < min(Image.MAX_IMAGE_PIXELS or 2**24, 2**24):
+        raise Fallback(UNUSUAL)
+    if max(abs(top), abs(left), height, width) > MAX_SIDE:
+        raise Fallback(UNUSUAL)
+    crop(source := read(image), top, left, height, width)
+    down_first = target.variant()(width, height, *size)
+    result, pixels = new(image, image.mode, size)
+    engine.resize(source, pixels, True, kernel, (0, 0, width, height), down_first)
+    if not _state.thread.is_checking:
+        record("resize")
+    return result
+
+
+def _crop_target(place: str, parameters: str) -> Target:
+    def checks() -> Iterator[tuple[object, ...]]:
+        rest = [True] * parameters.endswith("antialias")
+        yield sample("L", 4, 303), 1, 1, 301, 3, [7, 2], InterpolationMode.BILINEAR, *rest
+        for mode in _MODES:
+            yield sample("RGB", 37, 29), 2, 3, 25, 31, [9, 28], mode, *rest
+
+    options = {"variants": _PASS_ORDERS, "parameters": parameters, "is_counted": False}
+    name = lambda image, *_: "resize" if type(image) is Image.Image else None  # noqa: E731
+    return pillow_target("resize", place, resized_crop, checks, name_call=name, **options)
+
+
 def _filter_name(self: Image.Image, filter: object) -> str | None:
     if type(filter) is ImageFilter.GaussianBlur:
         return "gaussian_blur"
@@ -114,6 +159,13 @@ def _filter_checks() -> Iterator[tuple[object, ...]]:
 
 
 TARGETS = [
+    _crop_target(
+        "torchvision.transforms.functional:resized_crop", "img top left height width size interpolation antialias"
+    ),
+    _crop_target(
+        "torchvision.transforms.v2.functional._geometry:_resized_crop_image_pil",
+        "image top left height width size interpolation",
+    ),
     pillow_target("resize", "PIL.Image:Image.resize", resize, _resize_checks, variants=_PASS_ORDERS),
     pillow_target(
         "gaussian_blur",

@@ -13,6 +13,7 @@ from visionops._core.types import Sides
 from visionops._pooling.engine import Spec
 
 from .. import _state
+from .._counters import record
 from .._guard import UNUSUAL, Fallback, plain
 from .._targets import Target
 from .pooling import align_spec, forward, inputs_for_checks, maximum_spec, ps_pool_spec
@@ -39,7 +40,7 @@ def _pool(target: Target, spec: Spec, input: Tensor, boxes: Boxes) -> Tensor:
         raise Fallback(UNUSUAL)
     pooled = forward(target, spec, maps.data, rois.data)[0]  # type: ignore[arg-type]
     if not _state.thread.is_checking:
-        _state.record(target.op)
+        record(target.op)
     return pooled
 
 

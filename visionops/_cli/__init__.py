@@ -18,11 +18,11 @@ def _at_least(low: int) -> "type[int]":
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="visionops", description="Fast CPU kernels for vision geometry and pooling.")
+    parser = argparse.ArgumentParser(prog="visionops", description="Fast CPU kernels for vision.")
     parser.add_argument("--version", action="version", version=f"visionops {__version__}")
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("info", help="show versions, the instruction set, threads and the plugin's exactness")
-    demo = commands.add_parser("demo", help="time a DataLoader with RandomRotation, stock and then patched")
+    demo = commands.add_parser("demo", help="time a training recipe on PIL images, stock and then patched")
     demo.add_argument("images", nargs="?", type=Path, metavar="IMAGE_OR_FOLDER", help="default: a built-in sample")
     demo.add_argument("--output", type=Path, default=Path("visionops-demo.png"), help="the contact sheet to write")
     demo.add_argument("--samples", type=_at_least(1), default=512, help="images per run (default: 512)")

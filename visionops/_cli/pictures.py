@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-SIZE = (480, 360)  # width, height: a batch needs one size
+SIZE = (480, 360)  # width and height, about those of an ImageNet photograph
 MOST_FILES = 256
 
 
@@ -75,7 +75,7 @@ def read_pictures(source: Path) -> list[Image.Image]:
 
 def contact_sheet(rows: dict[str, Sequence[np.ndarray]]) -> Image.Image:
     """A captioned row of thumbnails for each list of [H, W, 3] images."""
-    width, height, caption, gap = SIZE[0] // 3, SIZE[1] // 3, 28, 4
+    width, height, caption, gap = 160, 160, 28, 4
     columns = max(map(len, rows.values()))
     sheet = Image.new("RGB", (max(columns, 2) * (width + gap) + gap, len(rows) * (height + caption) + gap), "white")
     draw = ImageDraw.Draw(sheet)

@@ -125,3 +125,15 @@ def new(like, mode, tuple size):
     image = new_object(Picture)
     image.__dict__ = attributes
     return image, view_of(core, True)
+
+
+def crop(View view not None, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height, Py_ssize_t width):
+    """Narrows a view from `read` to a window."""
+    cdef Py_ssize_t* shape = view.array.shape
+    if not (top >= 0 < height <= shape[0] - top and left >= 0 < width <= shape[1] - left):
+        raise Fallback("a crop past the edge")
+    if view.array.rows != NULL:
+        raise Fallback("a crop of a very large image")
+    view.array.data += top * view.array.strides[0] + left * shape[2]
+    shape[0], shape[1], view.array.size = height, width, height * width * shape[2]
+    view.shape, view.is_packed = (height, width, shape[2]), False

@@ -51,3 +51,7 @@ def extremes(source: View) -> np.ndarray:
 def grey_means(source: View, fuses: bool) -> list[float]:
     """Of uint8 RGB images of at most MOST_SUMMED_PIXELS each."""
     return _kernels.active.pixel.grey_means(source, fuses)
+
+
+def fill_picture(source: View, picture: View) -> None:
+    _kernels.active.pixel.fill_picture(source, picture)

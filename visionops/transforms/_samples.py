@@ -1,6 +1,6 @@
 """Takes one sample through a fused run: draws its parameters once, then serves each image, mask and box."""
 
-import functools
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import torch
 from torch import Tensor
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -16,10 +17,12 @@ from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View
 from .._warps import geometry as matrices
 from .._warps.engine import integer_range
-from . import _chain
-from ._steps import READERS, Step
+from . import _chain, _draws, _pictures
+from ._steps import READERS, Step, fills_of, members, resamples
 
-_PICTURES = (tv_tensors.Image, tv_tensors.Video)
+_PICTURES = (tv_tensors.Image, tv_tensors.Video, PIL.Image.Image)
+CASTS = (v2.ToDtype, v1.ConvertImageDtype)
+NORMALIZERS = (v2.Normalize, v1.Normalize)
 _POINTS = (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 
 
@@ -36,9 +39,10 @@ def _is_ordinary_fill(fill: object, view: View, is_mask: bool) -> bool:
     return all(low <= value <= high and value == int(value) for value in values)
 
 
-def _pixels(leaf: Tensor, fills: list[dict[type | str, Any]]) -> Tensor | None:
+def _pixels(leaf: Any, fills: list[dict[type | str, Any]]) -> Tensor | None:
     """The plain tensor of an image or mask, if the kernels can serve it as torchvision would."""
-    view, is_mask = admit(leaf), type(leaf) is tv_tensors.Mask
+    view = admit(_pictures.pixels_of(leaf) if isinstance(leaf, PIL.Image.Image) else leaf)
+    is_mask = type(leaf) is tv_tensors.Mask
     if not isinstance(view, View) or view.dtype is None or is_watched(view.data):
         return None
     if len(view.shape) < (2 if is_mask else 3) or not (is_mask or view.dtype in (UINT8, FLOAT32)):
@@ -57,45 +61,50 @@ def _survey(leaves: list[Any], fills: list[dict[type | str, Any]]) -> tuple[dict
         if kind in _POINTS:
             points.append(index)
             sizes.add(tuple(leaf.canvas_size))
-        elif kind in _PICTURES or kind is tv_tensors.Mask or (kind is Tensor and wants_plain):
+        elif (
+            kind in _PICTURES
+            or isinstance(leaf, PIL.Image.Image)
+            or kind is tv_tensors.Mask
+            or (kind is Tensor and wants_plain)
+        ):
             wants_plain = wants_plain and kind is not Tensor
             if (tensor := _pixels(leaf, fills)) is None:
                 return None
             pixels[index] = tensor
             sizes.add(tuple(tensor.shape[-2:]))
-        elif kind is not Tensor and isinstance(leaf, (Tensor, PIL.Image.Image)):
+        elif kind is not Tensor and isinstance(leaf, Tensor):
             return None
     if len(sizes) != 1 or not pixels or 0 in (size := sizes.pop()):
         return None
     return pixels, points, size
 
 
-@functools.lru_cache(maxsize=64)
-def _stand_in(size: Size) -> list[Tensor]:
-    """Parameters depend on nothing but the image's size."""
-    return [torch.empty(0, *size, device="cpu")]
-
-
 def _rescale(finish: list[Any], kind: type, image: Tensor) -> bytes | None:
-    """The float32 result of a ToDtype and Normalize as a gain and bias per channel, if that is what they are."""
+    """The float32 result of the finishing steps as a gain and bias per channel, if that is what they are."""
     dtype, channels = image.dtype, image.shape[-3]
     lines = [(1.0, 0.0)] * channels
     for transform in finish:
-        if type(transform) is v2.ToDtype:
+        if type(transform) in _pictures.TO_UNIT_TENSOR:
+            dtype, lines, kind = torch.float32, [(1 / 255, 0.0)] * channels, Tensor
+        elif type(transform) in _pictures.TO_TENSOR:
+            kind = tv_tensors.Image if type(transform) is v2.ToImage else Tensor
+        elif type(transform) in CASTS:
             wanted = transform.dtype
             if (wanted.get(kind, wanted.get("others")) if isinstance(wanted, dict) else wanted) is not torch.float32:
                 return None
-            if transform.scale and dtype is torch.uint8:
+            if vars(transform).get("scale", True) and dtype is torch.uint8:
                 lines = [(1 / 255, 0.0)] * channels
             dtype = torch.float32
         else:
-            means, stds = (
-                values * channels if len(values) == 1 else values for values in (transform.mean, transform.std)
-            )
+            given = [
+                values if type(values) in (list, tuple) else np.ravel(values).tolist()
+                for values in (transform.mean, transform.std)
+            ]
+            means, stds = (values * channels if len(values) == 1 else values for values in given)
             if dtype is not torch.float32 or not len(means) == len(stds) == channels or not all(stds):
                 return None
             lines = [(gain / float(std), -float(mean) / float(std)) for (gain, _), mean, std in zip(lines, means, stds)]
-    return np.array(lines).tobytes() if finish and channels else None
+    return struct.pack(f"{2 * channels}d", *sum(lines, ())) if finish and channels and dtype is torch.float32 else None
 
 
 def _expanded(points: Tensor, angle: float, step: Step) -> Any:
@@ -105,25 +114,56 @@ def _expanded(points: Tensor, angle: float, step: Step) -> Any:
     return v2.functional.affine(on_canvas, -angle, [forward[2], forward[5]], 1.0, [0.0, 0.0], center=[0.0, 0.0])
 
 
-def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any]) -> bool:
-    """Replace the leaves of a sample. Returns False, having drawn nothing, if the run must go unfused."""
-    if (survey := _survey(leaves, [step._fill for step in geometry if hasattr(step, "_fill")])) is None:
-        return False
-    pixels, points, size = survey
-    # torchvision's own uint8 resize is as fast as ours. Only a mask, which it would misalign, is a reason to take over.
-    lone_resize = not finish and len(geometry) == 1 and type(geometry[0]) is v2.Resize
-    if lone_resize and all(
-        t.dtype is torch.uint8 and type(leaves[i]) is not tv_tensors.Mask for i, t in pixels.items()
+def _suits(leaves: list[Any], is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
+    """Whether each step would do to these leaves what a fused run does, and not refuse or skip them."""
+    has_pictures = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
+    if not all(isinstance(step, v2.Transform) for step in geometry + finish) and not (
+        is_bare and (has_pictures or type(leaves[0]) is Tensor)
     ):
         return False
+    if finish and type(finish[0]) in _pictures.TO_TENSOR:
+        is_labels = [
+            not isinstance(leaf, (Tensor, np.ndarray)) or isinstance(leaf, (tv_tensors.Mask, *_POINTS))
+            for leaf in leaves
+        ]
+        return has_pictures and all(is_labels)  # v2 would convert those others too
+    return not (has_pictures and finish)
+
+
+def _finished(result: Tensor, leaf: Any, finish: list[Any], is_rescaled: bool) -> Any:
+    """In the type that the steps would have given it."""
+    if not isinstance(leaf, PIL.Image.Image):
+        return result if type(leaf) is Tensor else tv_tensors.wrap(result, like=leaf)
+    if not finish:
+        return _pictures.picture_of(result, leaf)
+    if type(finish[0]) in _pictures.TO_UNIT_TENSOR and not is_rescaled:
+        return result.contiguous().div(255)
+    return tv_tensors.Image(result) if type(finish[0]) is v2.ToImage else result
+
+
+def transform_in_place(leaves: list[Any], is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
+    """Replace the leaves of a sample. Returns False, having drawn nothing, if the run must go unfused."""
+    singles = list(members(geometry))
+    if not _suits(leaves, is_bare, singles, finish):
+        return False
+    # One uint8 resize has nothing to fuse with. Only a mask, which torchvision would misalign, is a reason to take over.
+    is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in (v1.Resize, v2.Resize)
+    if is_lone_resize and all(
+        getattr(leaf, "dtype", torch.uint8) is torch.uint8 and type(leaf) is not tv_tensors.Mask for leaf in leaves
+    ):
+        return False
+    for_pillow = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
+    if for_pillow and not finish and sum(map(resamples, singles)) < 2:  # the copies would cost more than fusing saves
+        return False
+    if (survey := _survey(leaves, [fills_of(step) for step in singles if "fill" in vars(step)])) is None:
+        return False
+    pixels, points, size = survey
 
     steps: list[Step] = []
-    for transform in geometry:
-        if hasattr(transform, "p") and torch.rand(1).item() >= np.float32(transform.p):
-            continue
-        drawn = transform.make_params(_stand_in(size))
-        steps += READERS[type(transform)](transform, drawn, size)
-        expands = getattr(transform, "expand", False)
+    for transform in _draws.applied(geometry):
+        drawn = _draws.draw(transform, size)
+        steps += READERS[type(transform)](transform, drawn | {"for_pillow": for_pillow}, size)
+        expands = vars(transform).get("expand", False)
         size = steps[-1].size if steps else size
         for index in points:
             leaf = leaves[index]
@@ -136,10 +176,11 @@ def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any]
         is_mask = kind is tv_tensors.Mask
         rescale = None if is_mask else _rescale(finish, kind, tensor)
         result = _chain.resample(tensor, steps, kind, is_mask, rescale)
-        leaves[index] = result if kind is Tensor else tv_tensors.wrap(result, like=leaves[index])
+        leaves[index] = _finished(result, leaves[index], finish, rescale is not None)
         if rescale is None:
             unfinished.append(index)
     for transform in finish:
-        for index in unfinished:
-            leaves[index] = transform.transform(leaves[index], {})
+        for index in unfinished if type(transform) not in _pictures.TO_TENSOR else ():
+            is_v2 = isinstance(transform, v2.Transform)
+            leaves[index] = transform.transform(leaves[index], {}) if is_v2 else transform(leaves[index])
     return True

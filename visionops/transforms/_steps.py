@@ -1,9 +1,12 @@
 """Reads a torchvision transform and its drawn parameters as geometry."""
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torchvision import transforms as v1
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import Transform
 
@@ -12,6 +15,7 @@ from .._kernels.common.enums import BICUBIC, BILINEAR, NEAREST
 from .._warps import geometry
 from .._warps.api import INTERPOLATIONS
 from .._warps.geometry import Matrix
+from ._draws import GROUPS, padding_of
 
 _PILLOW_TAPS = {0: NEAREST, 2: BILINEAR, 3: BICUBIC}
 
@@ -29,8 +33,12 @@ def _taps(transform: Transform) -> int | None:
     return INTERPOLATIONS.get(mode) if isinstance(mode, str) else _PILLOW_TAPS.get(mode)
 
 
+def fills_of(transform: Transform) -> dict[type | str, Any]:
+    return transform._fill if isinstance(transform, Transform) else {"others": transform.fill}
+
+
 def _warp(transform: Transform, inverse: Matrix, size: Size) -> list[Step]:
-    return [Step(inverse, size, _taps(transform) or 0, fills=transform._fill)]
+    return [Step(inverse, size, _taps(transform) or 0, fills=fills_of(transform))]
 
 
 def _window(top: int, left: int, window: Size, size: Size, fills: dict[type | str, Any] | None = None) -> Step:
@@ -38,15 +46,27 @@ def _window(top: int, left: int, window: Size, size: Size, fills: dict[type | st
     return Step((1.0, 0.0, left, 0.0, 1.0, top, 0.0, 0.0, 1.0), window, fills=None if inside else fills or {})
 
 
-def _scaling(transform: Transform, size: Size, output: Size) -> list[Step]:
+def _scaling(transform: Transform, drawn: dict[str, Any], size: Size, output: Size) -> list[Step]:
     if output == size:
         return []
     down, across, taps = size[0] / output[0], size[1] / output[1], _taps(transform) or 0
-    antialias = bool(transform.antialias) and taps == BILINEAR and max(down, across) > 1
+    antialias = bool(transform.antialias or drawn.get("for_pillow")) and taps == BILINEAR and max(down, across) > 1
     return [Step((across, 0.0, 0.0, 0.0, down, 0.0, 0.0, 0.0, 1.0), output, taps, antialias)]
 
 
 def _rotation(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
+    if transform.expand and drawn.get("for_pillow"):  # it rounds the corners outward in its own way
+        centred = a, b, c, d, e, f = geometry.centred_inverse(-drawn["angle"], transform.center, *size)
+        a, b, d, e = (round(value, 15) for value in (a, b, d, e))
+        corners = [(x * size[1] / 2, y * size[0] / 2) for x in (-1, 1) for y in (-1, 1)]
+        spans = [
+            [p * x + q * y + r + side / 2 for x, y in corners]
+            for p, q, r, side in ((d, e, f, size[0]), (a, b, c, size[1]))
+        ]
+        height, width = (math.ceil(max(span)) - math.floor(min(span)) for span in spans)
+        if drawn["angle"] % 90 == 0 and transform.center is None:
+            height, width = size[::-1] if drawn["angle"] % 180 else size
+        return _warp(transform, geometry.uncentred(centred, size, (height, width)), (height, width))
     return _warp(transform, *geometry.rotation(drawn["angle"], transform.center, transform.expand, *size))
 
 
@@ -61,17 +81,26 @@ def _perspective(transform: Transform, drawn: dict[str, Any], size: Size) -> lis
     return _warp(transform, (*drawn["coefficients"], 1.0), size)
 
 
+@functools.lru_cache(maxsize=256, typed=True)
+def _resized(size: Size, wanted: Any, max_size: int | None) -> Size:
+    """An image with no channels gets its size from torchvision's own rules."""
+    return v2.functional.resize(torch.empty(0, *size, device="cpu"), wanted, max_size=max_size).shape[1:]
+
+
 def _resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    # An image with no channels gets its size from torchvision's own rules, at no cost.
-    height, width = v2.functional.resize(torch.empty(0, *size), transform.size, max_size=transform.max_size).shape[1:]
+    wanted = tuple(transform.size) if isinstance(transform.size, list) else transform.size
+    height, width = _resized(size, wanted, transform.max_size)
     if not height or not width:
         raise ValueError(f"{transform} leaves no pixels of a {size[0]}x{size[1]} image")
-    return _scaling(transform, size, (height, width))
+    return _scaling(transform, drawn, size, (height, width))
 
 
 def _resized_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
     window = drawn["height"], drawn["width"]
-    return [_window(drawn["top"], drawn["left"], window, size), *_scaling(transform, window, tuple(transform.size))]
+    return [
+        _window(drawn["top"], drawn["left"], window, size),
+        *_scaling(transform, drawn, window, tuple(transform.size)),
+    ]
 
 
 def _center_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
@@ -83,7 +112,14 @@ def _center_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> lis
 
 def _crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
     left, top = drawn["padding"][:2]
-    return [_window(drawn["top"] - top, drawn["left"] - left, (drawn["height"], drawn["width"]), size, transform._fill)]
+    return [
+        _window(drawn["top"] - top, drawn["left"] - left, (drawn["height"], drawn["width"]), size, fills_of(transform))
+    ]
+
+
+def _pad(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
+    left, top, right, bottom = padding_of(transform.padding)
+    return [_window(-top, -left, (top + size[0] + bottom, left + size[1] + right), size, fills_of(transform))]
 
 
 def _horizontal_flip(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
@@ -105,16 +141,24 @@ READERS: dict[type, Callable[[Transform, dict[str, Any], Size], list[Step]]] = {
     v2.RandomCrop: _crop,
     v2.RandomHorizontalFlip: _horizontal_flip,
     v2.RandomVerticalFlip: _vertical_flip,
+    v2.Pad: _pad,
 }
+READERS |= {getattr(v1, kind.__name__): reader for kind, reader in READERS.items()}
 
 
 def has_hooks(transform: Transform) -> bool:
     """Hooks expect to see their own step's input and output."""
-    return bool(transform._forward_hooks or transform._forward_pre_hooks)
+    return isinstance(transform, torch.nn.Module) and bool(transform._forward_hooks or transform._forward_pre_hooks)
+
+
+def members(transforms: Sequence[Any]) -> Iterator[Any]:
+    """With what is inside each RandomApply in its place."""
+    for transform in transforms:
+        yield from members(transform.transforms) if type(transform) in GROUPS else [transform]
 
 
 def resamples(transform: Transform) -> bool:
-    return hasattr(transform, "interpolation")
+    return "interpolation" in vars(transform)
 
 
 def _is_size(size: object) -> bool:
@@ -123,12 +167,22 @@ def _is_size(size: object) -> bool:
 
 def is_geometric(transform: Transform) -> bool:
     """Whether a transform, as it is set up, can be fused."""
+    if type(transform) in GROUPS:
+        return (
+            not has_hooks(transform) and len(transform.transforms) > 0 and all(map(is_geometric, transform.transforms))
+        )
     if type(transform) not in READERS or has_hooks(transform):
         return False
-    if hasattr(transform, "size") and type(transform) is not v2.Resize and not _is_size(transform.size):
+    padding = vars(transform).get("padding", None)
+    is_listed = not isinstance(padding, (list, tuple)) or len(padding) in (1, 2, 4)
+    if padding is not None and not (is_listed and all(type(side) is int and side >= 0 for side in padding_of(padding))):
+        return False
+    if "size" in vars(transform) and READERS[type(transform)] is not _resize and not _is_size(transform.size):
         return False
     if not resamples(transform):
-        pads = getattr(transform, "padding", None) or getattr(transform, "pad_if_needed", False)
+        pads = vars(transform).get("padding", None) or vars(transform).get("pad_if_needed", False)
         return not pads or transform.padding_mode == "constant"
     taps = _taps(transform)
-    return taps is not None and not (taps == BICUBIC and getattr(transform, "antialias", False))
+    if not isinstance(transform, Transform) and taps == BICUBIC and "antialias" not in vars(transform):
+        return False  # v1 refuses it for tensors
+    return taps is not None and not (taps == BICUBIC and vars(transform).get("antialias", False))

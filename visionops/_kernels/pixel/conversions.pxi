@@ -42,3 +42,28 @@ def grey_total(View picture not None):
             for i in range(LANES):
                 total += int_lane(&sums, <int>i)
     return total
+
+
+def fill_picture(View source not None, View picture not None):
+    """From uint8 [3, H, W], planar or interleaved, into a Pillow image of mode RGB."""
+    require(source.array.ndim == picture.array.ndim == 3 and picture.array.is_padded and picture.is_writable,
+            "no images")
+    cdef Image planes = image_of(&source.array, False), target = image_of(&picture.array, True)
+    cdef bint is_whole = has_whole_pixels(&planes)
+    require(planes.channels == 3 and planes.itemsize == 1 and (is_whole or planes.col_stride == 1), "not RGB")
+    require(planes.height == target.height and planes.width == target.width, "the sizes differ")
+    cdef Py_ssize_t stride = planes.channel_stride, y, i, c
+    cdef const char* row
+    cdef char* output
+    cdef vi words
+    with nogil:
+        for y in range(planes.height):
+            row, output = row_address(&planes, y), row_address(&target, y)
+            for i in range(planes.width // LANES):
+                words = vi_load_triples(row + 3 * i * LANES) if is_whole else vi_or(vi_or(
+                    vi_load_bytes(row + i * LANES), vi_shift_left(vi_load_bytes(row + stride + i * LANES), 8)),
+                    vi_shift_left(vi_load_bytes(row + 2 * stride + i * LANES), 16))
+                vi_store(output + i * sizeof(vi), vi_or(words, vi_splat(-0x1000000)))
+            for i in range(planes.width // LANES * LANES, planes.width):
+                for c in range(4):
+                    output[4 * i + c] = pixel_address(&planes, c, y, i)[0] if c < 3 else <char>-1

@@ -1,0 +1,197 @@
+"""Whole pipelines, and the tools that report on them."""
+
+import os
+import random
+import re
+import socket
+
+import numpy as np
+import pytest
+import torch
+from helpers import native_linux, run_code, run_python
+from PIL import Image
+from plugin_helpers import X86, assert_same, stock
+from torch.utils.data import IterableDataset
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+import transforms_plugin
+
+pytest.importorskip("timm")
+from benchmarks.recipes import RECIPES, seed
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_is_identical_to_stock(rng, name):
+    recipe, first = RECIPES[name], int(rng.integers(2**31))
+    transform, files = recipe.build(recipe.compose), recipe.files()
+
+    def run():
+        seed(first)
+        samples = [
+            transform(recipe.labelled(recipe.decode(file))) for file in files * (1 if name == "Detection" else 6)
+        ]
+        return samples, torch.rand(1), np.random.rand(), random.random()
+
+    assert_same(run(), stock(run))
+    assert sum(entry["fast"] > 0 for entry in transforms_plugin.stats().values()) >= (2 if X86 else 1)
+
+
+@pytest.mark.parametrize("policy", [v1.AutoAugment, v1.RandAugment, v1.TrivialAugmentWide, v1.AugMix])
+def test_policies_follow_their_settings_and_the_images_size(policy):
+    def run():
+        torch.manual_seed(0)
+        transform, results = policy(), []
+        for side in (20, 60, 20):
+            results += [transform(Image.radial_gradient("L").resize((side, 30), 0).convert("RGB")) for _ in range(9)]
+            transform.all_ops, transform.num_magnitude_bins = False, 40
+        return results
+
+    assert_same(run(), stock(run))
+
+
+def shout(image):
+    return image
+
+
+TRANSFORM = v1.Compose([v1.RandomResizedCrop(16), shout, v1.RandomApply([v1.RandomRotation(9)], 0), v1.ToTensor()])
+
+
+class Pictures:
+    def __init__(self, mode="RGB", extra=lambda: np.random.rand() + random.random()):
+        self.picture, self.extra = Image.radial_gradient("L").convert(mode), extra
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return {"image": TRANSFORM(self.picture), "labels": [index, ("cat", np.arange(3)), self.extra()]}
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        transform = v2.Compose([v2.ToImage(), v2.ColorJitter(hue=0.2)])
+        while True:
+            yield transform(Pictures().picture), torch.tensor(float("nan"))
+
+
+def rows_of(report):
+    return {line.split("  ")[0]: line for line in str(report).splitlines()}
+
+
+def test_compare_names_each_transform_and_leaves_no_trace(capsys):
+    seed(5)
+    before = list(TRANSFORM.transforms), dict(vars(v1.ToTensor)), dict(vars(v1.RandomResizedCrop))
+    report = transforms_plugin.compare(Pictures())
+    after = torch.rand(1), np.random.rand(), random.random()
+    seed(5)
+    assert after == (torch.rand(1), np.random.rand(), random.random())
+    assert before == (TRANSFORM.transforms, vars(v1.ToTensor), vars(v1.RandomResizedCrop))
+    assert (report.identical, report.samples, report.speedup > 0) == (True, 12, True)
+    rows = rows_of(report)
+    assert rows["ToTensor"].endswith("fast path")
+    assert rows["shout"].endswith("not covered")
+    assert rows["RandomRotation"].endswith("never called")
+    assert {"the rest, such as decoding", "all", "All 12 samples are identical."} < set(rows)
+    assert "compare" in capsys.readouterr().err
+    assert "falls back (resize: mode RGBA)" in rows_of(transforms_plugin.compare(Pictures("RGBA")))["RandomResizedCrop"]
+
+
+def test_compare_takes_an_endless_iterable_dataset():
+    report = transforms_plugin.compare(Stream(), 5)
+    assert (report.identical, report.samples) == (True, 5)
+
+
+def test_compare_tells_a_difference_from_a_dataset_that_does_not_repeat():
+    unrepeatable = transforms_plugin.compare(Pictures(extra=lambda: os.urandom(4)))
+    assert unrepeatable.identical is None
+    assert "even without the plugin" in str(unrepeatable)
+    assert transforms_plugin.compare(Pictures(extra=transforms_plugin.is_patched)).identical is False
+
+
+def test_compare_refuses_what_it_cannot_run():
+    for arguments, error, message in [
+        (([],), ValueError, "no samples"),
+        ((iter([1]),), TypeError, "more than once"),
+        ((7,), TypeError, "dataset must"),
+        ((Pictures(), 0), ValueError, "samples must"),
+    ]:
+        with pytest.raises(error, match=message):
+            transforms_plugin.compare(*arguments)
+    with transforms_plugin.disabled(), pytest.raises(RuntimeError, match="plugin on"):
+        transforms_plugin.compare(Pictures())
+
+
+SCRIPT = """
+import multiprocessing, os, signal, sys
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader
+from torchvision.transforms.functional import to_tensor
+
+class Pictures:
+    __len__ = lambda self: 6
+    def __getitem__(self, index):
+        return to_tensor(Image.new("RGB" if index % 3 else "RGBA", (4, 4)))[:3]
+
+def die():
+    Pictures()[1]
+    os.kill(os.getpid(), signal.SIGKILL)
+
+if __name__ == "__main__":
+    loader = DataLoader(Pictures(), num_workers=1, multiprocessing_context=sys.argv[1], persistent_workers=True)
+    list(loader)
+    if sys.argv[2:]:
+        import transforms_plugin
+        assert transforms_plugin.stats() == {}
+        assert transforms_plugin.stats(workers=True, reset=True) == {"to_tensor": {"fast": 4, "fallback": {"mode RGBA": 2}}}
+        list(loader)
+        (victim := multiprocessing.get_context(sys.argv[1]).Process(target=die)).start()
+        victim.join()
+        del loader
+        Pictures()[1]
+        assert transforms_plugin.stats(workers=True)["to_tensor"]["fast"] == 6
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks and kills")
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_stats_adds_running_ended_and_killed_workers(tmp_path, method):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    (tmp_path / "temporary").mkdir()
+    run_python(
+        "-m", "transforms_plugin", tmp_path / "train.py", method, "check", env={"TMPDIR": str(tmp_path / "temporary")}
+    )
+    assert not [path for path in (tmp_path / "temporary").rglob("*") if path.is_file()]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks")
+def test_a_report_is_printed_once_for_each_rank(tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    result = run_python(*launch, "-m", "transforms_plugin", "--report", tmp_path / "train.py", "fork")
+    assert sorted(re.findall(r"transforms_plugin, rank (\d)", result.stderr)) == ["0", "1"]
+    assert len(re.findall(r"to_tensor +4 fast; 2 left to their library \(mode RGBA\)", result.stderr)) == 2
+
+
+@native_linux
+def test_a_workers_memory_stays_flat():
+    run_code(
+        """
+        import re, torch, transforms_plugin
+        from PIL import Image
+        from torchvision import transforms as T
+        torch.set_num_threads(1)
+        source = Image.radial_gradient("L").convert("RGB")
+        steps = [T.RandomResizedCrop(24), T.RandAugment(), T.ToTensor(), T.GaussianBlur(5), T.Normalize([0.5], [0.2])]
+        def resident_after(samples):
+            for number in range(samples):
+                steps[0].size = 20 + number % 13, 20 + number % 31
+                T.Compose(steps)(source.crop((0, 0, 30 + number % 211, 30 + number % 97)))
+            return int(re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1])
+        before = resident_after(2000)
+        assert resident_after(20000) - before < 4096
+        """
+    )
