@@ -101,14 +101,16 @@ def run() -> Iterator[Table]:
         add_case(table, (480, 360), "uint8", mode, False, grey=True)
     for angle in (1.0, 89.0, 135.0):
         add_case(table, (1080, 1920), "uint8", "bilinear", False, angle=angle)
+    for planar in (False, True):
+        add_case(table, (1024, 1024), "uint8", "bilinear", planar, angle=89.0)
     yield table
 
-    header = ["Case", "2 threads / 1", "2 separate calls / 1", "Portable plugin / stock"]
+    header = ["Case", "2 threads / 1", "2 separate calls / 1", "Portable visionops / stock"]
     table = Table("Threads and the portable module, 1080×1920", header)
     for dtype, mode, planar in itertools.product(["uint8", "float32"], modes, [False, True]):
-        theirs, plugin, _, ours, _ = contenders((1080, 1920), dtype, mode, planar)
+        theirs, _, _, ours, _ = contenders((1080, 1920), dtype, mode, planar)
         gains = thread_gains(ours)
         with instruction_set("portable"):
-            slow, quick = race(theirs, plugin, rounds=3, seconds=0)
+            slow, quick = race(theirs, ours, rounds=3, seconds=0)
         table.add(f"{dtype} {mode} {'planar' if planar else 'interleaved'}", *map(times, gains), times(slow / quick))
     yield table

@@ -11,12 +11,16 @@ if importlib.util.find_spec("torch") is None or importlib.util.find_spec("torchv
         name="torchvision",
     )
 
-from . import _workers
+from . import _state, _workers
 from ._comparison import compare
 from ._counters import stats
 from ._patching import disabled, is_patched, patch, unpatch
 
 __all__ = ["compare", "disabled", "is_patched", "patch", "stats", "unpatch"]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # so that pickles hold no private name
+vars(_state)["stats"] = stats  # where pickles from format 1 look for it
 
 _workers.pass_state_to_children()
 patch()

@@ -12,13 +12,14 @@ from typing import Any
 
 import torch
 
+from . import _state
 from ._targets import Target
 
 # The new code has the old parameters, since Dynamo remembers those by the function's identity. It runs with the
 # library's globals, where `route` is put. The compiler is asked first, so that Dynamo traces nothing more of ours.
 _TRAMPOLINE = """
 def {name}({parameters}):
-    if {route}.is_compiling() or (_result := {route}.attempt({parameters})) is NotImplemented:
+    if {route}.is_compiling() or {too_small} or (_result := {route}.attempt({parameters})) is NotImplemented:
         return {route}.original({parameters})
     return _result
 """
@@ -51,7 +52,10 @@ def patch_function(target: Target) -> Callable[[], None]:
 
     target.original = original = _copy(function)
     route = f"_visionops_{function.__qualname__.replace('.', '_')}"
-    source = _TRAMPOLINE.format(name=function.__name__, parameters=", ".join(parameters), route=route)
+    too_small = f"({target.too_small}) and {route}.state.spares_small" if target.too_small else "False"
+    source = _TRAMPOLINE.format(
+        name=function.__name__, parameters=", ".join(parameters), route=route, too_small=too_small
+    )
     made: dict[str, Any] = {}
     exec(compile(source, "<transforms_plugin>", "exec"), made)
 
@@ -61,6 +65,7 @@ def patch_function(target: Target) -> Callable[[], None]:
         # After a graph break, Dynamo would trace its frames.
         attempt=torch.compiler.disable(target.attempt) if target.sees_tensors else target.attempt,
         original=original,
+        state=_state,
     )
     function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)
     function.__code__ = made[function.__name__].__code__

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import platform
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
@@ -27,6 +28,11 @@ def pattern(*shape: int, dtype: str = "float32") -> np.ndarray:
 
 def tensor_pattern(*shape: int, dtype: str = "float32") -> Tensor:
     return torch.from_numpy(pattern(*shape, dtype=dtype))
+
+
+def likelier_first(plain: Trial, fused: Trial) -> tuple[Trial, Trial]:
+    """Of two variants of a library's plain C, in case a check cannot tell them apart. Compilers for Arm fuse it."""
+    return (fused, plain) if platform.machine().lower() in ("aarch64", "arm64") else (plain, fused)
 
 
 def is_mocked(module: ModuleType) -> bool:

@@ -14,5 +14,6 @@ def switch_is_on(name: str) -> bool:
 
 enabled = False
 exact = True
+spares_small = True  # whether Target.too_small counts; tests reach the kernels with small images
 skipped: frozenset[str] = frozenset()
 thread = _Thread()

@@ -37,6 +37,8 @@ class Target:
     sees_tensors: bool = True  # so that torch.compile must be kept out of the adapter
     has_own_arithmetic: bool = True  # for exact=False
     changes_arguments: bool = False  # so that a check must compare them too
+    # A condition on the parameters, for calls too small to repay any of our Python. They go to the original uncounted.
+    too_small: str | None = None
     is_possible: Callable[[], bool] | None = None  # asked before patching; it gives its own warning
     # A function that serves several ops has their names, and a way to tell from its arguments. None is no op of ours.
     other_ops: Sequence[str] = ()

@@ -2,10 +2,12 @@ import pytest
 import torch
 
 import transforms_plugin
+from transforms_plugin import _state
 
 
 @pytest.fixture(autouse=True)
-def _patched():
+def _patched(monkeypatch):
+    monkeypatch.setattr(_state, "spares_small", False)
     threads = torch.get_num_threads()
     transforms_plugin.patch()
     transforms_plugin.stats(reset=True)

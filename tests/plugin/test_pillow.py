@@ -6,10 +6,12 @@ import torch
 from helpers import pick
 from pictures import random_picture, random_side
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
-from plugin_helpers import check
+from plugin_helpers import assert_same, check, stock
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
+
+import transforms_plugin
 
 FILTERS = [each for each in Image.Resampling if each]
 WARP_FILTERS = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC]
@@ -160,3 +162,19 @@ def test_torchvision_reaches_the_kernels(rng, F):
         "rgb_to_grayscale": (3,),
     }.items():
         check(lambda: getattr(F, op)(image, *arguments), op)
+
+
+@pytest.mark.parametrize(
+    ("op", "call"),
+    [
+        ("rotate", lambda image: image.rotate(20)),
+        ("adjust_brightness", lambda image: ImageEnhance.Brightness(image).enhance(0.7)),
+    ],
+)
+def test_the_cheapest_calls_on_small_images_stay_with_pillow(monkeypatch, op, call):
+    monkeypatch.setattr("transforms_plugin._state.spares_small", True)
+    large = Image.radial_gradient("L").convert("RGB")
+    small = large.crop((0, 0, 32, 32))
+    assert_same(call(small), stock(lambda: call(small)))
+    assert transforms_plugin.stats() == {}
+    check(lambda: call(large), op)

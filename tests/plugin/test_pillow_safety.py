@@ -23,6 +23,7 @@ from visionops._filters import engine as filters
 from visionops._kernels.common import enums
 from visionops._pixels import engine as pixels
 from visionops._warps import engine as warps
+from visionops._warps.requests import PILLOW
 
 AFFINE, PERSPECTIVE = Image.Transform.AFFINE, Image.Transform.PERSPECTIVE
 CALLS = {
@@ -195,7 +196,9 @@ def test_kernels_beside_guard_pages(rng, isa, mode, at_end):
         filters.smooth(source, target)
         for interpolation in (enums.NEAREST, enums.BILINEAR, enums.BICUBIC):
             for data in ([0.11, 0.001, 0, 0, 0.3, 0], [0.11, 0.001, -0.4, 0, 0.3, -0.2, 1e-4, 0]):
-                warps.resample_as_pillow(source, fenced(9 * width, 4 * height), data, interpolation, bytes(step))
+                warps.resample_as_pillow(
+                    source, fenced(9 * width, 4 * height), data, interpolation, bytes(step), PILLOW
+                )
         pixels.convert(enums.BLEND, source, target, fenced(width, height), 0.3)
         pixels.grey_total(source), pixels.equalizing_table(source), pixels.stretching_table(source)
         if mode == "RGB":

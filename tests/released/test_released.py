@@ -43,8 +43,9 @@ def test_pickled_functions_and_classes_load(folder):
 
 
 def test_pickled_modules_give_their_results(folder):
-    for module, arguments, expected in stored_calls(folder).values():
-        torch.testing.assert_close(module(*arguments), expected, atol=1e-5, rtol=1e-5)
+    for name, (module, arguments, expected) in stored_calls(folder).items():
+        level = 1 / 255 if name == "compose" else 0  # a byte is promised within one, and a near tie may go either way
+        torch.testing.assert_close(module(*arguments), expected, atol=1e-5 + level, rtol=1e-5)
 
 
 def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):

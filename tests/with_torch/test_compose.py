@@ -189,7 +189,7 @@ def test_a_whole_chain_is_one_kernel_call(monkeypatch):
 
 def test_what_cannot_be_fused_runs_as_in_stock():
     chain, image = [v2.RandomRotation(30, BILINEAR), v2.Resize(20)], smooth(40, 50)
-    assert np.array_equal(*both(chain, v2.functional.to_pil_image(image.byte())))
+    assert np.array_equal(*both(chain, v2.functional.to_pil_image(image.byte()).convert("RGBA")))
     assert torch.equal(*both(chain, image.double()))
     assert Compose(chain)(image.requires_grad_()).requires_grad
     opaque = [v2.RandomCrop(40, 4, padding_mode="reflect"), v2.ColorJitter(0.5), lambda x: x + 1, v2.Resize(9, 3)]

@@ -12,10 +12,12 @@ from visionops._kernels.common import enums
 from visionops._pixels import engine
 
 from .._guard import UNUSUAL, Fallback, real
+from .._self_check import likelier_first
 from .._targets import Target
 from .common import MODES, NO_INFO, pillow_target, sample
 
 _TORCHVISION = "torchvision.transforms._functional_pil"
+_FEWEST_BRIGHTENED = 3500  # pixels
 _ENHANCERS: dict[type, str] = {
     ImageEnhance.Brightness: "adjust_brightness",
     ImageEnhance.Contrast: "adjust_contrast",
@@ -33,9 +35,9 @@ def enhance(target: Target, self: Any, factor: float) -> Image.Image:
     start, end, amount = read(base), read(self.image), real(factor)
     if start.shape != end.shape:
         raise Fallback(UNUSUAL)
-    target.variant()
+    blend = target.variant()
     result, pixels = new(base, base.mode, base.size)
-    engine.convert(enums.BLEND, start, pixels, end, amount)
+    engine.convert(blend, start, pixels, end, amount)
     return result
 
 
@@ -71,12 +73,14 @@ def prepare_colour(target: Target, self: Any, image: Image.Image) -> None:
     engine.convert(enums.DESATURATE, source, pixels)
 
 
-def _preparation(enhancer: type, adapter: Callable[..., None]) -> Target:
+def _preparation(enhancer: type, adapter: Callable[..., None], too_small: str | None = None) -> Target:
     def checks() -> list[tuple[object, ...]]:
         return [(object.__new__(enhancer), sample("RGB", side, 19)) for side in (5, 37)]
 
     place = f"PIL.ImageEnhance:{enhancer.__name__}.__init__"
-    return pillow_target(_ENHANCERS[enhancer], place, adapter, checks, is_counted=False, changes_arguments=True)
+    return pillow_target(
+        _ENHANCERS[enhancer], place, adapter, checks, is_counted=False, changes_arguments=True, too_small=too_small
+    )
 
 
 def prepare_brightness(target: Target, self: Any, image: Image.Image) -> None:
@@ -186,8 +190,10 @@ TARGETS = [
         "PIL.ImageEnhance:_Enhance.enhance",
         enhance,
         _enhance_checks,
+        variants=likelier_first(enums.BLEND, enums.FUSED_BLEND),
         other_ops=_OTHER_ENHANCERS,
         name_call=lambda self, factor: _ENHANCERS.get(type(self)),
+        too_small=f"type(self) is Brightness and self.image.width * self.image.height < {_FEWEST_BRIGHTENED}",
     ),
     pillow_target(
         "adjust_brightness", f"{_TORCHVISION}:adjust_brightness", adjust_brightness, lambda: zip(_samples(), (1.1, 0.3))
@@ -195,7 +201,7 @@ TARGETS = [
     pillow_target(
         "rgb_to_grayscale", f"{_TORCHVISION}:to_grayscale", to_grayscale, lambda: [(_samples()[0], n) for n in (1, 3)]
     ),
-    _preparation(ImageEnhance.Brightness, prepare_brightness),
+    _preparation(ImageEnhance.Brightness, prepare_brightness, f"image.width * image.height < {_FEWEST_BRIGHTENED}"),
     _preparation(ImageEnhance.Contrast, prepare_contrast),
     _preparation(ImageEnhance.Color, prepare_colour),
     pillow_target(

@@ -10,8 +10,10 @@ from PIL import Image
 from visionops._core.pictures import new, read
 from visionops._kernels.common import enums
 from visionops._warps import engine
+from visionops._warps.requests import FUSED_PILLOW, PILLOW
 
 from .._guard import UNUSUAL, Fallback, real
+from .._self_check import likelier_first
 from .._targets import Target
 from .common import check_mode, output_size, pillow_target, sample
 
@@ -70,13 +72,13 @@ def transform(
         raise Fallback(UNUSUAL)
     size, coefficients = output_size(size), _coefficients(data, 6 if method == _AFFINE else 8)
     _check_reach(coefficients, size, resample == 0)
-    target.variant()
+    arithmetic = target.variant()
     outside = _fill_pixel(self.mode, fillcolor)
     result, pixels = new(self, self.mode, size)  # first, as in Pillow, since loading may add to the info
     source = read(self)
     if source.size > 4 * _MOST_PIXELS:
         raise Fallback("empty or very large image")
-    engine.resample_as_pillow(source, pixels, coefficients, interpolation, outside)
+    engine.resample_as_pillow(source, pixels, coefficients, interpolation, outside, arithmetic)
     return result
 
 
@@ -92,6 +94,13 @@ def _checks() -> Iterator[tuple[object, ...]]:
 
 TARGETS = [
     pillow_target(
-        "rotate", "PIL.Image:Image.transform", transform, _checks, other_ops=["affine", "perspective"], name_call=_name
+        "rotate",
+        "PIL.Image:Image.transform",
+        transform,
+        _checks,
+        variants=likelier_first(PILLOW, FUSED_PILLOW),
+        other_ops=["affine", "perspective"],
+        name_call=_name,
+        too_small="resample == 0 and method == 0 and self.width * self.height < 16_000",  # nearest, affine
     )
 ]

@@ -25,8 +25,9 @@ def outside_compiler(function: Callable[Arguments, Result]) -> Callable[Argument
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if is_compiling():
-            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     return call

@@ -12,6 +12,7 @@ cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test
     SWEEPING = 8
     DIRECT_POOLING = 16
     PAIRING = 32
+    NEIGHBOURHOODS = 64
 
 
 cdef bint may_take(SpecialPath path) noexcept nogil

@@ -21,6 +21,8 @@ Sides: TypeAlias = int | Sequence[int]  # (height, width), or one integer for bo
 Choice: TypeAlias = str | Enum
 Boxes: TypeAlias = Array | Sequence[Array]
 Size: TypeAlias = tuple[int, int]
+Matrix: TypeAlias = tuple[float, ...]  # 3x3, row by row
+Point: TypeAlias = Sequence[float]
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)

@@ -1,119 +1,17 @@
 """The public warps."""
 
-import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.checks import choice, finite_numbers, numbers, size_pair
+from .._core.checks import choice, numbers, size_pair
 from .._core.compiler import outside_compiler
 from .._core.images import Image
-from .._core.types import FLOAT32, Choice, Data, Numbers, Sides, Size
+from .._core.types import Choice, Data, Matrix, Numbers, Point, Sides
 from .._core.views import check_size
 from .._kernels.common import enums
 from . import engine, geometry
-from .geometry import Matrix, Point
-
-INTERPOLATIONS = {
-    "nearest": enums.NEAREST,
-    "nearest-exact": enums.NEAREST,
-    "bilinear": enums.BILINEAR,
-    "bicubic": enums.BICUBIC,
-}
-_BORDERS = {
-    "constant": enums.BORDER_CONSTANT,
-    "replicate": enums.BORDER_REPLICATE,
-    "reflect": enums.BORDER_REFLECT,
-    "wrap": enums.BORDER_WRAP,
-}
-_NUMBERS, _SEQUENCES = (int, float), (list, tuple)
-
-
-class _PerSample(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    values: list[Any]
-
-
-def _is_plain(value: Any, shape: tuple[int, ...] = (), limit: float = 1e300) -> bool:
-    """Whether it is a nest of finite Python numbers with this shape, which needs no slower look from NumPy."""
-    if not shape:
-        return type(value) in _NUMBERS and -limit < value < limit
-    if type(value) not in _SEQUENCES or len(value) != shape[0]:
-        return False
-    if len(shape) > 1:  # corners are multiplied together, and a product of integers could outgrow a float
-        limit = 1e15
-    return all(map(_is_plain, value, itertools.repeat(shape[1:]), itertools.repeat(limit)))
-
-
-def _parameter(value: Numbers, name: str, shape: tuple[int, ...] = ()) -> Any:
-    """One finite value of this shape as Python numbers, or a _PerSample of them."""
-    if _is_plain(value, shape):
-        return value
-    array = finite_numbers(value, name)
-    batch_dimensions = array.ndim - len(shape)
-    if batch_dimensions < 0 or array.shape[batch_dimensions:] != shape:
-        raise ValueError(f"{name} must have shape {shape}, after any batch dimensions, not {array.shape}")
-    values = array.reshape(-1, *shape).tolist()
-    return values[0] if len(values) == 1 else _PerSample(name, array.shape[:batch_dimensions], values)
-
-
-def _check_batch(image: Image, name: str, shape: tuple[int, ...]) -> None:
-    if shape != image.leading[: len(shape)]:
-        raise ValueError(f"{name} is for a batch of shape {shape}, but image's leading dimensions are {image.leading}")
-
-
-def _maps(image: Image, inverse: Callable[..., Matrix], *parameters: Any) -> engine.Maps:
-    """One matrix for the whole batch, or one for each sample if any parameter is per-sample."""
-    batched = [parameter for parameter in parameters if type(parameter) is _PerSample]
-    if not batched:
-        return engine.matrices([inverse(*parameters)])
-    for parameter in batched:
-        _check_batch(image, parameter.name, parameter.shape)
-    count = math.prod(image.leading[: max(len(parameter.shape) for parameter in batched)])
-    columns = [
-        [value for value in parameter.values for _ in range(count // max(len(parameter.values), 1))]
-        if type(parameter) is _PerSample
-        else itertools.repeat(parameter)
-        for parameter in parameters
-    ]
-    return engine.matrices(list(map(inverse, *columns)))
-
-
-def _fill_values(fill: Numbers, dtype: np.dtype, channels: int) -> list[float]:
-    """One value per channel, which the image's dtype can hold."""
-    values: list[Any] = list(fill) if isinstance(fill, (list, tuple)) else [fill]
-    if not all(type(value) in (int, float) for value in values):
-        array = numbers(fill, "fill")
-        if array.ndim > 1:
-            raise ValueError(f"fill must be one number or one per channel, not shape {array.shape}")
-        values = array.ravel().tolist()
-    if len(values) not in (1, channels):
-        raise ValueError(f"fill has {len(values)} values, but the image has {channels} channels")
-
-    if dtype.kind == "f":
-        largest = float(np.finfo(dtype).max)
-        fits = [not largest < abs(value) < math.inf for value in values]
-    else:
-        low, high = engine.integer_range(dtype)
-        fits = [low <= value <= high for value in values]
-    if not all(fits):
-        raise ValueError(f"fill {values[fits.index(False)]} does not fit the image's dtype, {dtype}")
-    if dtype.kind != "f":
-        values = [round(value) for value in values]
-    return np.array(values * channels if len(values) == 1 else values, dtype).tolist()
-
-
-def _resampled(
-    image: Image, maps: engine.Maps, size: Size, interpolation: Choice, fill: Numbers | None, border: Choice
-) -> Any:
-    view = image.view
-    fills = () if fill is None else _fill_values(fill, FLOAT32 if view.dtype is None else view.dtype, image.channels)
-    taps = choice(interpolation, "interpolation", INTERPOLATIONS)
-    request = engine.Request(maps, size, taps, fills, choice(border, "border", _BORDERS))
-    return engine.resample(view, image.channels_last, request, view.is_tensor)
+from .arguments import INTERPOLATIONS, PerSample, check_batch, is_plain, maps_for, parameter, resampled
 
 
 @outside_compiler
@@ -141,21 +39,21 @@ def rotate(
         layout: "CHW" or "HWC", to override the default.
     """
     source = Image(image, layout)
-    degrees = _parameter(angle, "angle")
-    pivot = None if center is None else _parameter(center, "center", (2,))
+    degrees = parameter(angle, "angle")
+    pivot = None if center is None else parameter(center, "center", (2,))
     size = height, width = source.height, source.width
-    if type(degrees) is _PerSample or type(pivot) is _PerSample:
+    if type(degrees) is PerSample or type(pivot) is PerSample:
         if expand:
             raise ValueError("expand needs one angle and center for the whole batch, or the sizes would differ")
 
         def turn(angle: float, center: Point | None) -> Matrix:
-            return geometry.uncentred(geometry.centred_inverse(-angle, center, height, width), size, size)
+            return geometry.rotation(angle, center, False, height, width)[0]
 
-        maps = _maps(source, turn, degrees, pivot)
+        maps = maps_for(source, turn, degrees, pivot)
     else:
         inverse, size = geometry.rotation(degrees, pivot, expand, height, width)
         maps = engine.one_matrix(inverse, enums.MAP_AFFINE)
-    return _resampled(source, maps, size, interpolation, fill, border)
+    return resampled(source, maps, size, interpolation, fill, border)
 
 
 @outside_compiler
@@ -179,9 +77,9 @@ def affine(
     """
     source = Image(image, layout)
     size = (source.height, source.width)
-    if _is_plain(shear):
+    if is_plain(shear):
         shear = (shear, 0.0)
-    elif not _is_plain(shear, (2,)) and (given := numbers(shear, "shear")).shape in ((), (1,)):
+    elif not is_plain(shear, (2,)) and (given := numbers(shear, "shear")).shape in ((), (1,)):
         shear = (given.item(), given.item() if given.ndim else 0.0)
 
     def inverse(angle: float, translate: Point, scale: float, shear: Point, center: Point | None) -> Matrix:
@@ -189,16 +87,16 @@ def affine(
             raise ValueError(f"scale must be positive, not {scale}")
         return geometry.uncentred(geometry.centred_inverse(angle, center, *size, translate, scale, shear), size, size)
 
-    maps = _maps(
+    maps = maps_for(
         source,
         inverse,
-        _parameter(angle, "angle"),
-        _parameter(translate, "translate", (2,)),
-        _parameter(scale, "scale"),
-        _parameter(shear, "shear", (2,)),
-        None if center is None else _parameter(center, "center", (2,)),
+        parameter(angle, "angle"),
+        parameter(translate, "translate", (2,)),
+        parameter(scale, "scale"),
+        parameter(shear, "shear", (2,)),
+        None if center is None else parameter(center, "center", (2,)),
     )
-    return _resampled(source, maps, size, interpolation, fill, border)
+    return resampled(source, maps, size, interpolation, fill, border)
 
 
 @outside_compiler
@@ -217,9 +115,9 @@ def perspective(
     Either may be per-sample, `[B, 4, 2]`. The other arguments are as in `rotate`.
     """
     source = Image(image, layout)
-    points = _parameter(startpoints, "startpoints", (4, 2)), _parameter(endpoints, "endpoints", (4, 2))
-    maps = _maps(source, geometry.perspective_inverse, *points)
-    return _resampled(source, maps, (source.height, source.width), interpolation, fill, border)
+    points = parameter(startpoints, "startpoints", (4, 2)), parameter(endpoints, "endpoints", (4, 2))
+    maps = maps_for(source, geometry.perspective_inverse, *points)
+    return resampled(source, maps, (source.height, source.width), interpolation, fill, border)
 
 
 @outside_compiler
@@ -249,8 +147,8 @@ def warp(
         forward = geometry.facing(forward, source.width / 2, source.height / 2)
         return geometry.snapped(geometry.invert(forward, "matrix"))
 
-    maps = _maps(source, inverse, _parameter(matrix, "matrix", matrix.shape[-2:]))
-    return _resampled(source, maps, size, interpolation, fill, border)
+    maps = maps_for(source, inverse, parameter(matrix, "matrix", matrix.shape[-2:]))
+    return resampled(source, maps, size, interpolation, fill, border)
 
 
 @outside_compiler
@@ -280,9 +178,9 @@ def remap(
     engine.check_sides(shape[-2], shape[-1], "the field (x, y)")
     check_size(shape)
     if math.prod(shape[:-2]) != 1:
-        _check_batch(source, "the field (x, y)", shape[:-2])
+        check_batch(source, "the field (x, y)", shape[:-2])
     if choice(interpolation, "interpolation", INTERPOLATIONS) == enums.NEAREST:
         # float32 could round a position up into the next pixel.
         x, y = (np.floor(axis) if axis.dtype.kind == "f" and axis.itemsize > 4 else axis for axis in (x, y))
     maps = engine.field(np.broadcast_to(x, shape), np.broadcast_to(y, shape))
-    return _resampled(source, maps, (shape[-2], shape[-1]), interpolation, fill, border)
+    return resampled(source, maps, (shape[-2], shape[-1]), interpolation, fill, border)

@@ -13,6 +13,7 @@ from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View
 from .._kernels.common import enums
 from . import engine, geometry
+from .requests import OWN, Arithmetic, Maps, Request, Rounding
 
 _SMALLEST_BLAS_PIXELS = 67  # torch multiplies smaller matrices with a loop of its own
 _WIDE_INTEGERS = (torch.int32, torch.int64, torch.uint32, torch.uint64)
@@ -101,13 +102,13 @@ def cast_fill(dtype: torch.dtype, version: int, fill: Sequence[float]) -> Sequen
 
 
 @functools.cache
-def _arithmetic(fusing: Fusing, is_small: bool, filling: enums.Filling) -> engine.Arithmetic:
+def _arithmetic(fusing: Fusing, is_small: bool, filling: enums.Filling) -> Arithmetic:
     fuses_grid = fusing.small_grid if is_small else fusing.grid
     positions = enums.TORCH_GRID + enums.FUSED_GRID * fuses_grid + enums.FUSED_SCALING * fusing.sampler
-    return engine.Arithmetic(positions, enums.FUSED_WEIGHTS if fusing.sampler else enums.WEIGHTS, filling)
+    return Arithmetic(positions, enums.FUSED_WEIGHTS if fusing.sampler else enums.WEIGHTS, filling)
 
 
-def _resample(call: Call, maps: engine.Maps, size: Size) -> Tensor:
+def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
     image, version, bilinear, fill, fusing = call
     fills: Sequence[float] = ()
     filling, spare_plane = enums.ZERO_TAPS, False
@@ -118,14 +119,14 @@ def _resample(call: Call, maps: engine.Maps, size: Size) -> Tensor:
         filling = enums.COVERAGE_V1 if version == 1 else enums.COVERAGE_V2
         # torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the result.
         spare_plane = image.dtype is FLOAT32 and bilinear == (version == 2) and math.prod(image.shape[:-3]) > 1
-    request = engine.Request(
+    request = Request(
         maps,
         size,
         enums.BILINEAR if bilinear else enums.NEAREST,
         fills,
         enums.BORDER_CONSTANT,
-        engine.OWN if fusing is None else _arithmetic(fusing, size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling),
-        engine.Rounding.TORCH_V1 if version == 1 else engine.Rounding.TORCH_V2,
+        OWN if fusing is None else _arithmetic(fusing, size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling),
+        Rounding.TORCH_V1 if version == 1 else Rounding.TORCH_V2,
         spare_plane and fusing is not None,
     )
     return engine.resample(image, False, request, True)  # type: ignore[return-value]

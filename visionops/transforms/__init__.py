@@ -5,13 +5,17 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import PIL.Image
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from . import _pictures, _samples, _steps
 
 __all__ = ["Compose"]
+
+_IMAGES = (torch.Tensor, tv_tensors.Image, tv_tensors.Video)
 
 
 class _Run(NamedTuple):
@@ -25,6 +29,16 @@ def _repays_fusing(run: _Run) -> bool:
         return resamplings > _pictures.is_pillow_patched()
     # Crops, flips and a cast are views and plain copies already.
     return resamplings > 0 or (bool(run.finish) and type(run.finish[-1]) is v2.Normalize)
+
+
+def _is_as_quick_unfused(run: _Run, sample: object) -> bool:
+    """One patched resize of a lone image. This is asked first, since a closer look would make it slower."""
+    if run.finish or not (isinstance(sample, PIL.Image.Image) or type(sample) in _IMAGES):
+        return False
+    resamplings = list(filter(_steps.resamples, _steps.members(run.geometry)))
+    if len(resamplings) != 1 or not isinstance(sample, torch.Tensor):
+        return len(resamplings) == 1
+    return _pictures.is_pillow_patched() and _steps.is_antialiased_resize(resamplings[0])
 
 
 def _is_still_fusable(run: _Run) -> bool:
@@ -61,7 +75,7 @@ class Compose(v2.Compose):
     transforms: Sequence[Callable[..., Any]]
 
     def _stages(self) -> list[Any]:
-        """Planned again whenever the list is edited. The plan is kept apart, so a pickle holds only torchvision's objects."""
+        """Planned again if the list is edited. The plan is kept apart, so a pickle holds only torchvision's objects."""
         key = [*self.transforms, _pictures.is_pillow_patched()]
         planned, stages = _plans.get(self, ((), []))
         if len(key) != len(planned) or not all(map(operator.is_, key, planned)):
@@ -76,10 +90,12 @@ class Compose(v2.Compose):
         for stage in self._stages():
             transforms = [stage]
             if type(stage) is _Run:
-                leaves, structure = tree_flatten(sample)
-                if _is_still_fusable(stage) and _samples.transform_in_place(leaves, structure.is_leaf(), *stage):
-                    sample = tree_unflatten(leaves, structure)
-                    continue
+                if not _is_as_quick_unfused(stage, sample) and _is_still_fusable(stage):
+                    is_bare = isinstance(sample, (torch.Tensor, PIL.Image.Image))
+                    leaves, structure = ([sample], None) if is_bare else tree_flatten(sample)
+                    if _samples.transform_in_place(leaves, is_bare, *stage):
+                        sample = leaves[0] if structure is None else tree_unflatten(leaves, structure)
+                        continue
                 transforms = stage.geometry + stage.finish
             for transform in transforms:
                 sample = transform(*sample) if unpacks else transform(sample)

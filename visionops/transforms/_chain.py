@@ -13,12 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.types import Size
+from .._core.types import Matrix, Size
 from .._core.views import View
 from .._filters import engine as filters
 from .._kernels.common.enums import BILINEAR, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
 from .._warps import engine, geometry, stock
-from .._warps.geometry import IDENTITY, Matrix
+from .._warps.geometry import IDENTITY
+from .._warps.requests import Request
 from ._steps import Step
 
 _VISIBLE_COARSENESS = 1.25  # how much coarser than both ends of a chain an image in between must be, to show
@@ -180,5 +181,5 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: Interpolation, res
             fills[:0] = _fill(steps[index], kind, image, channels)
 
     maps = engine.matrices([geometry.snapped(inverse)])
-    request = engine.Request(maps, size, taps, border_fill + fills, border, rescale=rescale, canvases=canvases)
+    request = Request(maps, size, taps, border_fill + fills, border, rescale=rescale, canvases=canvases)
     return engine.resample(source, False, request, True)  # type: ignore[return-value]

@@ -16,7 +16,7 @@ from .._core.admission import admit, is_watched
 from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View
 from .._warps import geometry as matrices
-from .._warps.engine import integer_range
+from .._warps.casts import integer_range
 from . import _chain, _draws, _pictures
 from ._steps import READERS, Step, fills_of, members, resamples
 
@@ -146,7 +146,7 @@ def transform_in_place(leaves: list[Any], is_bare: bool, geometry: list[Any], fi
     singles = list(members(geometry))
     if not _suits(leaves, is_bare, singles, finish):
         return False
-    # One uint8 resize has nothing to fuse with. Only a mask, which torchvision would misalign, is a reason to take over.
+    # One uint8 resize has nothing to fuse with. We take it only for a mask, which torchvision would misalign.
     is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in (v1.Resize, v2.Resize)
     if is_lone_resize and all(
         getattr(leaf, "dtype", torch.uint8) is torch.uint8 and type(leaf) is not tv_tensors.Mask for leaf in leaves

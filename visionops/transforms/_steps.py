@@ -10,11 +10,10 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import Transform
 
-from .._core.types import Size
+from .._core.types import Matrix, Size
 from .._kernels.common.enums import BICUBIC, BILINEAR, NEAREST
 from .._warps import geometry
-from .._warps.api import INTERPOLATIONS
-from .._warps.geometry import Matrix
+from .._warps.arguments import INTERPOLATIONS
 from ._draws import GROUPS, padding_of
 
 _PILLOW_TAPS = {0: NEAREST, 2: BILINEAR, 3: BICUBIC}
@@ -159,6 +158,10 @@ def members(transforms: Sequence[Any]) -> Iterator[Any]:
 
 def resamples(transform: Transform) -> bool:
     return "interpolation" in vars(transform)
+
+
+def is_antialiased_resize(transform: Transform) -> bool:
+    return bool(vars(transform).get("antialias")) and _taps(transform) == BILINEAR
 
 
 def _is_size(size: object) -> bool:

@@ -28,6 +28,7 @@ cpdef enum Blending:  # of taps
     WEIGHTS  # torch's
     FUSED_WEIGHTS
     TRUNCATED_DOUBLES  # Pillow's
+    FUSED_DOUBLES  # Pillow's on Arm, where its positions are fused too
 
 cpdef enum Filling:  # what taps outside the image do
     FILL_TAPS  # they take the fill
@@ -50,11 +51,15 @@ cpdef enum Reduction:
     MAXIMUM = 1
     MAXIMUM_CORNER = 2
     MAXIMUM_HIDING_NAN = 3  # torchvision's
+    FUSED_MEAN = 4  # torchvision's on Arm
 
 cpdef enum BoxFormat:
     XYXY
     XYWH
     CXCYWH
+    CXCYWHR
+    XYWHR
+    XYXYXYXY
 
 cpdef enum Measure:
     IOU
@@ -94,6 +99,7 @@ cpdef enum ColourOp:  # on the three channels of a tensor
 
 cpdef enum PixelOp:  # on a Pillow image
     BLEND  # two images, by an amount
+    FUSED_BLEND  # as on Arm
     SCALE  # by an amount
     SHIFT_HUE  # by an amount, in 255ths of a turn
     TO_GREY

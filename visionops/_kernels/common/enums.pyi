@@ -33,6 +33,7 @@ DIFFERENCES: Blending
 WEIGHTS: Blending
 FUSED_WEIGHTS: Blending
 TRUNCATED_DOUBLES: Blending
+FUSED_DOUBLES: Blending
 
 class Filling(int): ...
 
@@ -57,12 +58,16 @@ MEAN: Reduction
 MAXIMUM: Reduction
 MAXIMUM_CORNER: Reduction
 MAXIMUM_HIDING_NAN: Reduction
+FUSED_MEAN: Reduction
 
 class BoxFormat(int): ...
 
 XYXY: BoxFormat
 XYWH: BoxFormat
 CXCYWH: BoxFormat
+CXCYWHR: BoxFormat
+XYWHR: BoxFormat
+XYXYXYXY: BoxFormat
 
 class Measure(int): ...
 
@@ -107,6 +112,7 @@ HUE: ColourOp
 class PixelOp(int): ...
 
 BLEND: PixelOp
+FUSED_BLEND: PixelOp
 SCALE: PixelOp
 SHIFT_HUE: PixelOp
 TO_GREY: PixelOp

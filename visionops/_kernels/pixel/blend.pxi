@@ -1,17 +1,18 @@
-# Pillow's blend, which every ImageEnhance ends in: a + amount*(b - a) in unfused float32, truncated and clipped.
+# Pillow's blend, which every ImageEnhance ends in: a + amount*(b - a) in float32, truncated and clipped.
 
-cdef inline void blend_bytes(const char* first, const char* second, char* target, vf amount) noexcept nogil:
+cdef inline void blend_bytes(const char* first, const char* second, char* target, vf amount, bint fuses) noexcept nogil:
     """A vector of bytes, whatever channels they belong to. The amount must keep every result within 32 bits."""
     cdef vi a = vi_load(first), b = vi_load(second)
     cdef vi[4] results
-    cdef vf start
+    cdef vf start, rise
     cdef int k
     if vm_all(vi_equal(a, vi_splat(0))):  # as for brightness
         scale_bytes(second, target, amount)
         return
     for k in range(4):
         start = vf_from_int(vi_byte(a, k))
-        results[k] = vf_truncate(vf_add(start, vf_mul(amount, vf_sub(vf_from_int(vi_byte(b, k)), start))))
+        rise = vf_sub(vf_from_int(vi_byte(b, k)), start)
+        results[k] = vf_truncate(vf_fma(amount, rise, start) if fuses else vf_add(start, vf_mul(amount, rise)))
     vi_store(target, joined_bytes(results[0], results[1], results[2], results[3]))
 
 

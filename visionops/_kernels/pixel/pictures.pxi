@@ -34,7 +34,7 @@ cdef class Pixels(Job):
         require(self.target.height == self.source.height and self.target.width == self.source.width
                 and self.target.channels * self.target.itemsize == self.target_pixel * self.planes
                 and (self.target.width == 1 or self.target.col_stride == self.target_pixel), "the target is wrong")
-        if op == BLEND:
+        if op == BLEND or op == FUSED_BLEND:
             require(isinstance(second, View) and second.shape == source.shape, "the images differ")
             self.second = image_of(&(<View>second).array, True)
         elif op == LOOK_UP:
@@ -93,9 +93,10 @@ cdef class Pixels(Job):
         cdef Py_ssize_t vectors = count // LANES, size = sizeof(vi), i
         cdef bint is_grey = self.source.channels == 1
         cdef vf amount = vf_splat(self.amount)
-        if self.op == BLEND:
+        if self.op == BLEND or self.op == FUSED_BLEND:
             for i in range(vectors // 4 if is_grey else vectors):
-                blend_bytes(source + i * size, second + i * size, target + i * size, amount)
+                blend_bytes(source + i * size, second + i * size, target + i * size, amount,
+                            LIBRARIES_FUSE and self.op == FUSED_BLEND)
         elif self.op == SCALE:
             for i in range(vectors // 4 if is_grey else vectors):
                 scale_bytes(source + i * size, target + i * size, amount)

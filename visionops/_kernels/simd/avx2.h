@@ -1,4 +1,4 @@
-/* AVX2 with FMA. Gathers are plain loads and inserts: the gather instructions are slower on AMD. */
+/* AVX2 with FMA. Gathers are broadcasts and blends: the gather instructions are slower on AMD and on many Xeons. */
 #include <immintrin.h>
 
 #define LANES 8
@@ -117,16 +117,11 @@ PRIMITIVE void vi_store_triples(void *p, vi a) {
     _mm_storel_epi64((__m128i *)((char *)p + 16), upper);
 }
 
-PRIMITIVE __m128i gather_quad(const char *base, const int32_t *offsets) {
-    __m128i r = _mm_cvtsi32_si128(load_word(base + offsets[0]));
-    r = _mm_insert_epi32(r, load_word(base + offsets[1]), 1);
-    r = _mm_insert_epi32(r, load_word(base + offsets[2]), 2);
-    return _mm_insert_epi32(r, load_word(base + offsets[3]), 3);
-}
-
 PRIMITIVE vi join(__m128i low, __m128i high) { return _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1); }
 PRIMITIVE vi vi_gather(const char *base, const int32_t *offsets) {
-    return join(gather_quad(base, offsets), gather_quad(base, offsets + 4));
+#define TWO(i) _mm256_blend_epi32(vi_splat(load_word(base + offsets[i])), vi_splat(load_word(base + offsets[i + 1])), 0xaa)
+    return _mm256_blend_epi32(_mm256_blend_epi32(TWO(0), TWO(2), 0xcc), _mm256_blend_epi32(TWO(4), TWO(6), 0xcc), 0xf0);
+#undef TWO
 }
 
 #define OWN_GATHER_BYTES
@@ -138,14 +133,14 @@ PRIMITIVE void gather_bytes(void *p, const char *base, const int32_t *offsets) {
     _mm_storel_epi64((__m128i *)p, r);
 }
 
-PRIMITIVE __m128i two_pairs(const char *base, const int32_t *offsets) {
-    __m128 low = _mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(base + offsets[0])));
-    return _mm_castps_si128(_mm_loadh_pi(low, (const __m64 *)(base + offsets[1])));
+PRIMITIVE vi splat_pair(const char *p) { int64_t v; memcpy(&v, p, 8); return _mm256_set1_epi64x(v); }
+PRIMITIVE vi two_pairs(const char *base, const int32_t *offsets) {
+    return _mm256_blend_epi32(splat_pair(base + offsets[0]), splat_pair(base + offsets[1]), 0xcc);
 }
 
 PRIMITIVE void vi_gather_pairs(const char *base, const int32_t *offsets, vi *first, vi *second) {
-    vi a = join(two_pairs(base, offsets), two_pairs(base, offsets + 4));
-    vi b = join(two_pairs(base, offsets + 2), two_pairs(base, offsets + 6));
+    vi a = _mm256_blend_epi32(two_pairs(base, offsets), two_pairs(base, offsets + 4), 0xf0);
+    vi b = _mm256_blend_epi32(two_pairs(base, offsets + 2), two_pairs(base, offsets + 6), 0xf0);
     *first = vf_bits(_mm256_shuffle_ps(vf_from_bits(a), vf_from_bits(b), 0x88));
     *second = vf_bits(_mm256_shuffle_ps(vf_from_bits(a), vf_from_bits(b), 0xdd));
 }

@@ -9,6 +9,10 @@ PRIMITIVE int vm_lane(const vm *mask, int lane) { return load_word((const char *
 PRIMITIVE vi vi_keep(vm mask, vi a) { return vi_and(mask, a); }
 #endif
 
+#ifndef LIBRARIES_FUSE
+#define LIBRARIES_FUSE 0
+#endif
+
 #if LANES == 8
 PRIMITIVE vf vf_load_blocks(char **rows, ptrdiff_t offset) { return vf_load_quads(rows[0] + offset, rows[4] + offset); }
 PRIMITIVE void vf_store_blocks(char **rows, ptrdiff_t offset, vf a) { vf_store_quads(rows[0] + offset, rows[4] + offset, a); }
@@ -75,6 +79,7 @@ BINARY(max)
 
 /* Opaque, or GCC multiplies two splats as scalars and then pays to splat the product. */
 PRIMITIVE slab slab_splat(float a) { vf v = vf_opaque(vf_splat(a)); SLAB(v) }
+PRIMITIVE slab slab_fma(slab a, slab b, slab c) SLAB(vf_fma(a.part[i], b.part[i], c.part[i]))
 PRIMITIVE slab slab_settled(slab a) SLAB(vf_settled(a.part[i]))
 PRIMITIVE slab slab_if_greater(slab a, slab b, slab x, slab y)
     SLAB(vf_select(vf_greater(a.part[i], b.part[i]), x.part[i], y.part[i]))

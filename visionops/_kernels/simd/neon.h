@@ -3,6 +3,7 @@
 
 #define LANES 8
 #define FUSES 1
+#define LIBRARIES_FUSE 1
 #define QUICK_QUADS 1
 #define MASKS_ARE_INTEGERS
 

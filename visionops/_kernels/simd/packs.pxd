@@ -1,6 +1,7 @@
 # One vocabulary over scalars and vectors of either precision, so that a loop is written once for all of them.
-# Nothing here is fused, so every back end gives the same bits.
+# Only fused_sum is fused, so with the rest every back end gives the same bits.
 
+from libc.math cimport fma, fmaf
 from libc.stdint cimport int32_t
 
 from visionops._kernels.simd.primitives cimport *
@@ -15,6 +16,7 @@ cdef extern from "simd.h" nogil:
     slab slab_add(slab a, slab b)
     slab slab_sub(slab a, slab b)
     slab slab_mul(slab a, slab b)
+    slab slab_fma(slab a, slab b, slab c)
     slab slab_div(slab a, slab b)
     slab slab_if_greater(slab a, slab b, slab x, slab y)
     slab slab_if_nan(slab a, slab x, slab y)
@@ -109,6 +111,20 @@ cdef inline pack times(pack a, pack b) noexcept nogil:
         return vd_mul(a, b)
     else:
         return a * b
+
+
+cdef inline pack fused_sum(pack a, pack b, pack c) noexcept nogil:
+    """a*b + c"""
+    if pack is vf:
+        return vf_fma(a, b, c)
+    elif pack is slab:
+        return slab_fma(a, b, c)
+    elif pack is vd:
+        return vd_fma(a, b, c)
+    elif pack is double:
+        return fma(a, b, c)
+    else:
+        return fmaf(a, b, c)
 
 
 cdef inline pack over(pack a, pack b) noexcept nogil:

@@ -26,6 +26,12 @@ cdef int32_t last_inside_offset(const Sampler* sampler) noexcept nogil:
     return <int32_t>(sampler.last_word - max(source.row_stride, 0) - past_word)
 
 
+cdef inline void fix_positions(const Sampler* sampler, Block* block) noexcept nogil:
+    cdef int v
+    for v in range(block.vectors if sampler.in_integers else 0):
+        block.x[v], block.y[v] = on_fixed_grid(block.x[v]), on_fixed_grid(block.y[v])
+
+
 cdef void sort_vectors(const Sampler* sampler, Block* block) noexcept nogil:
     """List each vector as inside, edge or outside, by the very indices that the samplers will use."""
     cdef Image source = sampler.source
@@ -37,6 +43,8 @@ cdef void sort_vectors(const Sampler* sampler, Block* block) noexcept nogil:
     cdef uint8_t[BLOCK_VECTORS] others, hits
     cdef int v, i, hit, vectors = block.vectors, inside = 0, other = 0, edge = 0, outside = 0
     cdef int32_t last_offset = last_inside_offset(sampler)
+    cdef Weights weights
+    fix_positions(sampler, block)
     if sampler.layout == NO_WIDE_LOADS:
         other = block.vectors
         for v in range(other):
@@ -46,6 +54,9 @@ cdef void sort_vectors(const Sampler* sampler, Block* block) noexcept nogil:
             whole_x, whole_y = vf_floor(block.x[v]), vf_floor(block.y[v])
             block.fraction_x[v] = vf_sub(block.x[v], whole_x)
             block.fraction_y[v] = vf_sub(block.y[v], whole_y)
+            if sampler.in_integers:
+                weights = weights_of_fractions(block.fraction_x[v], block.fraction_y[v])
+                block.fraction_x[v], block.fraction_y[v] = vf_from_bits(weights.top), vf_from_bits(weights.bottom)
             col, row = vi_add(vf_round(whole_x), origin_x), vi_add(vf_round(whole_y), origin_y)
             offset = byte_offsets(&source, row, col)
             block.offset[v] = offset
@@ -91,13 +102,6 @@ cdef inline void load_blank(const Sampler* sampler, Py_ssize_t channel, vf* blan
 
 cdef inline vf pair_byte(vi first, vi second, int k) noexcept nogil:
     return vf_from_int(vi_byte(first, k) if k < 4 else vi_byte(second, k - 4))
-
-
-cdef enum Route:  # where sample_inside takes its vectors from, and where it puts them
-    LIST_TO_SAMPLES
-    ALL_TO_SAMPLES
-    ALL_TO_PLANES  # of the source's dtype
-    ALL_TO_TRIPLES
 
 
 cdef inline bint sample_inside(
@@ -168,7 +172,7 @@ cdef inline bint sample_inside(
             if count == 4:
                 total = vf_add(total, values[3])
 
-        if route == ALL_TO_TRIPLES:
+        if route == ALL_TO_PIXELS:
             store_vector(output + at, values, 3, itemsize)
         else:
             for c in range(count):
@@ -182,10 +186,13 @@ cdef inline bint sample_inside(
 cdef inline bint sample_layout(
     const Sampler* sampler, Block* block, Py_ssize_t channel, Route route, Blending blending
 ) noexcept nogil:
-    """Routes straight to the output are only for planes, and for pixels of exactly 3 channels."""
+    """Routes straight to the output are only for planes, and for pixels of exactly 3 channels, or 4 in integers."""
     cdef Layout layout = sampler.layout
     cdef bint sound = True
     cdef int c
+    if blending == DIFFERENCES and layout < FLOAT_PLANES:
+        sample_byte_layout(sampler, block, channel, route)
+        return True
     if layout == BYTE_PIXELS_3:
         return sample_inside(sampler, block, channel, 3, BYTE_PIXELS_3, route, blending)
     if layout == FLOAT_PIXELS:
@@ -197,7 +204,7 @@ cdef inline bint sample_layout(
         if layout == BYTE_PLANES:
             return sample_inside(sampler, block, channel, 3, BYTE_PLANES, route, blending)
         return sample_inside(sampler, block, channel, 3, FLOAT_PLANES, route, blending)
-    if route != ALL_TO_TRIPLES:
+    if route != ALL_TO_PIXELS:
         for c in range(group_size(&sampler.source, channel)):
             if layout == BYTE_PLANES:
                 sample_inside(sampler, block, channel + c, 1, BYTE_PLANES, route, blending)
@@ -218,12 +225,13 @@ cdef bint warp_interior(const Sampler* sampler, Block* block, Py_ssize_t channel
     """Sample and store one group of a block whose vectors are all inside and full."""
     cdef const Image* target = &sampler.target
     cdef bint planes = sampler.layout == BYTE_PLANES or sampler.layout == FLOAT_PLANES
-    cdef bint triples = target.channels == 3 and (sampler.layout == BYTE_PIXELS_3 or sampler.layout == FLOAT_PIXELS)
+    cdef bint pixels = (target.channels == 3 and (sampler.layout == BYTE_PIXELS_3 or sampler.layout == FLOAT_PIXELS)
+                        or target.channels == 4 and sampler.layout == BYTE_PIXELS_4 and sampler.in_integers)
     if sampler.rescale == NULL and target.itemsize == sampler.source.itemsize:
-        if target.col_stride == target.itemsize and (planes or triples):
+        if target.col_stride == target.itemsize and (planes or pixels):
             return sample_route(sampler, block, channel, ALL_TO_PLANES)
-        if triples:
-            return sample_route(sampler, block, channel, ALL_TO_TRIPLES)
+        if pixels:
+            return sample_route(sampler, block, channel, ALL_TO_PIXELS)
     cdef bint sound = sample_route(sampler, block, channel, ALL_TO_SAMPLES)
     store_group(sampler, block, channel, True)
     return sound

@@ -4,8 +4,9 @@
 # depth is 1. Multiplied by a positive depth, a limit on the position is linear in the column.
 
 cdef struct SpanPlan:  # the same for every tile of a job
+    bint is_usable
     int32_t first_row, last_row, last_col  # where an interior pixel's first tap may be
-    Image blank  # one row of the output's layout, a tile wide
+    Image blank  # one row of the output's layout, a tile wide; without data if it is all zero bytes
     bint prefetches
     Py_ssize_t buffered_rows  # if not 0, rows are made in a buffer and streamed past the cache
 
@@ -18,6 +19,7 @@ cdef struct Limits:  # the low and high ones of x, then of y
 
 cdef struct RowSpans:  # of eight rows
     vi touch_start, touch_stop, start, stop
+    Range never_blank  # the columns that all eight touch
 
 
 cdef bint plan_spans(const Sampler* sampler, SpanPlan* plan) noexcept nogil:
@@ -70,6 +72,13 @@ cdef void limit_axis(Limit* limits, double low, double high, double slope, doubl
         limits[side] = Limit(<float>position, <float>(-1 / rate), (rate > 0) != side)
 
 
+cdef inline bint fits_fixed_point(const Sampler* sampler, const Tracer* tracer, const double* m) noexcept nogil:
+    """The origin is in the source, at the point nearest to the tile's first position."""
+    cdef double reach = (fabs(m[0]) + fabs(m[3])) * <int>BLOCK_PIXELS + (fabs(m[1]) + fabs(m[4])) * <int>TILE_ROWS
+    return (max(sampler.source.width, sampler.source.height) < FIXED_REACH
+            or (tracer.formula == OWN_AFFINE and reach < <int>FIXED_REACH))
+
+
 cdef bint find_limits(
     const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, const double* m, const Area* tile,
     Limits* limits,
@@ -78,6 +87,10 @@ cdef bint find_limits(
     cdef double margin = position_error(sampler, tracer, m, tile)
     if not margin < 0.25:
         return False
+    if sampler.in_integers:
+        if not fits_fixed_point(sampler, tracer, m):
+            return False
+        margin += 1.0 / 65536
     cdef bint nearest = sampler.taps == NEAREST
     cdef double left = -tracer.origin_x, top = -tracer.origin_y, reach = (0.5 if nearest else 1) + margin
     cdef double before = (0.5 if nearest else 0) - margin, after = (0.5 if nearest else 1) - margin
@@ -108,11 +121,13 @@ cdef inline void whole_columns(vf start, vf stop, vi lowest, vi highest, vi* fir
 
 
 cdef inline vm is_interior(
-    const Tracer* tracer, const SpanPlan* plan, vi col, vf down, bint nearest
+    const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, vi col, vf down
 ) noexcept nogil:
     cdef vf x, y
     find_position(tracer, vf_add(vf_from_int(col), vf_splat(tracer.left)), down, tracer.formula, &x, &y)
-    if not nearest:
+    if sampler.in_integers:
+        x, y = on_fixed_grid(x), on_fixed_grid(y)
+    if sampler.taps != NEAREST:
         x, y = vf_floor(x), vf_floor(y)
     return vm_and(vi_within(vi_add(vf_round(x), vi_splat(tracer.origin_x)), vi_splat(plan.last_col)),
                   vi_within(vi_add(vf_round(y), vi_splat(tracer.origin_y - plan.first_row)),
@@ -120,19 +135,27 @@ cdef inline vm is_interior(
 
 
 cdef void solve_spans(
-    const Tracer* tracer, const SpanPlan* plan, const Limits* limits, int row, int cols, bint nearest, RowSpans* spans
+    const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, const Limits* limits, int row, Range cols,
+    RowSpans* spans,
 ) noexcept nogil:
-    cdef vf down = vf_add(vf_lane_numbers(), vf_splat(tracer.top + row)), start = vf_splat(0), stop = vf_splat(cols)
+    cdef vf down = vf_add(vf_lane_numbers(), vf_splat(tracer.top + row)), start = vf_splat(0)
+    cdef vf stop = vf_splat(cols.stop)
     cdef vf depth = dot(vf_splat(tracer.left), down, tracer.terms + 6, OWN_PROJECTIVE), x, y
     find_position(tracer, vf_splat(tracer.left), down, tracer.formula, &x, &y)
     narrow_span(limits.touch, x, y, depth, &start, &stop)
-    whole_columns(start, stop, vi_splat(0), vi_splat(cols), &spans.touch_start, &spans.touch_stop)
+    whole_columns(start, stop, vi_splat(cols.start), vi_splat(cols.stop), &spans.touch_start, &spans.touch_stop)
     narrow_span(limits.interior, x, y, depth, &start, &stop)
     whole_columns(start, stop, spans.touch_start, spans.touch_stop, &spans.start, &spans.stop)
 
     # Safety rests on this test, not on the margin: it uses the sampler's own arithmetic, and affine positions
     # are monotonic along a row, so if both ends are inside then all between them are. locate_span tests the others.
-    cdef vm usable = vm_and(is_interior(tracer, plan, spans.start, down, nearest),
-                            is_interior(tracer, plan, vi_sub(spans.stop, vi_splat(1)), down, nearest))
+    cdef vm usable = vm_and(is_interior(sampler, tracer, plan, spans.start, down),
+                            is_interior(sampler, tracer, plan, vi_sub(spans.stop, vi_splat(1)), down))
     usable = vm_and(usable, vi_greater(vi_sub(spans.stop, spans.start), vi_splat(LANES - 1)))
     spans.stop = vi_select(usable, spans.stop, spans.start)
+
+    cdef int lane
+    for lane in range(LANES):
+        cols = Range(max(cols.start, int_lane(&spans.touch_start, lane)),
+                     min(cols.stop, int_lane(&spans.touch_stop, lane)))
+    spans.never_blank = Range(cols.start, max(cols.start, cols.stop))

@@ -2,7 +2,7 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
-from ..._warps.engine import Request
+from ..._warps.requests import Request
 
 class Warp(Job):
     def __init__(self, source: View, target: View, channels_last: bool, request: Request, fills: bytes) -> None: ...

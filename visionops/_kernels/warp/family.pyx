@@ -14,12 +14,13 @@ from visionops._kernels.common.images cimport (
 from visionops._kernels.common.memory cimport (
     Range, copy_element, displaced, divide_up, repays_streaming, store_some_words, store_words, stream_bytes,
 )
-from visionops._kernels.common.words cimport joined_bytes
+from visionops._kernels.common.words cimport byte_pattern, joined_bytes
 from visionops._kernels.simd.primitives cimport *
 from visionops._kernels.simd.quads cimport *
 
 include "types.pxi"
 include "maps.pxi"
+include "integers.pxi"
 include "taps.pxi"
 include "copy.pxi"
 include "store.pxi"

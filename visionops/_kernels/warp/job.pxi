@@ -19,6 +19,12 @@ cdef void plan_loads(Sampler* sampler) noexcept nogil:
     sampler.last_word = <int32_t>(end - 4) if sampler.gathers else 0
 
 
+cdef bint are_zeros(const char* bytes, Py_ssize_t count) noexcept nogil:
+    while count and bytes[count - 1] == 0:
+        count -= 1
+    return count == 0
+
+
 @cython.final
 cdef class Warp(Job):
     """Resamples source into target as an engine.Request says.
@@ -69,6 +75,7 @@ cdef class Warp(Job):
         cdef bint is_pillow = sampler.positions == PILLOW_POSITIONS
         require(is_pillow or (self.source.rows == NULL and self.target.rows == NULL), "the rows have no stride")
         sampler.copies = is_pillow or (taps == NEAREST and rescale is None)
+        sampler.in_integers = taps == BILINEAR and self.source.itemsize == 1 and sampler.blending == DIFFERENCES
         if sampler.copies:
             require(self.source.itemsize == self.target.itemsize, "nearest needs one dtype")
         elif self.source.itemsize == 8:
@@ -102,7 +109,9 @@ cdef class Warp(Job):
         if is_pillow:
             self.prepare_for_pillow(images)
         elif kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
-            self.prepare_blank_row()
+            self.plan.is_usable = True
+            if rescale is not None or not are_zeros(sampler.fill, self.fill_bytes):
+                self.prepare_blank_row()
             self.plan_traffic(images)
             if can_stage(sampler, self.map.kind):
                 self.plan_regions(images, map_count)
@@ -113,7 +122,7 @@ cdef class Warp(Job):
         cdef Py_ssize_t row, row_bytes = source.width * source.channels
         require(images == 1 and source.itemsize == 1 and source.channels in (1, 4), "not a picture")
         require(self.map.kind != MAP_FIELD and self.source.size <= INT32_MAX // 2, "Pillow cannot be followed here")
-        if source.rows != NULL or fabs(source.row_stride) * source.height > INT32_MAX // 2:
+        if source.rows != NULL or fabs(<double>source.row_stride) * source.height > INT32_MAX // 2:
             self.evenly_spaced = Scratch(self.source.size)
             for row in range(source.height):
                 memcpy(self.evenly_spaced.data + row * row_bytes, row_address(source, row), row_bytes)
@@ -240,7 +249,7 @@ cdef class Warp(Job):
             return
         cdef Tracer tracer
         prepare_tracer(&tracer, &sampler, &map, &tile)
-        if self.plan.blank.data != NULL and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile):
+        if self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile):
             return
 
         cdef Block block

@@ -117,8 +117,8 @@ cdef inline void sample_stock(
     cdef int c
     for c in range(4):  # pixels c and c + 4
         low, high = offsets[c], offsets[c + 4]
-        total = vf_mul(vf_load_quads(west + low, west + high), vf_spread(nw, c))
-        total = add_tap(vf_load_quads(east + low, east + high), vf_spread(ne, c), total, blending)
+        total = first_two_taps(vf_load_quads(west + low, west + high), vf_spread(nw, c),
+                               vf_load_quads(east + low, east + high), vf_spread(ne, c), blending)
         low, high = low + STAGED_PIXEL, high + STAGED_PIXEL
         total = add_tap(vf_load_quads(west + low, west + high), vf_spread(sw, c), total, blending)
         values[c] = add_tap(vf_load_quads(east + low, east + high), vf_spread(se, c), total, blending)

@@ -18,17 +18,26 @@ cdef struct Spot:  # where a vector of pixels falls
     vd dx, dy
     vi col, row  # of the tap before each position
     vi offset  # of the first tap
+    bint fuses
+
+
+cdef inline bint pillow_fuses(const Sampler* sampler) noexcept nogil:
+    return LIBRARIES_FUSE and sampler.blending == FUSED_DOUBLES
+
+
+cdef inline vd multiply_add(vd a, vd b, vd c, bint fuses) noexcept nogil:
+    return vd_fma(a, b, c) if LIBRARIES_FUSE and fuses else vd_add(vd_mul(a, b), c)
 
 
 cdef inline void pillow_position(
-    const double* m, Py_ssize_t col, Py_ssize_t row, bint projective, vd* u, vd* v
+    const double* m, Py_ssize_t col, Py_ssize_t row, bint projective, bint fuses, vd* u, vd* v
 ) noexcept nogil:
     cdef vd x = vd_add(vd_widen(vf_lane_numbers()), vd_splat(col + 0.5)), depth
     cdef double y = row + 0.5
-    u[0] = vd_add(vd_add(vd_mul(vd_splat(m[0]), x), vd_splat(m[1] * y)), vd_splat(m[2]))
-    v[0] = vd_add(vd_add(vd_mul(vd_splat(m[3]), x), vd_splat(m[4] * y)), vd_splat(m[5]))
+    u[0] = vd_add(multiply_add(vd_splat(m[0]), x, vd_splat(m[1] * y), fuses), vd_splat(m[2]))
+    v[0] = vd_add(multiply_add(vd_splat(m[3]), x, vd_splat(m[4] * y), fuses), vd_splat(m[5]))
     if projective:
-        depth = vd_add(vd_add(vd_mul(vd_splat(m[6]), x), vd_splat(m[7] * y)), vd_splat(1))
+        depth = vd_add(multiply_add(vd_splat(m[6]), x, vd_splat(m[7] * y), fuses), vd_splat(1))
         u[0], v[0] = vd_div(u[0], depth), vd_div(v[0], depth)
 
 
@@ -77,7 +86,7 @@ cdef inline void pillow_nearest(
             y = vi_add(terms[5], vi_mul(vi_splat(<int32_t>r), terms[4]))
         for i in range(vectors):
             if projective:
-                pillow_position(m, tile.col + i * LANES, r, True, &u, &v)
+                pillow_position(m, tile.col + i * LANES, r, True, pillow_fuses(sampler), &u, &v)
                 col, row = vd_truncate(vd_floor(u)), vd_truncate(vd_floor(v))
             else:
                 col, row = vi_shift_right(x, 16), vi_shift_right(y, 16)
@@ -133,13 +142,14 @@ cdef inline void fetch_clamped(const Image* source, const Spot* spot, vi* words,
                 words[j] = vi_or(words[j], offsets) if k else offsets
 
 
-cdef inline vd pillow_curve(const vd* p, vd d, int taps) noexcept nogil:
+cdef inline vd pillow_curve(const vd* p, vd d, int taps, bint fuses) noexcept nogil:
     if taps == BILINEAR:
-        return vd_add(p[0], vd_mul(vd_sub(p[1], p[0]), d))
+        return multiply_add(vd_sub(p[1], p[0]), d, p[0], fuses)
     cdef vd rise = vd_sub(p[0], p[1])
     cdef vd square = vd_sub(vd_add(vd_add(rise, rise), p[2]), p[3])
     cdef vd cube = vd_add(vd_sub(vd_sub(p[1], p[0]), p[2]), p[3])
-    return vd_add(p[1], vd_mul(d, vd_add(vd_sub(p[2], p[0]), vd_mul(d, vd_add(square, vd_mul(d, cube))))))
+    cdef vd slope = multiply_add(d, multiply_add(d, cube, square, fuses), vd_sub(p[2], p[0]), fuses)
+    return multiply_add(d, slope, p[1], fuses)
 
 
 cdef inline vi sample_in_doubles(
@@ -151,8 +161,8 @@ cdef inline vi sample_in_doubles(
     for j in range(0 if down else centre, taps if down else centre + 1):
         for k in range(0 if across else centre, taps if across else centre + 1):
             row[k] = vd_from_int(tap(words, j, k, c, taps, pixel))
-        column[j] = pillow_curve(row, spot.dx, taps) if across else row[centre]
-    return vd_truncate(pillow_curve(column, spot.dy, taps) if down else column[centre])
+        column[j] = pillow_curve(row, spot.dx, taps, spot.fuses) if across else row[centre]
+    return vd_truncate(pillow_curve(column, spot.dy, taps, spot.fuses) if down else column[centre])
 
 
 cdef inline void pillow_weights(vf d, vf* weights) noexcept nogil:
@@ -226,13 +236,14 @@ cdef inline vi sample_pillow(
 
 cdef inline void locate_spots(
     const Image* source, const double* m, const Area* tile, Py_ssize_t r, bint projective, int taps, int pixel,
-    Spot* spots,
+    bint fuses, Spot* spots,
 ) noexcept nogil:
     cdef vi before = vi_splat(<int32_t>((taps // 2 - 1) * (source.row_stride + pixel)))
     cdef Py_ssize_t i
     cdef vd u, v, left, top
     for i in range(divide_up(tile.cols, LANES)):
-        pillow_position(m, tile.col + i * LANES, r, projective, &u, &v)
+        pillow_position(m, tile.col + i * LANES, r, projective, fuses, &u, &v)
+        spots[i].fuses = fuses
         u, v = vd_sub(u, vd_splat(0.5)), vd_sub(v, vd_splat(0.5))
         left, top = vd_floor(u), vd_floor(v)
         spots[i].dx, spots[i].dy = vd_sub(u, left), vd_sub(v, top)
@@ -259,9 +270,9 @@ cdef inline void pillow_filtered(
     cdef vd u, v
     for r in range(tile.row, tile.row + tile.rows):
         if projective:
-            locate_spots(&source, m, tile, r, True, taps, pixel, spots)
+            locate_spots(&source, m, tile, r, True, taps, pixel, pillow_fuses(sampler), spots)
         else:
-            locate_spots(&source, m, tile, r, False, taps, pixel, spots)
+            locate_spots(&source, m, tile, r, False, taps, pixel, pillow_fuses(sampler), spots)
         output = row_address(&sampler.target, r) + tile.col * pixel
         for i in range(divide_up(cols, LANES)):
             spot, inside, result = &spots[i], vm_splat(True), fill
@@ -270,7 +281,7 @@ cdef inline void pillow_filtered(
             else:
                 inside = is_within(&source, spot.col, spot.row, -1, 0)
                 if vm_bits(inside):  # subtracting the half may have rounded a position onto the edge
-                    pillow_position(m, tile.col + i * LANES, r, projective, &u, &v)
+                    pillow_position(m, tile.col + i * LANES, r, projective, spot.fuses, &u, &v)
                     inside = is_within(&source, vd_truncate(vd_floor(u)), vd_truncate(vd_floor(v)), 0, 0)
                     fetch_clamped(&source, spot, words, taps, pixel)
             if vm_bits(inside):

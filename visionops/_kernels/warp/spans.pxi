@@ -2,12 +2,17 @@
 #
 #     blank | rim | interior | rim | blank
 #
-# Blanks are copied from a prepared row. The interior needs no bounds test and has no partial vector,
+# Blanks are zeros, or a prepared row. The interior needs no bounds test and has no partial vector,
 # since its last one overlaps the one before. The few rim pixels of many rows are packed into whole
 # vectors for the general samplers.
 
 cdef enum:
     BUFFER_VECTORS = 768  # for rows that wait for their rims before they are streamed
+
+cdef enum Locating:
+    WHOLE_POSITIONS
+    FRACTIONS
+    FIXED_POINT
 
 cdef struct Rim:
     int count
@@ -22,8 +27,11 @@ cdef inline void write_blank(
     cdef Py_ssize_t plane
     if cols > 0:
         for plane in range(1 if is_interleaved(target) else target.channels):
-            memcpy(target.data + at + plane * target.channel_stride,
-                   plan.blank.data + plane * plan.blank.channel_stride, cols * target.col_stride)
+            if plan.blank.data == NULL:
+                memset(target.data + at + plane * target.channel_stride, 0, cols * target.col_stride)
+            else:
+                memcpy(target.data + at + plane * target.channel_stride,
+                       plan.blank.data + plane * plan.blank.channel_stride, cols * target.col_stride)
 
 
 cdef void flush_rim(const Sampler* sampler, const Tracer* tracer, Rim* rim) noexcept nogil:
@@ -44,6 +52,7 @@ cdef void flush_rim(const Sampler* sampler, const Tracer* tracer, Rim* rim) noex
         locate_nearest(sampler, block, True)
         copy_pixels(sampler, block, rim.target, rim.count)
     else:
+        fix_positions(sampler, block)
         for channel in range(0, sampler.source.channels, 4):
             sample_group(sampler, block, channel)
             store_pixels(sampler, block, channel, rim.target, rim.count)
@@ -65,7 +74,7 @@ cdef inline void add_to_rim(
 
 cdef inline bint locate_span(
     const Sampler* sampler, const Tracer* prepared, const SpanPlan* plan, Block* block, Py_ssize_t row_at, int row,
-    int start, int stop, Formula formula, bint nearest,
+    int start, int stop, Formula formula, Locating locating,
 ) noexcept nogil:
     """Append an interior span to the block. Returns False if rounding took a pixel out of the interior."""
     cdef Tracer tracer = prepared[0]
@@ -79,17 +88,29 @@ cdef inline bint locate_span(
     cdef vi cols, rows, last_col = vi_splat(plan.last_col), last_row = vi_splat(plan.last_row - plan.first_row)
     cdef vi left = vi_splat(tracer.origin_x), top = vi_splat(tracer.origin_y - plan.first_row)
     cdef vm inside = vm_splat(True)
+    cdef vs col_stride = vs_from_bits(vi_splat(<int32_t>source.col_stride << 16 if locating == FIXED_POINT else 0))
+    cdef Weights weights
+    for v in range(6 if locating == FIXED_POINT else 0):
+        tracer.terms[v] = vf_mul(tracer.terms[v], vf_splat(FIXED_ONE))
     for v in range(first, end):
         find_position(&tracer, vf_min(across, last), down, formula, &x, &y)
         whole_x, whole_y = x, y
-        if not nearest:
+        if locating == FRACTIONS:
             whole_x, whole_y = vf_floor(x), vf_floor(y)
             block.fraction_x[v], block.fraction_y[v] = vf_sub(x, whole_x), vf_sub(y, whole_y)
         cols, rows = vf_round(whole_x), vf_round(whole_y)
+        if locating == FIXED_POINT:
+            weights = fixed_weights(cols, rows)
+            block.fraction_x[v], block.fraction_y[v] = vf_from_bits(weights.top), vf_from_bits(weights.bottom)
+            rows = vi_shift_right(rows, 16)
+            block.offset[v] = vi_add(vi_add(base, vs_dot_pairs(vs_from_bits(cols), col_stride)),
+                                     vi_mul(rows, vi_splat(<int32_t>source.row_stride)))
+            cols = vi_shift_right(cols, 16)
+        else:
+            block.offset[v] = vi_add(base, byte_offsets(&source, rows, cols))
         if is_projective(formula):
             inside = vm_and(inside, vi_within(vi_add(cols, left), last_col))
             inside = vm_and(inside, vi_within(vi_add(rows, top), last_row))
-        block.offset[v] = vi_add(base, byte_offsets(&source, rows, cols))
         block.target[v] = at
         at += LANES * step
         across = vf_add(across, vf_splat(LANES))
@@ -100,19 +121,19 @@ cdef inline bint locate_span(
 
 cdef inline bint locate_span_as(
     const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, Block* block, Py_ssize_t row_at, int row,
-    int start, int stop, bint nearest,
+    int start, int stop, Locating locating,
 ) noexcept nogil:
     """The commonest formulas get loops of their own."""
     cdef Formula formula = tracer.formula
     if formula == OWN_AFFINE:
-        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, OWN_AFFINE, nearest)
-    if formula == OWN_PROJECTIVE:
-        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, OWN_PROJECTIVE, nearest)
+        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, OWN_AFFINE, locating)
+    if formula == OWN_PROJECTIVE or locating == FIXED_POINT:
+        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, OWN_PROJECTIVE, locating)
     if formula == USUAL_TORCH:
-        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, USUAL_TORCH, nearest)
+        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, USUAL_TORCH, locating)
     if FUSES and formula == USUAL_TORCH | FUSED_GRID:
-        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, USUAL_TORCH | FUSED_GRID, nearest)
-    return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, formula | TORCH_GRID, nearest)
+        return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, USUAL_TORCH | FUSED_GRID, locating)
+    return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, formula | TORCH_GRID, locating)
 
 
 cdef bint locate_interior(
@@ -120,8 +141,10 @@ cdef bint locate_interior(
     int start, int stop,
 ) noexcept nogil:
     if sampler.copies:
-        return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, True)
-    return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, False)
+        return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, WHOLE_POSITIONS)
+    if sampler.in_integers:
+        return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, FIXED_POINT)
+    return locate_span_as(sampler, tracer, plan, block, row_at, row, start, stop, FRACTIONS)
 
 
 cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
@@ -139,13 +162,11 @@ cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
     return sound
 
 
-cdef bint warp_by_spans(
-    const Sampler* destination, const SpanPlan* plan, const Tracer* tracer, const double* m, const Area* tile
+cdef bint warp_strip(
+    const Sampler* destination, const SpanPlan* plan, const Tracer* tracer, const Limits* limits, const Area* tile,
+    Range cols,
 ) noexcept nogil:
-    """Returns False if the tile must be done by the general path instead."""
-    cdef Limits limits
-    if not find_limits(destination, tracer, plan, m, tile, &limits):
-        return False
+    """Some columns of a tile. Buffered rows need them all."""
     cdef const Image* output = &destination.target
     cdef Py_ssize_t step = output.col_stride, corner = tile.row * output.row_stride + tile.col * step, at
     cdef Py_ssize_t below = source_ahead(destination, tracer, tile) if plan.prefetches else 0
@@ -164,13 +185,14 @@ cdef bint warp_by_spans(
     for row in range(tile.rows):
         lane = row % LANES
         if lane == 0:
-            solve_spans(tracer, plan, &limits, row, tile.cols, sampler.taps == NEAREST, &spans)
+            solve_spans(&sampler, tracer, plan, limits, row, cols, &spans)
         touch_start, touch_stop = int_lane(&spans.touch_start, lane), int_lane(&spans.touch_stop, lane)
         start, stop = int_lane(&spans.start, lane), int_lane(&spans.stop, lane)
         at = held * sampler.target.row_stride if plan.buffered_rows else corner + row * output.row_stride
 
-        write_blank(&sampler, plan, at, touch_start)
-        write_blank(&sampler, plan, at + touch_stop * step, tile.cols - touch_stop)
+        # Eight rows get blanks of one length, so that the branches in memset are foreseen. The excess is overwritten.
+        write_blank(&sampler, plan, at + cols.start * step, spans.never_blank.start - cols.start)
+        write_blank(&sampler, plan, at + spans.never_blank.stop * step, cols.stop - spans.never_blank.stop)
         add_to_rim(&sampler, tracer, &rim, at, row, touch_start, start)
         add_to_rim(&sampler, tracer, &rim, at, row, stop, touch_stop)
         if start < stop:
@@ -197,3 +219,18 @@ cdef bint warp_by_spans(
             held = 0
     flush_rim(&sampler, tracer, &rim)
     return flush_interior(&sampler, &block)
+
+
+cdef bint warp_by_spans(
+    const Sampler* sampler, const SpanPlan* plan, const Tracer* tracer, const double* m, const Area* tile
+) noexcept nogil:
+    """Returns False if the tile must be done by the general path instead."""
+    cdef Limits limits
+    if not find_limits(sampler, tracer, plan, m, tile, &limits):
+        return False
+    cdef int left = 0, width = tile.cols if plan.buffered_rows else strip_width(&sampler.source, m)
+    while left < tile.cols:
+        if not warp_strip(sampler, plan, tracer, &limits, tile, Range(left, min(left + width, tile.cols))):
+            return False
+        left += width
+    return True

@@ -101,11 +101,18 @@ cdef inline vf add_tap(vf tap, vf weight, vf total, Blending blending) noexcept 
     return vf_fma(tap, weight, total) if blending == FUSED_WEIGHTS else vf_add(vf_mul(tap, weight), total)
 
 
+cdef inline vf first_two_taps(vf west, vf west_weight, vf east, vf east_weight, Blending blending) noexcept nogil:
+    """torch's Arm build fuses the other product."""
+    if LIBRARIES_FUSE:
+        return add_tap(west, west_weight, vf_mul(east, east_weight), blending)
+    return add_tap(east, east_weight, vf_mul(west, west_weight), blending)
+
+
 cdef inline vf blend(vf nw, vf ne, vf sw, vf se, vf fx, vf fy, Blending blending) noexcept nogil:
     if blending == DIFFERENCES:
         return vf_lerp(vf_lerp(nw, ne, fx), vf_lerp(sw, se, fx), fy)
     cdef vf left = vf_sub(vf_splat(1), fx), top = vf_sub(vf_splat(1), fy)
-    cdef vf total = add_tap(ne, vf_mul(top, fx), vf_mul(nw, vf_mul(top, left)), blending)
+    cdef vf total = first_two_taps(nw, vf_mul(top, left), ne, vf_mul(top, fx), blending)
     return add_tap(se, vf_mul(fy, fx), add_tap(sw, vf_mul(fy, left), total, blending), blending)
 
 
@@ -143,6 +150,7 @@ cdef inline void sample_edges(
     cdef vf[4] covered, line, outside
     cdef vf[3] across, down
     cdef vf coverage, sample
+    cdef Weights weights
     cdef vm valid
     cdef int i, v, j, k, c
     for c in range(GROUP):
@@ -162,6 +170,11 @@ cdef inline void sample_edges(
         if taps == NEAREST:
             for c in range(count):
                 block.samples[v][c] = tap[0][c]
+        elif taps == BILINEAR and sampler.in_integers:
+            weights = weights_of_fractions(cols.fraction, rows.fraction)
+            for c in range(count):
+                block.samples[v][c] = sample_of(
+                    sampler, weighed_floats(tap[0][c], tap[1][c], tap[2][c], tap[3][c], weights))
         elif taps == BILINEAR:
             coverage = blend(covered[0], covered[1], covered[2], covered[3], cols.fraction, rows.fraction, blending)
             for c in range(count):

@@ -55,3 +55,11 @@ cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t
             prefetch(output, TARGET_ROWS_AHEAD * target.row_stride)
         if <uintptr_t>(output + size) % CACHE_LINE:
             prefetch(output, size + TARGET_ROWS_AHEAD * target.row_stride)
+
+
+cdef inline int strip_width(const Image* source, const double* m) noexcept nogil:
+    """Rows that are a large power of two apart share a few sets of the cache, so a steep walk must cross few."""
+    cdef Py_ssize_t period = source.row_stride & -source.row_stride, planes = 1 if is_interleaved(source) else 4
+    if period * planes < 2048 or fabs(m[3]) < 0.5 or not may_take(PREFETCHING):
+        return BLOCK_PIXELS
+    return 32

@@ -3,6 +3,7 @@
 #   maps       the source position of each pixel
 #   copy       nearest: copy elements straight to the output
 #   bilinear   bilinear where all four taps are inside, with wide loads
+#   integers   the same for uint8, where the arithmetic is our own
 #   taps       every other case, a tap at a time: edges, borders, bicubic, odd strides
 #   store      float samples to the output's dtype and layout
 #
@@ -26,6 +27,12 @@ cdef enum Layout:  # of the source, for bilinear
     FLOAT_PLANES
     FLOAT_PIXELS  # 3 or more adjacent channels
 
+cdef enum Route:  # where the interior's vectors come from, and where their samples go
+    LIST_TO_SAMPLES
+    ALL_TO_SAMPLES
+    ALL_TO_PLANES  # of the source's dtype
+    ALL_TO_PIXELS
+
 cdef struct Area:  # of the output
     Py_ssize_t row, col
     int rows, cols
@@ -46,6 +53,7 @@ cdef struct Sampler:
     Filling filling
     Layout layout
     bint copies  # whether elements are copied, not computed
+    bint in_integers  # see integers.pxi
     Py_ssize_t next_image  # the distance to a batch's next image, if that should be prefetched
     bint gathers  # whether offsets fit in 32 bits and there is room for a 4-byte load
     bint packed_bytes  # whether one 4-byte load holds every channel of a pixel
@@ -71,7 +79,7 @@ cdef struct Block:
     Lookahead ahead  # interior only
     vi[BLOCK_VECTORS] upcoming  # offsets for it that are not this block's own
     vm[BLOCK_VECTORS] valid  # nearest only
-    vf[BLOCK_VECTORS] fraction_x
+    vf[BLOCK_VECTORS] fraction_x  # in integers, these two hold the bits of the Weights
     vf[BLOCK_VECTORS] fraction_y
 
     # Vector numbers, sorted by where their taps fall, so that loops over them do not branch.
