@@ -57,6 +57,12 @@ def random_rois(rng, count, images, height, width, overhang=0.2):
     return np.hstack([indices, random_boxes(rng, count, height, width, overhang)])
 
 
+def random_rotated(rng, count, height, width, overhang=0.0):
+    """Rows of (cx, cy, w, h, degrees)."""
+    low, high = np.split(random_boxes(rng, count, height, width, overhang), 2, axis=1)
+    return np.hstack([(low + high) / 2, high - low, rng.uniform(-400, 400, (count, 1)).astype(np.float32)])
+
+
 def run_python(*arguments, env=None, cwd=None, check=True):
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],

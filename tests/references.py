@@ -145,3 +145,67 @@ def encode_boxes(anchors, targets, means, stds, offset):
         for boxes in (anchors.astype(float), targets.astype(float))
     )
     return (np.hstack([(target_centre - centre) / size, np.log(target_size / size)]) - means) / stds
+
+
+def rotated_corners(box):
+    """Of (cx, cy, w, h, degrees), in the order of "xyxyxyxy"."""
+    x, y, width, height, angle = map(float, box)
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    u, v = np.array([-1, 1, 1, -1]) * width / 2, np.array([-1, -1, 1, 1]) * height / 2
+    return np.stack([x + u * cos + v * sin, y - u * sin + v * cos], 1)
+
+
+def rotated_overlap(a, b, mode="iou"):
+    """Sutherland and Hodgman's clip of one outline by each side of the other."""
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    if min(*a[2:4], *b[2:4]) <= 0:
+        return 0.0
+    origin = [*a[:2], 0, 0, 0]
+    polygon, window = rotated_corners(a - origin).tolist(), rotated_corners(b - origin).tolist()
+    for (x0, y0), (x1, y1) in zip(window, window[1:] + window[:1]):
+        depths, points = [(x1 - x0) * (y - y0) - (y1 - y0) * (x - x0) for x, y in polygon], []
+        for p, q, d, e in zip(polygon, polygon[1:] + polygon[:1], depths, depths[1:] + depths[:1]):
+            points += [p] * (d >= 0)
+            if (d >= 0) != (e >= 0):
+                points.append([p[k] + (q[k] - p[k]) * d / (d - e) for k in (0, 1)])
+        polygon = points
+    shared = sum(p[0] * q[1] - p[1] * q[0] for p, q in zip(polygon, polygon[1:] + polygon[:1])) / 2
+    return shared / (a[2] * a[3] + (b[2] * b[3] - shared if mode == "iou" else 0))
+
+
+def greedy(overlaps, scores, threshold):
+    alive, keep = np.ones(len(scores), bool), []
+    for index in np.argsort(-scores, kind="stable"):
+        if alive[index]:
+            keep.append(index)
+            alive &= ~(overlaps[index] > threshold)
+    return keep
+
+
+def soft_nms(overlaps, scores, method, sigma, threshold, least):
+    scores, keep, final = scores.astype(float), [], []
+    while len(scores) and scores.max() >= least:
+        keep.append(best := scores.argmax())
+        final.append(scores[best])
+        iou = overlaps[best]
+        decay = np.exp(-iou * iou / sigma) if method == "gaussian" else np.where(iou > threshold, 1 - iou, 1)
+        scores = np.where(scores < 0, -1, scores * decay)
+        scores[best] = -1
+    return keep, final
+
+
+def roi_align_rotated(maps, rois, size, scale=1.0, ratio=-1):
+    result = np.zeros((len(rois), maps.shape[1], *size))
+    for k, (image, *box, angle) in enumerate(np.asarray(rois, float)):
+        x, y, width, height = np.multiply(box, scale)
+        down, across = (ratio if ratio > 0 else int(np.ceil(side / n)) for side, n in zip((height, width), size))
+        if min(down, across) > 0:
+            v = ((np.arange(size[0] * down) + 0.5) / (size[0] * down) - 0.5)[:, None] * height
+            u = ((np.arange(size[1] * across) + 0.5) / (size[1] * across) - 0.5) * width
+            cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+            xs, ys = x + u * cos + v * sin, y - u * sin + v * cos
+            samples = remap(maps[int(image)].transpose(1, 2, 0), xs, ys, border="replicate")
+            is_on = (xs >= -0.5) & (xs <= maps.shape[3] + 0.5) & (ys >= -0.5) & (ys <= maps.shape[2] + 0.5)
+            binned = (samples * is_on[..., None]).reshape(size[0], down, size[1], across, -1)
+            result[k] = binned.mean((1, 3)).transpose(2, 0, 1)
+    return result

@@ -139,7 +139,7 @@ def test_classes_never_interact():
         (lambda: visionops.box_iou(BOXES, BOXES[:2], paired=True), "as many"),
         (lambda: visionops.box_iou(np.zeros((2, 1, 4)), np.zeros((3, 1, 4))), "do not broadcast"),
         (lambda: visionops.box_iou(BOXES, BOXES, mode="siou"), "mode"),
-        (lambda: visionops.box_iou(BOXES, BOXES, "xywhr"), "fmt"),
+        (lambda: visionops.box_iou(BOXES, BOXES, "yxyx"), "fmt"),
         (lambda: visionops.box_iou(*[np.broadcast_to(BOXES[0], (2**20, 4))] * 2), "limit"),
         (lambda: visionops.match_boxes(BOXES, BOXES, offset=np.nan), "offset"),
         (lambda: visionops.encode_boxes(BOXES, BOXES[:2]), "one row each"),

@@ -1,5 +1,6 @@
 """Overlap, NMS and delta coding. Pickles from format 1 name this module."""
 
-from .api import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
+from .api import box_iou, decode_boxes, encode_boxes, match_boxes
+from .suppression import batched_nms, nms, soft_nms
 
-__all__ = ["batched_nms", "box_iou", "decode_boxes", "encode_boxes", "match_boxes", "nms"]
+__all__ = ["batched_nms", "box_iou", "decode_boxes", "encode_boxes", "match_boxes", "nms", "soft_nms"]

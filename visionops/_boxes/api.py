@@ -1,4 +1,4 @@
-"""The public box operations.
+"""The public functions for overlap and delta coding.
 
 Results are float64 if an input is, and otherwise float32. They are tensors if any input is a tensor.
 """
@@ -10,28 +10,21 @@ from typing import Any
 import numpy as np
 
 from .._core.admission import is_watched, readable
-from .._core.checks import choice, finite_number, finite_numbers, integer
+from .._core.checks import choice, finite_number, finite_numbers
 from .._core.compiler import is_compiling, is_torch_tensor, outside_compiler
-from .._core.types import FLOAT32, FLOAT64, Array, Choice, Data, Numbers
+from .._core.types import FLOAT32, Array, Choice, Data, Numbers
 from .._core.views import View
+from .._kernels.common import enums
 from . import engine
 
 
-def _check_boxes(boxes: Array, name: str, dimensions: int = 2) -> tuple[int, ...]:
+def _check_boxes(boxes: Array, name: str, dimensions: int = 2, columns: int = 4) -> tuple[int, ...]:
     if not isinstance(boxes, np.ndarray) and not is_torch_tensor(boxes):
         raise TypeError(f"{name} must be a NumPy array or a torch tensor, not {type(boxes).__name__}")
     shape = tuple(boxes.shape)
-    if len(shape) < dimensions or shape[-1] != 4:
-        raise ValueError(f"{name} must have shape [..., N, 4], not {shape}")
+    if len(shape) < dimensions or shape[-1] != columns:
+        raise ValueError(f"{name} must have shape [..., N, {columns}], not {shape}")
     return shape
-
-
-def _precision(*views: View) -> np.dtype:
-    """What to compute in. float32 cannot hold every 32-bit integer."""
-    for view in views:
-        if view.itemsize > (4 if view.is_float else 2):
-            return FLOAT64
-    return FLOAT32
 
 
 def _narrowed(result: View, *inputs: View) -> Any:
@@ -48,7 +41,7 @@ def _must_be_seen(first: Array, second: Array) -> bool:
 
 
 def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = False) -> Any:
-    if _must_be_seen(boxes1, boxes2):
+    if not engine.is_rotated(metric.format) and _must_be_seen(boxes1, boxes2):
         from . import formulas
 
         engine.batch_shape(tuple(boxes1.shape), tuple(boxes2.shape))
@@ -59,43 +52,51 @@ def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = 
 @outside_compiler
 def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool) -> Array:
     first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
-    return _narrowed(engine.overlap(first, second, _precision(first, second), metric, paired), first, second)
+    return _narrowed(engine.overlap(first, second, engine.precision(first, second), metric, paired), first, second)
+
+
+def _metric(boxes1: Array, boxes2: Array, fmt: Choice, mode: Choice, offset: float) -> engine.Metric:
+    metric = engine.Metric(
+        choice(fmt, "fmt", engine.ALL_FORMATS), choice(mode, "mode", engine.MEASURES), finite_number(offset, "offset")
+    )
+    _check_boxes(boxes1, "boxes1", 2, engine.columns(metric.format))
+    _check_boxes(boxes2, "boxes2", 2, engine.columns(metric.format))
+    if engine.is_rotated(metric.format) and metric.measure > enums.IOF:
+        raise ValueError(f"mode must be 'iou' or 'iof' for rotated boxes, not {mode!r}")
+    if engine.is_rotated(metric.format) and metric.offset:
+        raise ValueError(f"offset must be 0 for rotated boxes, not {offset}")
+    return metric
 
 
 def box_iou(
     boxes1: Data, boxes2: Data, fmt: Choice = "xyxy", *, mode: Choice = "iou", paired: bool = False, offset: float = 0
 ) -> Data:
-    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`. Differentiable.
+    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`. Differentiable, unless rotated.
 
     Args:
-        fmt: "xyxy", "xywh" or "cxcywh".
+        fmt: "xyxy", "xywh" or "cxcywh". Rotated boxes are "cxcywhr" or "xywhr", of 5 columns with the angle in
+            degrees counter-clockwise, or "xyxyxyxy", of 8. They have only "iou" and "iof", and no offset.
         mode: "iou"; "iof", the intersection over the area of `boxes1`; or "giou", "diou" or "ciou".
         paired: compare each box with the one in the same row only, giving `[..., N]`.
         offset: 1 if corners are inclusive pixels, so that a side is `x2 - x1 + 1`.
     """
-    first, second = _check_boxes(boxes1, "boxes1"), _check_boxes(boxes2, "boxes2")
-    if paired and first[-2] != second[-2]:
-        raise ValueError(f"paired needs as many boxes1 as boxes2, not {first[-2]} and {second[-2]}")
-    metric = engine.Metric(
-        choice(fmt, "fmt", engine.FORMATS),
-        choice(mode, "mode", engine.MEASURES),
-        finite_number(offset, "offset"),
-    )
+    metric = _metric(boxes1, boxes2, fmt, mode, offset)
+    if paired and boxes1.shape[-2] != boxes2.shape[-2]:
+        raise ValueError(f"paired needs as many boxes1 as boxes2, not {boxes1.shape[-2]} and {boxes2.shape[-2]}")
     return overlap(boxes1, boxes2, metric, bool(paired))
 
 
 @outside_compiler
-def match_boxes(boxes1: Data, boxes2: Data, *, mode: Choice = "iou", offset: float = 0) -> tuple[Data, Data]:
-    """For each xyxy box of `boxes1`, the `(overlap, index)` of its best match in `boxes2`, without the full matrix.
+def match_boxes(
+    boxes1: Data, boxes2: Data, *, mode: Choice = "iou", offset: float = 0, fmt: Choice = "xyxy"
+) -> tuple[Data, Data]:
+    """For each box of `boxes1`, the `(overlap, index)` of its best match in `boxes2`, without the full matrix.
 
-    The first wins a tie. With no `boxes2` the result is 0 and -1. `mode` and `offset` are as in `box_iou`.
+    The first wins a tie. With no `boxes2` the result is 0 and -1. The options are as in `box_iou`.
     """
-    _check_boxes(boxes1, "boxes1")
-    _check_boxes(boxes2, "boxes2")
-    measure = choice(mode, "mode", engine.MEASURES)
-    metric = engine.Metric(engine.FORMATS["xyxy"], measure, finite_number(offset, "offset"))
+    metric = _metric(boxes1, boxes2, fmt, mode, offset)
     first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
-    overlaps, indices = engine.match(first, second, _precision(first, second), metric)
+    overlaps, indices = engine.match(first, second, engine.precision(first, second), metric)
     return _narrowed(overlaps, first, second), indices.data  # type: ignore[return-value]
 
 
@@ -130,7 +131,7 @@ def _code(anchors: Array, values: Array, coding: engine.Coding, decodes: bool) -
 
         return (formulas.decode if decodes else formulas.encode)(anchors, values, coding)
     first, second = readable(anchors, "anchors"), readable(values, name)
-    return _narrowed(engine.code(first, second, _precision(first, second), coding, decodes), first, second)
+    return _narrowed(engine.code(first, second, engine.precision(first, second), coding, decodes), first, second)
 
 
 def encode_with(anchors: Array, targets: Array, coding: engine.Coding) -> Any:
@@ -169,49 +170,3 @@ def decode_boxes(
             raise ValueError(f"max_shape must be an image's (height, width), not {max_shape!r}")
         bounds = (sides[1] - coding.offset, sides[0] - coding.offset)
     return _code(anchors, deltas, engine.Coding(*coding[:5], abs(math.log(clip)), bounds), True)
-
-
-def _nms(boxes: Array, scores: Array, idxs: Array | None, iou_threshold: float, max_output: int | None) -> Any:
-    def detached(value: Any, name: str) -> View:  # indices have no gradient to lose
-        return readable(value.detach() if is_torch_tensor(value) else value, name)
-
-    corners, confidence = detached(boxes, "boxes"), detached(scores, "scores")
-    classes = None if idxs is None else detached(idxs, "idxs")
-    if len(corners.shape) != 2 or corners.shape[1] != 4:
-        raise ValueError(f"boxes must have shape [N, 4], not {corners.shape}")
-    for name, array in (("scores", confidence), ("idxs", classes)):
-        if array is not None and array.shape != corners.shape[:1]:
-            raise ValueError(f"{name} must have shape {corners.shape[:1]}, one per box, not {array.shape}")
-    if confidence.is_float and confidence.size and math.isnan(confidence.numpy().max()):
-        raise ValueError(f"scores must not hold NaN, but row {np.isnan(confidence.numpy()).argmax()} does")
-    threshold = finite_number(iou_threshold, "iou_threshold")
-    if threshold < 0:
-        raise ValueError(f"iou_threshold must not be negative, but is {threshold}")
-    limit = confidence.size if max_output is None else integer(max_output, "max_output", 0, 2**63 - 1)
-    return engine.nms(corners, confidence, classes, _precision(corners), _as_compared(threshold, corners), limit=limit)
-
-
-def _as_compared(threshold: float, boxes: View) -> float:
-    """What an IoU must pass for `box_iou(boxes, boxes) > threshold` to hold. That rounds both sides to its dtype."""
-    if (boxes.is_float and boxes.itemsize > 4) or threshold > 1:
-        return threshold
-    single = np.float32(threshold)
-    return (float(single) + float(np.nextafter(single, np.float32(2)))) / 2
-
-
-@outside_compiler
-def nms(boxes: Data, scores: Data, iou_threshold: float, *, max_output: int | None = None) -> Data:
-    """The int64 indices of the xyxy boxes that survive greedy suppression, best first.
-
-    A box goes when its IoU with a kept one is above the threshold. Equal scores keep their order.
-    `max_output` stops the search once that many are kept.
-    """
-    return _nms(boxes, scores, None, iou_threshold, max_output)
-
-
-@outside_compiler
-def batched_nms(boxes: Data, scores: Data, idxs: Data, iou_threshold: float, *, max_output: int | None = None) -> Data:
-    """`nms` in which boxes with different `idxs` never suppress each other. `max_output` counts over all classes."""
-    if idxs is None:
-        raise TypeError("idxs must be a NumPy array or a torch tensor, not None")
-    return _nms(boxes, scores, idxs, iou_threshold, max_output)

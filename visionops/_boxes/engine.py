@@ -12,6 +12,8 @@ from .._core.views import View, allocate, check_size
 from .._kernels.common import enums
 
 FORMATS = {"xyxy": enums.XYXY, "xywh": enums.XYWH, "cxcywh": enums.CXCYWH}
+ROTATED_FORMATS = {"cxcywhr": enums.CXCYWHR, "xywhr": enums.XYWHR, "xyxyxyxy": enums.XYXYXYXY}
+ALL_FORMATS = FORMATS | ROTATED_FORMATS
 MEASURES = {"iou": enums.IOU, "iof": enums.IOF, "giou": enums.GIOU, "diou": enums.DIOU, "ciou": enums.CIOU}
 
 MAX_BOXES = 2**31 - 1
@@ -33,6 +35,28 @@ class Metric(NamedTuple):
     offset: float = 0.0
     area_padding: float = 0.0  # added to each side of an area, and not of an intersection
     keeps_nan: bool = False  # 0/0 stays NaN, as in torchvision
+    epsilon: float = 1e-7  # added to the divisors of DIoU and CIoU
+
+
+def is_rotated(box_format: enums.BoxFormat) -> bool:
+    return box_format >= enums.CXCYWHR
+
+
+def columns(box_format: enums.BoxFormat) -> int:
+    return 8 if box_format == enums.XYXYXYXY else 5 if is_rotated(box_format) else 4
+
+
+def rotated(boxes: View, box_format: enums.BoxFormat, name: str) -> View:
+    """In the one form that the kernels take. Raises for a box that is not finite."""
+    return _kernels.active.box.prepare_rotated(boxes.converted(FLOAT64), box_format, name)
+
+
+def precision(*views: View) -> np.dtype:
+    """What to compute in. float32 cannot hold every 32-bit integer."""
+    for view in views:
+        if view.itemsize > (4 if view.is_float else 2):
+            return FLOAT64
+    return FLOAT32
 
 
 def _packed(view: View, dtype: np.dtype, shape: tuple[int, ...]) -> View:
@@ -66,12 +90,24 @@ def _overlap(first: View, second: View, dtype: np.dtype, metric: Metric, paired:
         raise ValueError(f"boxes2 has {cols} boxes, past the limit of {MAX_BOXES}")
     shape = (*batch, rows) if paired or indices is not None else (*batch, rows, cols)
     output = allocate(shape, dtype, first.is_tensor or second.is_tensor)
-    if output.size and cols:
+    if output.size and cols and is_rotated(metric.format):
+        first, second = (
+            _packed(boxes, FLOAT64, (*batch, *boxes.shape[-2:]))
+            for boxes in (rotated(first, metric.format, "boxes1"), rotated(second, metric.format, "boxes2"))
+        )
+        _kernels.active.box.RotatedOverlap(first, second, output, indices, metric, paired).complete()
+    elif output.size and cols:
         first, second = _packed(first, dtype, (*batch, rows, 4)), _packed(second, dtype, (*batch, cols, 4))
         _kernels.active.box.Overlap(first, second, output, indices, metric, paired).complete()
     elif indices is not None:
         output.numpy()[...], indices.numpy()[...] = 0, -1
     return output
+
+
+def doubtful_pairs(first: View, second: View) -> tuple[np.ndarray, np.ndarray]:
+    """For boxes from `rotated`, the rows and columns where torchvision's IoU may not be 0, in row order."""
+    rows, cols = _kernels.active.box.doubtful_pairs(first, second)
+    return rows.numpy(), cols.numpy()
 
 
 def code(anchors: View, values: View, dtype: np.dtype, coding: Coding, decodes: bool) -> View:
@@ -89,6 +125,26 @@ def _sortable(view: View) -> View:
     return view
 
 
+def _searchable(boxes: View, box_format: enums.BoxFormat, dtype: np.dtype) -> View:
+    if is_rotated(box_format):
+        return rotated(boxes, box_format, "boxes")
+    boxes = boxes.converted(dtype)
+    if box_format == enums.XYXY:
+        return boxes
+    places, sides = boxes.numpy()[:, :2], boxes.numpy()[:, 2:]
+    with np.errstate(all="ignore"):
+        corners = [places, places + sides] if box_format == enums.XYWH else [places - sides / 2, places + sides / 2]
+    return View(np.hstack(corners))
+
+
+def soft_nms(
+    boxes: View, scores: View, box_format: enums.BoxFormat, threshold: float, sigma: float, least: float
+) -> tuple[View, View]:
+    """A sigma of 0 asks for the linear decay. The scores come back as float64."""
+    tensor, corners = boxes.is_tensor or scores.is_tensor, _searchable(boxes, box_format, FLOAT64)
+    return _kernels.active.box.soft_nms(corners, scores.converted(FLOAT64), threshold, sigma, least, tensor)
+
+
 def nms(
     boxes: View,
     scores: View,
@@ -98,10 +154,13 @@ def nms(
     *,
     limit: int = 2**62,
     shifts: bool = False,
+    box_format: enums.BoxFormat = enums.XYXY,
 ) -> Array:
     """With `shifts`, overlaps are rounded as they are once torchvision has moved the classes apart."""
     check_size(scores.shape)
     tensor = boxes.is_tensor or scores.is_tensor or (classes is not None and classes.is_tensor)
     labels = None if classes is None else _sortable(classes)
     kernel = _kernels.active.box.nms
-    return kernel(boxes.converted(dtype), _sortable(scores), labels, threshold, limit, shifts, tensor).data
+    return kernel(
+        _searchable(boxes, box_format, dtype), _sortable(scores), labels, threshold, limit, shifts, tensor
+    ).data

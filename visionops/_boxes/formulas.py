@@ -10,8 +10,6 @@ from .._core.admission import check_storage, readable
 from .._core.types import Array
 from .engine import FORMATS, MEASURES, Coding, Metric
 
-_EPSILON = 1e-7
-
 
 def _widened(**inputs: Array) -> list[Tensor]:
     tensors = []
@@ -49,7 +47,7 @@ def _slant(sides: Tensor) -> Tensor:
 
 
 def overlap(boxes1: Array, boxes2: Array, metric: Metric, paired: bool) -> Tensor:
-    box_format, measure, offset, area_padding, _ = metric
+    box_format, measure, offset, area_padding, _, epsilon = metric
     first, second = _widened(boxes1=boxes1, boxes2=boxes2)
     if not paired:
         first, second = first.unsqueeze(-2), second.unsqueeze(-3)
@@ -69,11 +67,11 @@ def overlap(boxes1: Array, boxes2: Array, metric: Metric, paired: bool) -> Tenso
     hull = sides(torch.minimum(low1, low2), torch.maximum(high1, high2))
     if measure == MEASURES["giou"]:
         return iou - _ratio(_area(hull) - union, _area(hull))
-    diou = iou - (((low1 + high1) - (low2 + high2)) / 2).square().sum(-1) / (hull.square().sum(-1) + _EPSILON)
+    diou = iou - (((low1 + high1) - (low2 + high2)) / 2).square().sum(-1) / (hull.square().sum(-1) + epsilon)
     if measure == MEASURES["diou"]:
         return diou
     skew = 4 / math.pi**2 * (_slant(sides1) - _slant(sides2)).square()
-    return diou - (skew / (1 - iou + skew + _EPSILON)).detach() * skew  # CIoU's trade-off weight is a constant
+    return diou - (skew / (1 - iou + skew + epsilon)).detach() * skew  # CIoU's trade-off weight is a constant
 
 
 def _centres_and_sides(boxes: Tensor, offset: float) -> tuple[Tensor, Tensor]:

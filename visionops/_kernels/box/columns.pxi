@@ -19,7 +19,35 @@ cdef struct Metric:
     double offset
     double area_padding  # added to each side of an area, and not of an intersection
     bint keeps_nan  # 0/0 stays NaN, as in torchvision
+    double epsilon  # added to the divisors of DIOU and CIOU
     int itemsize
+
+
+cdef inline vm exceeds(vector a, vector b) noexcept nogil:
+    if vector is vf:
+        return vf_greater(a, b)
+    else:
+        return vd_greater(a, b)
+
+
+cdef inline vm hulls_meet(const vector* a, const vector* b) noexcept nogil:
+    return vm_and(vm_and(exceeds(<vector>a[RIGHT], <vector>b[LEFT]), exceeds(<vector>b[RIGHT], <vector>a[LEFT])),
+                  vm_and(exceeds(<vector>a[BOTTOM], <vector>b[TOP]), exceeds(<vector>b[BOTTOM], <vector>a[TOP])))
+
+
+cdef inline double lane_value(const vector* values, Py_ssize_t lane) noexcept nogil:
+    return (<const float*>values)[lane] if vector is vf else (<const double*>values)[lane]
+
+
+cdef inline int first_lanes(Py_ssize_t count) noexcept nogil:
+    return 255 if count >= 8 else (1 << count) - 1
+
+
+cdef inline int take_lane(int* bits) noexcept nogil:
+    """Clears the lowest of 8 bits that is set, and returns its number."""
+    cdef int lowest = bits[0] & -bits[0]
+    bits[0] ^= lowest
+    return (lowest & 0xaa != 0) + 2 * (lowest & 0xcc != 0) + 4 * (lowest & 0xf0 != 0)
 
 
 cdef inline void load_boxes(const char* rows, vector* columns) noexcept nogil:

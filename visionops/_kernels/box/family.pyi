@@ -3,6 +3,7 @@
 from ..._boxes.engine import Coding, Metric
 from ..._core.jobs import Job
 from ..._core.views import View
+from ..common.enums import BoxFormat
 
 class Overlap(Job):
     def __init__(
@@ -15,3 +16,10 @@ class Coder(Job):
 def nms(
     boxes: View, scores: View, classes: View | None, threshold: float, limit: int, shifts: bool, tensor: bool
 ) -> View: ...
+def soft_nms(
+    boxes: View, scores: View, threshold: float, sigma: float, least: float, tensor: bool
+) -> tuple[View, View]: ...
+def prepare_rotated(boxes: View, format: BoxFormat, name: str) -> View: ...
+def doubtful_pairs(first: View, second: View) -> tuple[View, View]: ...
+
+class RotatedOverlap(Overlap): ...

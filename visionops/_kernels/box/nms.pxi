@@ -1,25 +1,190 @@
-# Greedy NMS. Survivors are packed in columns, so each candidate is one straight vector scan that stops early.
+# Greedy NMS. Survivors are packed in columns, so a candidate meets them in straight vector scans that stop early.
+#
+# The first ones go into a list, which every candidate scans. If many more boxes are to come, and they are spread out,
+# the later ones go into a tree. A rotated box is there as its hull, with its index in place of the slant.
 
 cdef enum:
-    PAIRS_BETWEEN_SIGNAL_CHECKS = 1 << 25
+    VECTORS_BETWEEN_SIGNAL_CHECKS = 1 << 22
+    LISTED_SURVIVORS = 128
+    FEWEST_FOR_A_TREE = 1500
+
+cdef struct Search:
+    const char* boxes
+    bint is_rotated
+    double threshold
+    Py_ssize_t scanned  # vectors, since signals were last checked
+    Pairs pairs
+    Tree tree
 
 
-cdef inline bint is_suppressed(vector* box, vector* kept, Py_ssize_t vectors, vector threshold) noexcept nogil:
-    cdef vector zero = splat(0, box), shared, iou
-    cdef vector* other
-    cdef Py_ssize_t v
-    for v in range(vectors):
-        other = kept + v * BOX_FIELDS
-        # As in torchvision, and unlike in overlap(), a side that is NaN counts as 0.
-        shared = times(larger(minus(smaller(box[RIGHT], other[RIGHT]), larger(box[LEFT], other[LEFT])), zero),
-                       larger(minus(smaller(box[BOTTOM], other[BOTTOM]), larger(box[TOP], other[TOP])), zero))
-        iou = over(shared, minus(plus(other[AREA], box[AREA]), shared))
-        if vector is vf:
-            if vm_bits(vf_greater(iou, threshold)):
-                return True
-        elif vm_bits(vd_greater(iou, threshold)):
+cdef inline void load_candidate(const Search* search, Py_ssize_t index, vector* box) noexcept nogil:
+    cdef Metric metric = Metric(XYXY, IOU, 0, 0, True, 0, lane_bytes(box))
+    if vector is vd:
+        if search.is_rotated:
+            splat_rotated(<const Rotated*>search.boxes + index, SLANT, box)
+            box[SLANT] = vd_splat(<double>index)
+            return
+    splat_box(search.boxes + index * 4 * metric.itemsize, &metric, box)
+
+
+cdef inline vector hull_intersection(vector* box, vector* other) noexcept nogil:
+    """As in torchvision, and unlike in overlap(), a side that is NaN counts as 0."""
+    cdef vector zero = splat(0, box)
+    return times(larger(minus(smaller(box[RIGHT], other[RIGHT]), larger(box[LEFT], other[LEFT])), zero),
+                 larger(minus(smaller(box[BOTTOM], other[BOTTOM]), larger(box[TOP], other[TOP])), zero))
+
+
+cdef inline vector upright_iou(vector* box, vector* other) noexcept nogil:
+    cdef vector shared = hull_intersection(box, other)
+    return over(shared, minus(plus(other[AREA], box[AREA]), shared))
+
+
+cdef inline int may_exceed(vd* box, vd* other, double threshold) noexcept nogil:
+    """The lanes of rotated boxes whose IoU could be above the threshold."""
+    cdef vd most = vd_min(hull_intersection(box, other), vd_min(box[AREA], other[AREA]))
+    cdef vd union = vd_sub(vd_add(box[AREA], other[AREA]), most)
+    return vm_bits(vd_greater(most, vd_mul(union, vd_splat(threshold * (1 - 1e-9)))))
+
+
+cdef inline bint queue_pair(Search* search, vd* box, vd* other, int lane) noexcept nogil:
+    cdef const Rotated* boxes = <const Rotated*>search.boxes
+    return add_pair(&search.pairs, boxes + <Py_ssize_t>lane_value(box + <int>SLANT, 0),
+                    boxes + <Py_ssize_t>lane_value(other + <int>SLANT, lane), 0)
+
+
+cdef bint any_pair_exceeds(Search* search) noexcept nogil:
+    cdef double[8] overlaps
+    cdef int lane
+    for lane in range(measure_pairs(&search.pairs, IOU, overlaps)):
+        if overlaps[lane] > search.threshold:
             return True
     return False
+
+
+cdef inline bint is_suppressed_by(Search* search, vector* box, vector* kept, Py_ssize_t count) noexcept nogil:
+    """Up to 7 rotated pairs may be left waiting."""
+    cdef vector threshold = splat(search.threshold, box)
+    cdef Py_ssize_t v, vectors = divide_up(count, LANES)
+    cdef int near
+    search.scanned += vectors + 1
+    if vector is vd:
+        if search.is_rotated:
+            for v in range(vectors):
+                near = may_exceed(box, kept + v * BOX_FIELDS, search.threshold) & first_lanes(count - v * LANES)
+                while near:
+                    if queue_pair(search, box, kept + v * BOX_FIELDS, take_lane(&near)) and any_pair_exceeds(search):
+                        return True
+            return False
+    for v in range(vectors):
+        if vm_bits(exceeds(upright_iou(box, kept + v * BOX_FIELDS), threshold)):
+            return True
+    return False
+
+
+cdef bint is_suppressed_under(Search* search, vector* box, int level, Py_ssize_t node) noexcept nogil:
+    cdef int near = vm_bits(hulls_meet(box, tree_node(&search.tree, level, node, box)))
+    cdef Py_ssize_t child
+    while near:
+        child = node * LANES + take_lane(&near)
+        if level:
+            if is_suppressed_under(search, box, level - 1, child):
+                return True
+        elif is_suppressed_by(search, box, leaf_columns(&search.tree, child, box), search.tree.leaf_sizes[child]):
+            return True
+    return False
+
+
+cdef inline int heed_signals(Search* search) except -1 nogil:
+    if search.scanned > VECTORS_BETWEEN_SIGNAL_CHECKS:
+        search.scanned = 0
+        with gil:
+            PyErr_CheckSignals()
+    return 0
+
+
+cdef bint are_spread_out(vector* kept) noexcept nogil:
+    """Whether under a sixth of the pairs of listed survivors meet. Otherwise a box would reach most of the leaves."""
+    cdef vector[4] box
+    cdef int i, k, v, near, meetings = 0
+    for i in range(0, <int>LISTED_SURVIVORS, 4):
+        for k in range(4):
+            box[k] = splat(lane_value(kept + (i >> 3) * BOX_FIELDS + k, i & 7), kept)
+        for v in range(LISTED_SURVIVORS // 8):
+            near = vm_bits(hulls_meet(<vector*>box, kept + v * BOX_FIELDS))
+            while near:
+                near, meetings = near & near - 1, meetings + 1
+    return meetings * 6 * 4 < <int>LISTED_SURVIVORS * <int>LISTED_SURVIVORS
+
+
+cdef void plant_tree(
+    Search* search, const Ranked* by_score, const Ranked* visits, Py_ssize_t count, char* memory, vector* like
+) noexcept nogil:
+    cdef vector[BOX_FIELDS] fields
+    cdef vector* box = <vector*>fields
+    cdef Py_ssize_t i
+    lay_out_tree(&search.tree, memory, count, like)
+    for i in range(count):
+        load_candidate(search, by_score[visits[i].index].index, box)
+        search.tree.places[i].key = (place_key(lane_value(box, 0) + lane_value(box + <int>RIGHT, 0))
+                                     | place_key(lane_value(box + 1, 0) + lane_value(box + <int>BOTTOM, 0)) << 32)
+    assign_leaves(&search.tree, count)
+
+
+cdef int suppress_class(
+    Search* search, const Ranked* by_score, const Ranked* visits, Py_ssize_t count, Py_ssize_t limit, char* survives,
+    char* tree_memory, vector* kept,
+) except -1 nogil:
+    cdef vector[BOX_FIELDS] fields
+    cdef vector* box = <vector*>fields
+    cdef Tree* tree = &search.tree
+    cdef Py_ssize_t i, listed = 0, total = 0, first_in_tree = 0
+    tree.levels = 0
+    for i in range(count):
+        if total == limit:
+            break
+        heed_signals(search)
+        load_candidate(search, by_score[visits[i].index].index, box)
+        if (is_suppressed_by(search, box, kept, listed)
+                or (tree.levels and is_suppressed_under(search, box, tree.levels - 1, 0))
+                or (search.pairs.count and any_pair_exceeds(search))):
+            continue
+        survives[visits[i].index], total = True, total + 1
+        if tree.levels:
+            add_to_tree(tree, i - first_in_tree, box)
+            continue
+        append_box(kept, listed, box)
+        listed += 1
+        # Each later box may survive as often as those so far did, and a tree must repay its sorting.
+        if (listed == LISTED_SURVIVORS and tree_memory != NULL
+                and min(<double>limit, <double>count * listed / (i + 1)) >= <int>FEWEST_FOR_A_TREE
+                and are_spread_out(kept)):
+            first_in_tree = i + 1
+            plant_tree(search, by_score, visits + first_in_tree, count - first_in_tree, tree_memory, kept)
+    return 0
+
+
+cdef int suppress(
+    Search* search, const Ranked* by_score, const Ranked* visits, Py_ssize_t count, Py_ssize_t limit, char* survives,
+    char* tree_memory, vector* kept,
+) except -1 nogil:
+    """visits are places in by_score, with their classes as keys. Up to `limit` of each class survive."""
+    cdef Py_ssize_t start = 0, stop
+    for stop in range(1, count + 1):
+        if stop == count or visits[stop].key != visits[start].key:
+            suppress_class(search, by_score, visits + start, stop - start, limit, survives, tree_memory, kept)
+            start = stop
+    return 0
+
+
+cdef Search start_search(View boxes, Py_ssize_t count, double threshold) except *:
+    cdef Search search
+    cdef int itemsize = boxes.array.itemsize
+    require(boxes.array.ndim == 2 and itemsize in (4, 8), "wrong boxes")
+    search.is_rotated, search.threshold = boxes.array.shape[1] != 4, threshold
+    require(itemsize == 8 or not search.is_rotated, "wrong boxes")
+    search.boxes = packed_data(boxes, count * (sizeof(Rotated) if search.is_rotated else 4 * itemsize))
+    search.scanned = search.pairs.count = search.tree.levels = 0
+    return search
 
 
 cdef inline double class_number(const Array* classes, Py_ssize_t index) noexcept nogil:
@@ -50,54 +215,26 @@ cdef bint shift_by_class(const real* boxes, const Array* classes, real* shifted)
     return True
 
 
-cdef int suppress(
-    const char* boxes, const Ranked* by_score, const Ranked* visits, Py_ssize_t count, double threshold,
-    Py_ssize_t limit, char* survives, vector* kept,
-) except -1 nogil:
-    """visits are places in by_score, with their classes as keys. Up to `limit` of each class survive."""
-    cdef Metric metric = Metric(XYXY, IOU, 0, 0, True, lane_bytes(kept))
-    cdef vector[BOX_FIELDS] box
-    cdef Py_ssize_t i, k, in_class = 0, pairs = 0
-    cdef vector* slot
-    for i in range(count):
-        if i and visits[i].key != visits[i - 1].key:
-            in_class = 0
-        if in_class == limit:
-            continue
-        pairs += in_class
-        if pairs > PAIRS_BETWEEN_SIGNAL_CHECKS:
-            pairs = 0
-            with gil:
-                PyErr_CheckSignals()
-        splat_box(boxes + by_score[visits[i].index].index * 4 * metric.itemsize, &metric, <vector*>box)
-        if is_suppressed(<vector*>box, kept, divide_up(in_class, LANES), splat(threshold, kept)):
-            continue
-        slot = kept + (in_class >> 3) * BOX_FIELDS
-        for k in range(<int>BOX_FIELDS):
-            if in_class & 7 == 0:  # spare lanes repeat this box, so they change nothing
-                slot[k] = box[k]
-            else:
-                memcpy(<char*>&slot[k] + (in_class & 7) * lane_bytes(kept), &box[k], lane_bytes(kept))
-        survives[visits[i].index] = True
-        in_class += 1
-    return 0
-
-
 def nms(
     View boxes not None, View scores not None, View classes, double threshold, Py_ssize_t limit,
     bint shifts, bint tensor,
 ):
     """A View of the int64 indices of the best `limit` survivors. A box goes if an IoU is above the threshold.
 
-    boxes is packed [N, 4]. scores and classes (or None) are [N], of integers, float32 or float64.
+    boxes is packed [N, 4], or from prepare_rotated. scores and classes (or None) are [N], of integers, float32 or
+    float64.
     """
     cdef Py_ssize_t i, count = scores.array.size, total = 0
     cdef int itemsize = boxes.array.itemsize
-    cdef const char* corners = packed_data(boxes, count * 4 * itemsize)
+    cdef Search search = start_search(boxes, count, threshold)
     cdef const Array* labels = NULL if classes is None else &classes.array
-    require(itemsize in (4, 8) and limit >= 0 and scores.array.ndim == 1 and scores.array.itemsize <= 8, "wrong sizes")
+    require(limit >= 0 and scores.array.ndim == 1 and scores.array.itemsize <= 8, "wrong sizes")
     require(labels == NULL or (labels.ndim == 1 and labels.size == count and labels.itemsize <= 8), "wrong classes")
     cdef Scratch kept = Scratch(divide_up(min(count, limit), LANES) * LANES * BOX_FIELDS * itemsize)
+    # Under a negative threshold, boxes that are far apart suppress each other too.
+    cdef bint may_plant = count >= FEWEST_FOR_A_TREE and threshold >= 0 and may_take(NEIGHBOURHOODS)
+    cdef Scratch tree = Scratch(tree_bytes(count, itemsize)) if may_plant else None
+    cdef char* tree_memory = tree.data if may_plant else NULL
     cdef Scratch memory = Scratch(count * (2 * sizeof(Ranked) + 4 * itemsize + 1))
     cdef Ranked* by_score = <Ranked*>memory.data
     cdef Ranked* visits = by_score + count
@@ -116,15 +253,16 @@ def nms(
             visits[i] = Ranked(0 if labels == NULL else key_of(labels, by_score[i].index), i)
         sort_by_key(visits, spare, count)
         if shifts and labels != NULL and (
-            shift_by_class(<const float*>corners, labels, <float*>spare) if itemsize == 4
-            else shift_by_class(<const double*>corners, labels, <double*>spare)
+            shift_by_class(<const float*>search.boxes, labels, <float*>spare) if itemsize == 4
+            else shift_by_class(<const double*>search.boxes, labels, <double*>spare)
         ):
-            corners = <char*>spare
+            search.boxes = <char*>spare
         memset(survives, False, count)
         if itemsize == 4:
-            suppress(corners, by_score, visits, count, single, limit, survives, <vf*>kept.data)
+            search.threshold = single
+            suppress(&search, by_score, visits, count, limit, survives, tree_memory, <vf*>kept.data)
         else:
-            suppress(corners, by_score, visits, count, threshold, limit, survives, <vd*>kept.data)
+            suppress(&search, by_score, visits, count, limit, survives, tree_memory, <vd*>kept.data)
         for i in range(count):
             by_score[total] = by_score[i]
             total += survives[i]

@@ -19,7 +19,7 @@ cdef inline vector ratio(vector part, vector whole, bint keeps_nan) noexcept nog
 
 
 cdef inline vector overlap(
-    vector* a, vector* b, Measure measure, vector offset, bint has_offset, bint keeps_nan
+    vector* a, vector* b, Measure measure, vector offset, vector epsilon, bint has_offset, bint keeps_nan
 ) noexcept nogil:
     cdef vector shared = times(side(larger(a[LEFT], b[LEFT]), smaller(a[RIGHT], b[RIGHT]), offset, has_offset),
                                side(larger(a[TOP], b[TOP]), smaller(a[BOTTOM], b[BOTTOM]), offset, has_offset))
@@ -34,7 +34,7 @@ cdef inline vector overlap(
     if measure == GIOU:
         return minus(iou, ratio(minus(times(width, height), union), times(width, height), keeps_nan))
 
-    cdef vector half = splat(0.5, a), epsilon = splat(1e-7, a)
+    cdef vector half = splat(0.5, a)
     cdef vector dx = times(minus(plus(a[LEFT], a[RIGHT]), plus(b[LEFT], b[RIGHT])), half)
     cdef vector dy = times(minus(plus(a[TOP], a[BOTTOM]), plus(b[TOP], b[BOTTOM])), half)
     cdef vector diagonal = plus(plus(times(width, width), times(height, height)), epsilon)
@@ -50,7 +50,7 @@ cdef inline void overlap_run(
     const Metric* metric, vector* one, vector* columns, Py_ssize_t count, char* output,
     Measure measure, bint has_offset, bint keeps_nan, bint paired, bint swapped,
 ) noexcept nogil:
-    cdef vector offset = splat(metric.offset, one), value
+    cdef vector offset = splat(metric.offset, one), epsilon = splat(metric.epsilon, one), value
     cdef vector[BOX_FIELDS] fixed
     cdef vector* box
     cdef Py_ssize_t v
@@ -59,9 +59,9 @@ cdef inline void overlap_run(
     for v in range(divide_up(count, LANES)):
         box = one + v * BOX_FIELDS if paired else <vector*>fixed
         if swapped:
-            value = overlap(columns + v * BOX_FIELDS, box, measure, offset, has_offset, keeps_nan)
+            value = overlap(columns + v * BOX_FIELDS, box, measure, offset, epsilon, has_offset, keeps_nan)
         else:
-            value = overlap(box, columns + v * BOX_FIELDS, measure, offset, has_offset, keeps_nan)
+            value = overlap(box, columns + v * BOX_FIELDS, measure, offset, epsilon, has_offset, keeps_nan)
         if (v + 1) * LANES > count:
             fixed[0] = value
             memcpy(output + v * sizeof(vector), fixed, (count - v * LANES) * lane_bytes(one))
@@ -82,6 +82,8 @@ cdef void overlap_with_columns(
         overlap_run(metric, one, columns, count, output, IOU, False, False, False, False)
     elif plain and metric.measure == GIOU:
         overlap_run(metric, one, columns, count, output, GIOU, False, metric.keeps_nan, False, False)
+    elif plain and metric.measure == DIOU:
+        overlap_run(metric, one, columns, count, output, DIOU, False, metric.keeps_nan, False, False)
     else:
         overlap_run(metric, one, columns, count, output, metric.measure, True, metric.keeps_nan, paired, swapped)
 
@@ -145,8 +147,8 @@ cdef class Overlap(Job):
         cdef int itemsize = output.array.itemsize
         require(itemsize in (4, 8) and (rows == cols or not paired) and 0 < cols <= INT32_MAX, "wrong sizes")
         self.owners = (first, second, output, indices)
-        self.metric.format, self.metric.measure, self.metric.offset, self.metric.area_padding, keeps_nan = metric
-        self.metric.keeps_nan, self.metric.itemsize = keeps_nan, itemsize
+        self.metric = Metric(metric[0], metric[1], metric[2], metric[3], metric[4], metric[5], itemsize)
+        require(self.metric.format < CXCYWHR, "these boxes are rotated")
         self.paired = paired or rows == cols == 1 and indices is None
         if self.paired:
             batch, rows, cols = 1, batch * rows, batch * rows
