@@ -15,3 +15,10 @@ def random_boxes(count: int, height: float = 800, width: float = 1088, seed: int
     centres = rng.uniform(0, (width, height), (count, 2))
     halves = np.exp(rng.uniform(np.log(16), np.log(400), (count, 2))) / 2
     return np.hstack([centres - halves, centres + halves]).clip(0, (width, height) * 2).astype(np.float32)
+
+
+def rotated_boxes(count: int, height: float = 800, width: float = 1088, seed: int = 0) -> np.ndarray:
+    """Those boxes as (cx, cy, w, h, degrees), with uniform angles."""
+    low, high = np.split(random_boxes(count, height, width, seed), 2, axis=1)
+    angles = np.random.default_rng(seed + 100).uniform(-180, 180, (count, 1))
+    return np.hstack([(low + high) / 2, high - low, angles]).astype(np.float32)

@@ -1,9 +1,9 @@
 """Fast CPU kernels for vision: warps, resizing, pooling and boxes, for NumPy arrays and torch tensors."""
 
-from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms
+from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms, soft_nms
 from ._core.threads import get_num_threads, set_num_threads
 from ._filters import resize
-from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_pool
+from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_align_rotated, roi_pool
 from ._warps import affine, perspective, remap, rotate, warp
 
 __version__ = "0.1.0"
@@ -23,9 +23,11 @@ __all__ = [
     "remap",
     "resize",
     "roi_align",
+    "roi_align_rotated",
     "roi_pool",
     "rotate",
     "set_num_threads",
+    "soft_nms",
     "warp",
 ]
 

@@ -7,7 +7,7 @@ from . import _pooling
 from ._core.types import Boxes, Choice, Sides
 from ._pooling import ops  # noqa: F401  # registers the ops, as loading an exported program needs
 
-__all__ = ["PSRoIAlign", "PSRoIPool", "RoIAlign", "RoIPool"]
+__all__ = ["PSRoIAlign", "PSRoIPool", "RoIAlign", "RoIAlignRotated", "RoIPool"]
 
 
 class _Pooling(torch.nn.Module):
@@ -42,6 +42,17 @@ class RoIAlign(_Pooling):
         return _pooling.roi_align(
             input, boxes, self.output_size, self.spatial_scale, self.sampling_ratio, self.aligned, mode=self.mode
         )
+
+
+class RoIAlignRotated(_Pooling):
+    """See `visionops.roi_align_rotated`."""
+
+    def __init__(self, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1) -> None:
+        super().__init__(output_size, spatial_scale)
+        self.sampling_ratio = sampling_ratio
+
+    def forward(self, input: Tensor, boxes: Boxes) -> Tensor:
+        return _pooling.roi_align_rotated(input, boxes, self.output_size, self.spatial_scale, self.sampling_ratio)
 
 
 class RoIPool(_Pooling):

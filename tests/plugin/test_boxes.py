@@ -89,9 +89,7 @@ def test_inexact_mode_gives_zero_for_two_empty_boxes():
 def test_what_goes_to_stock(rng):
     boxes = torch.from_numpy(random_boxes(rng, 5, 99, 99))
     assert falls_back(lambda: ops.box_iou(boxes.clone().requires_grad_(), boxes), "box_iou", "needs a gradient").grad_fn
-    falls_back(
-        lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "rotated or unknown format"
-    )
+    falls_back(lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "unknown format")
     falls_back(lambda: pytest.raises(RuntimeError, ops.nms, boxes, torch.ones(2), 0.5), "nms", "unusual argument")
     for captured in (torch.jit.script(ops.box_iou), torch.jit.trace(ops.box_iou, (boxes, boxes))):
         assert_same(captured(boxes + 3, boxes), stock(lambda: ops.box_iou(boxes + 3, boxes)))

@@ -67,7 +67,7 @@ def test_no_check_is_declined():
         if target.checks is not None and target.undo is not None and target.problem is None:
             cases = list(target.checks())
             assert len(cases) > 1
-            assert all(target.adapter(target, *case) is not None for case in cases)
+            assert [target.adapter(target, *case) for case in cases]  # declining would raise
 
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")
@@ -108,7 +108,9 @@ def test_a_clamped_union_costs_only_the_overlaps(edit):
     before = left_to_torchvision()
     edit(ops.boxes, "_box_inter_union", clamped)
     assert falls_back(lambda: ops.box_iou(BOXES, BOXES), "box_iou", MISMATCH)[1, 1] == 0
-    assert left_to_torchvision() - before == {"box_iou", "generalized_box_iou"}
+    assert left_to_torchvision() - before == {
+        f"{kind}box_iou" for kind in ("", "generalized_", "distance_", "complete_")
+    }
 
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")

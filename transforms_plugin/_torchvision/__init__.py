@@ -1,6 +1,32 @@
 """What is patched in torchvision. Each file holds a family's adapters, their check inputs and their targets."""
 
-from . import blur, boxes, colour, conversions, padding, policies, pooling, pooling_shortcuts, resizing, warps
+from . import (
+    blur,
+    boxes,
+    colour,
+    conversions,
+    deform,
+    padding,
+    policies,
+    pooling,
+    pooling_shortcuts,
+    resizing,
+    rotated_boxes,
+    warps,
+)
 
-_FILES = [warps, resizing, padding, colour, blur, conversions, policies, boxes, pooling, pooling_shortcuts]
+_FILES = [
+    warps,
+    resizing,
+    padding,
+    colour,
+    blur,
+    conversions,
+    policies,
+    boxes,
+    rotated_boxes,
+    pooling,
+    pooling_shortcuts,
+    deform,
+]
 TARGETS = [target for file in _FILES for target in file.TARGETS]

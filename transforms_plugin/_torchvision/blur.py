@@ -20,6 +20,7 @@ from .._targets import Target
 from .images import V1, V2, as_batch, image_target, is_v1, like, samples, shaped
 
 _CPU = torch.device("cpu")
+_ONEDNN: Any = torch.backends.mkldnn
 _FULL_PRECISION = ("none", "ieee")
 _SMALLEST_FOR_ONEDNN = 20481  # elements; torch gives a smaller single plane and a short kernel to its BLAS
 _MOST_TAPS = 4096  # past this, v1 may multiply its two vectors of weights in bfloat16
@@ -34,8 +35,7 @@ _thread = _Thread()
 
 def check_convolution(image: View, down: int, across: int) -> None:
     """torch's sum has the order that we know only when oneDNN does it, in float32."""
-    onednn = torch.backends.mkldnn
-    if not onednn.enabled or onednn.conv.fp32_precision not in _FULL_PRECISION:
+    if not _ONEDNN.enabled or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:
         raise Fallback("another kind of convolution")
     height, width = image.shape[-2:]
     if min(down, across) <= 3 and image.size == height * width < _SMALLEST_FOR_ONEDNN:
@@ -76,7 +76,7 @@ def gaussian_blur(target: Target, image: Tensor, kernel_size: Any, sigma: Any) -
     source, stays_whole = as_batch(given, interleaved)
     if is_exact := not _thread.is_drawing_noise:
         check_convolution(source, count_y, count_x)
-        if count_x * count_y > _MOST_TAPS and torch.backends.mkldnn.matmul.fp32_precision not in _FULL_PRECISION:
+        if count_x * count_y > _MOST_TAPS and _ONEDNN.matmul.fp32_precision not in _FULL_PRECISION:
             raise Fallback("another kind of convolution")
         target.variant()
     across = _weights(target, count_x, sigma_x)

@@ -1,6 +1,8 @@
 """torchvision's box operations."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +13,12 @@ from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 
 from .. import _state
-from .._guard import UNUSUAL, Fallback, plain
+from .._guard import UNUSUAL, Fallback, plain, real
 from .._self_check import pattern
 from .._targets import Target
 
 _LARGEST_EXACT_CORNER = 1448  # two areas of twice this side sum to less than 2**24, so float32 holds every step
+_NARROWEST_MASK = 96  # that repays a call of NumPy for each mask
 
 
 def _precision(view: View) -> np.dtype:
@@ -38,11 +41,12 @@ def _widened(boxes: Tensor) -> Tensor:
     return boxes.to(torch.promote_types(boxes.dtype, torch.float32) if boxes.is_floating_point() else torch.int64)
 
 
-def _overlap(target: Target, boxes1: Tensor, boxes2: Tensor, measure: str, *fmt: str) -> Array:
-    """fmt is the original's last argument, if it has one."""
-    first, second, box_format = plain(boxes1), plain(boxes2), fmt[0] if fmt else "xyxy"
+def _overlap(target: Target, boxes1: Tensor, boxes2: Tensor, measure: str, *rest: Any) -> Any:
+    """The rest is the original's last argument, if it has one: a format for IoU, and an epsilon for DIoU."""
+    first, second, box_format = plain(boxes1), plain(boxes2), rest[0] if rest and measure == "iou" else "xyxy"
+    epsilon = real(rest[0]) if measure == "diou" else 0.0
     if type(box_format) is not str or box_format not in engine.FORMATS:
-        raise Fallback("rotated or unknown format")
+        raise Fallback("unknown format")
     if torch.bool in (first.data.dtype, second.data.dtype):
         raise Fallback("unsupported dtype")
     if len(first.shape) < 2 or len(second.shape) < 2 or not first.shape[-1] == second.shape[-1] == 4:
@@ -62,8 +66,8 @@ def _overlap(target: Target, boxes1: Tensor, boxes2: Tensor, measure: str, *fmt:
                 raise Fallback("integer boxes")
         target.variant()
     except Fallback as fallback:
-        raise Fallback(fallback.reason, lambda: target.original(_widened(boxes1), _widened(boxes2), *fmt)) from None
-    metric = engine.Metric(engine.FORMATS[box_format], engine.MEASURES[measure], 0.0, 0.0, _state.exact)
+        raise Fallback(fallback.reason, lambda: target.original(_widened(boxes1), _widened(boxes2), *rest)) from None
+    metric = engine.Metric(engine.FORMATS[box_format], engine.MEASURES[measure], 0.0, 0.0, _state.exact, epsilon)
     return engine.overlap(first, second, _precision(first), metric).data
 
 
@@ -73,6 +77,41 @@ def box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, fmt: str) -> Array:
 
 def generalized_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor) -> Array:
     return _overlap(target, boxes1, boxes2, "giou")
+
+
+def distance_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, eps: float) -> Array:
+    return _overlap(target, boxes1, boxes2, "diou", eps)
+
+
+def complete_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, eps: float) -> Tensor:
+    """The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes."""
+    if not (plain(boxes1).is_float and plain(boxes2).is_float):
+        raise Fallback("integer boxes")
+    result = _overlap(target, boxes1, boxes2, "diou", eps)
+    divisor = _overlap(target, boxes1, boxes2, "iou").neg_().add_(1)
+    first, second = (_widened(plain(boxes).data) for boxes in (boxes1, boxes2))  # type: ignore[arg-type]
+    slants = [((each[..., 2] - each[..., 0]) / (each[..., 3] - each[..., 1])).atan_() for each in (first, second)]
+    skew = (slants[0].unsqueeze(-1) - slants[1].unsqueeze(-2)).square_().mul_(4 / math.pi**2)
+    return result.sub_(torch.div(skew, divisor.add_(skew).add_(eps), out=divisor).mul_(skew))
+
+
+def masks_to_boxes(target: Target, masks: Tensor) -> Tensor:
+    """NumPy's maximum of bytes runs at the speed of memory."""
+    view = plain(masks)
+    if len(view.shape) != 3 or not view.size or view.dtype is None:
+        raise Fallback(UNUSUAL)
+    if view.strides[2] != view.itemsize or view.shape[2] < _NARROWEST_MASK:
+        raise Fallback("narrow or interleaved masks")
+    target.variant()
+    boxes = np.empty((view.shape[0], 4), np.float32)
+    for box, mask in zip(boxes, view.numpy()):
+        marks = (mask if view.itemsize == 1 else mask != 0).view(np.uint8)
+        if len(rows := marks.max(axis=1).nonzero()[0]):
+            cols = marks[rows[0] : rows[-1] + 1].max(axis=0).nonzero()[0]
+            box[:] = cols[0], rows[0], cols[-1], rows[-1]
+        else:
+            box[:] = target.original(torch.zeros(1, 1, 1, device="cpu"))[0].tolist()  # older releases raise
+    return torch.tensor(boxes, device="cpu")
 
 
 def _check_nms(target: Target, boxes: View, scores: View) -> None:
@@ -137,6 +176,20 @@ def _iou_checks() -> Iterator[tuple[object, ...]]:
     yield from ((_boxes(11), _boxes(19), fmt) for fmt in ("xywh", "cxcywh"))
 
 
+def _distance_checks() -> Iterator[tuple[object, ...]]:
+    return ((*boxes, epsilon) for boxes in list(_overlap_checks())[:2] for epsilon in (1e-7, 0.3))
+
+
+def _mask_checks() -> Iterator[tuple[Tensor]]:
+    for dtype in ("bool", "float32"):
+        yield (torch.from_numpy((pattern(3, 9, _NARROWEST_MASK) > 253).astype(dtype)),)
+
+
+def _iou_name(boxes1: object, boxes2: object, fmt: object) -> str | None:
+    """Rotated boxes go on to a kernel that is patched too."""
+    return None if type(fmt) is str and fmt in engine.ROTATED_FORMATS else "box_iou"
+
+
 def _nms_checks() -> Iterator[tuple[Tensor, Tensor, float]]:
     for dtype, threshold in (("float32", 0.3), ("float64", 0.3), ("float32", 0.0)):
         yield _boxes(60, dtype), torch.from_numpy((pattern(60) // 9).astype(dtype)), threshold
@@ -149,8 +202,11 @@ def _batched_checks() -> Iterator[tuple[object, ...]]:
 
 _BOXES = "torchvision.ops.boxes"
 TARGETS = [
-    Target("box_iou", f"{_BOXES}:box_iou", box_iou, _iou_checks),
+    Target("box_iou", f"{_BOXES}:box_iou", box_iou, _iou_checks, name_call=_iou_name),
     Target("generalized_box_iou", f"{_BOXES}:generalized_box_iou", generalized_box_iou, _overlap_checks),
+    Target("distance_box_iou", f"{_BOXES}:distance_box_iou", distance_box_iou, _distance_checks),
+    Target("complete_box_iou", f"{_BOXES}:complete_box_iou", complete_box_iou, _distance_checks),
+    Target("masks_to_boxes", f"{_BOXES}:masks_to_boxes", masks_to_boxes, _mask_checks),
     Target("nms", "torchvision::nms", nms, _nms_checks),
     # These two are behind wrappers that script them while tracing.
     Target("batched_nms", f"{_BOXES}:_batched_nms_coordinate_trick.__wrapped__", batched_nms_shifting, _batched_checks),

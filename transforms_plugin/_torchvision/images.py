@@ -36,7 +36,8 @@ def strength(value: object) -> float:
 
 
 def like(image: View, interleaved: bool, dtype: Any = None) -> View:
-    return allocate(image.shape, dtype or image.dtype, True, "the output", True, interleaved)
+    dtype = dtype or image.dtype
+    return allocate(image.shape, dtype, True, "the output", True, interleaved)
 
 
 def keeps_pixels_whole(image: View, interleaved: bool, batch_stride: int) -> bool:

@@ -17,8 +17,10 @@ from visionops._pooling.engine import Spec
 
 from .. import _state
 from .._guard import UNUSUAL, Fallback
-from .._self_check import pattern, tensor_pattern
+from .._self_check import likelier_first, pattern, tensor_pattern
 from .._targets import Target
+
+FUSINGS = likelier_first(False, True)  # whether sampling is fused
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _LARGEST_HARMLESS_SIDE = 4096  # of an adaptively sampled box; torchvision keeps a table entry for each sample
@@ -33,10 +35,11 @@ def _views(values: Tensor, rois: Tensor) -> tuple[View, View]:
     return View(values), View(rois)
 
 
-def _verify(target: Target, spec: Spec, map_shape: tuple[int, ...], rois: View) -> None:
-    """Where our bits are not torchvision's, it gets the call, unless that would crash or hang it."""
+def _verify(target: Target, spec: Spec, map_shape: tuple[int, ...], rois: View) -> Spec:
+    """The spec with torchvision's bits. Where there is none, it gets the call, unless that would crash or hang it."""
     try:
-        target.variant()
+        if target.variant() and spec.binning <= enums.SAMPLED_ALIGNED:
+            return spec._replace(reduction=enums.FUSED_MEAN)
     except Fallback:
         engine.checked_rois(spec, map_shape, rois, rois.itemsize)
         is_harmless = rois.itemsize > 2 and math.prod(engine.pooled_shape(spec, map_shape, rois.shape)) < 2**31
@@ -46,6 +49,7 @@ def _verify(target: Target, spec: Spec, map_shape: tuple[int, ...], rois: View) 
             is_harmless &= bool((sides <= _LARGEST_HARMLESS_SIDE).all() and (not is_aligned or (sides > 0).all()))
         if is_harmless:
             raise
+    return spec
 
 
 def forward(target: Target, spec: Spec, input: Tensor, rois: Tensor, keeps_winners: bool = False) -> tuple[Any, Any]:
@@ -53,13 +57,12 @@ def forward(target: Target, spec: Spec, input: Tensor, rois: Tensor, keeps_winne
     sets = spec.height * spec.width if spec.position_sensitive and spec.height > 0 else 0
     if sets > 0 and len(maps.shape) == 4 and maps.shape[1] % sets:
         raise Fallback(UNUSUAL)
-    _verify(target, spec, maps.shape, boxes)
-    return engine.forward(spec, maps, boxes, keeps_winners)
+    return engine.forward(_verify(target, spec, maps.shape, boxes), maps, boxes, keeps_winners)
 
 
 def _backward(target: Target, spec: Spec, grad: Tensor, rois: Tensor, winners: Tensor | None, *shape: int) -> Array:
     gradient, boxes = _views(grad, rois)
-    _verify(target, spec, shape, boxes)
+    spec = _verify(target, spec, shape, boxes)
     return engine.backward(spec, gradient, boxes, None if winners is None else View(winners), shape)
 
 
@@ -164,10 +167,11 @@ def ps_roi_pool_backward(
 # fmt: on
 
 
-_MAP_SHAPE = (2, 6, 9, 11)
-_BINS = (0.7, 2, 3)  # a scale, then the output's size
+_MAP_SHAPE = (2, 16, 9, 11)
+BINS = (0.7, 4, 4)  # a scale, then the output's size. Fusing shows only from the fourth bin on.
 # Inside, overhanging each corner, under a pixel wide, and off the map.
 _ROIS = [[0, 1.3, 2.1, 9.7, 8.4], [1, -3, -2.5, 6, 7.1], [1, 7.5, 4, 19, 17], [0, 5, 5, 5.4, 5.7], [0, 30, 30, 40, 40]]
+_ROIS += np.c_[np.arange(12) % 2, pattern(12, 4) / 99 + [0, 0, 5, 4]].tolist()  # whose last bits vary
 
 
 def inputs_for_checks() -> Iterator[tuple[Tensor, Tensor]]:
@@ -181,19 +185,19 @@ def _targets(
     """Each of the options ends the arguments of a check."""
 
     def checks() -> Iterator[tuple[object, ...]]:
-        return ((*inputs, *_BINS, *each) for inputs in inputs_for_checks() for each in options)
+        return ((*inputs, *BINS, *each) for inputs in inputs_for_checks() for each in options)
 
     def backward_checks() -> Iterator[tuple[object, ...]]:
         for (maps, rois), each in ((inputs, each) for inputs in inputs_for_checks() for each in options):
-            results = getattr(torch.ops.torchvision, name)(maps, rois, *_BINS, *each)
+            results = getattr(torch.ops.torchvision, name)(maps, rois, *BINS, *each)
             pooled, *second = [results] if name == "roi_align" else results
             gradient = torch.from_numpy(pattern(*pooled.shape, dtype=maps.numpy().dtype.name))
             sizes = (*_MAP_SHAPE, *each) if name == "roi_align" else (*each, *_MAP_SHAPE)
-            yield gradient, rois, *second, *_BINS, *sizes
+            yield gradient, rois, *second, *BINS, *sizes
 
     return [
-        Target(name, f"torchvision::{name}", adapter, checks),
-        Target(f"{name}_backward", f"torchvision::_{name}_backward", backward, backward_checks),
+        Target(name, f"torchvision::{name}", adapter, checks, FUSINGS),
+        Target(f"{name}_backward", f"torchvision::_{name}_backward", backward, backward_checks, FUSINGS),
     ]
 
 

@@ -16,7 +16,7 @@ from .. import _state
 from .._counters import record
 from .._guard import UNUSUAL, Fallback, plain
 from .._targets import Target
-from .pooling import align_spec, forward, inputs_for_checks, maximum_spec, ps_pool_spec
+from .pooling import BINS, FUSINGS, align_spec, forward, inputs_for_checks, maximum_spec, ps_pool_spec
 
 Boxes = Tensor | list[Tensor]
 
@@ -76,10 +76,10 @@ def ps_roi_pool(target: Target, input: Tensor, boxes: Boxes, output_size: Sides,
 
 def _target(adapter: Callable[..., Tensor], *options: tuple[object, ...]) -> Target:
     def checks() -> Iterator[tuple[object, ...]]:
-        return ((*inputs, (2, 3), 0.7, *each) for inputs in inputs_for_checks() for each in options)
+        return ((*inputs, BINS[1:], BINS[0], *each) for inputs in inputs_for_checks() for each in options)
 
     op, helpers = adapter.__name__, {"check_roi_boxes_shape": "boxes", "convert_boxes_to_roi_format": "boxes"}
-    return Target(op, f"torchvision.ops.{op}:{op}", adapter, checks, helpers=helpers, is_counted=False)
+    return Target(op, f"torchvision.ops.{op}:{op}", adapter, checks, FUSINGS, helpers, is_counted=False)
 
 
 TARGETS = [

@@ -8,8 +8,9 @@ from .._core.admission import readable
 from .._core.checks import choice, finite_number, integer, size_pair
 from .._core.compiler import is_torch_tensor
 from .._core.types import Boxes, Choice, Data, Sides
+from .._core.views import View
 from .._kernels.common import enums
-from . import engine
+from . import engine, rotated
 from .engine import Spec, check_box_list
 
 MODES = {"avg": enums.MEAN, "max": enums.MAXIMUM, "max_corner": enums.MAXIMUM_CORNER}
@@ -39,15 +40,18 @@ def _pool(spec: Spec, input: Any, boxes: Boxes) -> Any:
         from . import ops
 
         return ops.pool(spec, input, boxes)
+    return engine.forward(spec, *_arrays(input, boxes, 5))[0]
 
+
+def _arrays(input: Any, boxes: Boxes, columns: int) -> tuple[View, View]:
     maps = readable(input, "input")
     if not maps.is_float:
         raise TypeError(f"input must have a floating-point dtype, not {maps.dtype}")
     if isinstance(boxes, (list, tuple)):
-        check_box_list(boxes)
+        check_box_list(boxes, columns - 1)
         rows = [np.c_[np.full(len(each), float(i)), readable(each, "boxes").numpy()] for i, each in enumerate(boxes)]
-        boxes = np.concatenate([np.empty((0, 5)), *rows])
-    return engine.forward(spec, maps, readable(boxes, "boxes"))[0]
+        boxes = np.concatenate([np.empty((0, columns)), *rows])
+    return maps, readable(boxes, "boxes")
 
 
 def roi_align(
@@ -74,6 +78,22 @@ def roi_align(
     binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
     spec = make_spec(binning, choice(mode, "mode", MODES), False, output_size, spatial_scale, sampling_ratio)
     return _pool(spec, input, boxes)
+
+
+def roi_align_rotated(
+    input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1
+) -> Data:
+    """Aligned `roi_align` on a grid in each box's own axes. Differentiable with respect to `input`.
+
+    `boxes` is `[K, 6]` rows of (image index, cx, cy, w, h, degrees counter-clockwise), or a list with one `[L, 5]`
+    per image. The other arguments are as in `roi_align`.
+    """
+    spec = make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, False, output_size, spatial_scale, sampling_ratio)
+    if is_torch_tensor(input):
+        from . import ops
+
+        return ops.pool_rotated(spec, input, boxes)  # type: ignore[arg-type, return-value]
+    return rotated.forward(spec, *_arrays(input, boxes, rotated.COLUMNS))  # type: ignore[return-value]
 
 
 def roi_pool(input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0) -> Data:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import _kernels
 from .._core.types import FLOAT32, FLOAT64, INT32, Array
 from .._core.views import View, allocate
-from .._kernels.common.enums import MEAN, SAMPLED_ALIGNED
+from .._kernels.common.enums import FUSED_MEAN, MEAN, SAMPLED_ALIGNED
 
 MAX_OUTPUT_SIDE = 2**16
 MAX_SAMPLING_RATIO = 2**10
@@ -27,12 +27,12 @@ class Spec(NamedTuple):
     sampling_ratio: int = 0
 
 
-def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int]) -> tuple[int, int, int, int]:
+def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int], columns: int = 5) -> tuple[int, int, int, int]:
     """Checks everything that shapes alone can show. The sizes may be symbolic."""
     if len(maps) != 4:
         raise ValueError(f"input must have shape [N, C, H, W], not {tuple(maps)}")
-    if len(rois) != 2 or rois[1] != 5:
-        raise ValueError(f"boxes must have shape [K, 5], or be a list of [L, 4], not {tuple(rois)}")
+    if len(rois) != 2 or rois[1] != columns:
+        raise ValueError(f"boxes must have shape [K, {columns}], or be a list of [L, {columns - 1}], not {tuple(rois)}")
     if not (0 < spec.height <= MAX_OUTPUT_SIDE and 0 < spec.width <= MAX_OUTPUT_SIDE):
         raise ValueError(f"output_size must be between 1 and {MAX_OUTPUT_SIDE}, not {(spec.height, spec.width)}")
     if spec.sampling_ratio > MAX_SAMPLING_RATIO:
@@ -46,11 +46,13 @@ def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int]) -> tuple[
 
 
 @functools.lru_cache(maxsize=256)
-def _checked_shape(spec: Spec, maps: tuple[int, ...], rois: tuple[int, ...]) -> tuple[int, int, int, int]:
+def checked_shape(
+    spec: Spec, maps: tuple[int, ...], rois: tuple[int, ...], columns: int = 5
+) -> tuple[int, int, int, int]:
     """pooled_shape for real sizes, with their limits. Cached, since one box takes no longer to pool than to check."""
-    shape = pooled_shape(spec, maps, rois)
+    shape = pooled_shape(spec, maps, rois, columns)
     _, _, height, width = maps
-    sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction != MEAN
+    sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction not in (MEAN, FUSED_MEAN)
     limit = MAX_MAP_PIXELS_SAMPLED_MAXIMUM if sampled_maximum else MAX_MAP_PIXELS
     if height * width > limit or max(height, width) > MAX_MAP_SIDE:
         raise ValueError(f"input is {height}x{width}, past the limit of {limit} pixels or {MAX_MAP_SIDE} a side")
@@ -59,7 +61,7 @@ def _checked_shape(spec: Spec, maps: tuple[int, ...], rois: tuple[int, ...]) -> 
     return shape
 
 
-def _computable(view: View, takes_halves: bool = False) -> View:
+def computable(view: View, takes_halves: bool = False) -> View:
     """Aligned float32 or float64, or for maps also float16 or bfloat16."""
     itemsize = view.itemsize
     if view.is_float and (itemsize in (4, 8) or (itemsize == 2 and takes_halves)) and view.is_aligned:
@@ -69,8 +71,8 @@ def _computable(view: View, takes_halves: bool = False) -> View:
 
 def checked_rois(spec: Spec, map_shape: tuple[int, ...], rois: View, itemsize: int) -> bytes:
     """Raises for anything that the kernel refuses. The boxes come back in the precision of maps of this itemsize."""
-    _checked_shape(spec, map_shape, rois.shape)
-    return _kernels.active.pool.checked_rois(_computable(rois), 8 if itemsize > 4 else 4, spec, map_shape)
+    checked_shape(spec, map_shape, rois.shape)
+    return _kernels.active.pool.checked_rois(computable(rois), 8 if itemsize > 4 else 4, spec, map_shape)
 
 
 def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | None, backward: bool) -> None:
@@ -81,8 +83,8 @@ def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | Non
 
 def forward(spec: Spec, input: View, rois: View, keeps_winners: bool = False) -> tuple[Array, Array | None]:
     """The pooled values, and if asked, which pixel or sample won each maximum."""
-    shape = _checked_shape(spec, input.shape, rois.shape)
-    boxes, maps = checked_rois(spec, input.shape, rois, input.itemsize), _computable(input, True)
+    shape = checked_shape(spec, input.shape, rois.shape)
+    boxes, maps = checked_rois(spec, input.shape, rois, input.itemsize), computable(input, True)
     pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, input.is_tensor)
     winners = allocate(shape, INT32, input.is_tensor) if keeps_winners else None
     if pooled.size:
@@ -94,7 +96,7 @@ def forward(spec: Spec, input: View, rois: View, keeps_winners: bool = False) ->
 
 def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape: tuple[int, ...]) -> Array:
     """The gradient of maps of this shape, as a tensor."""
-    expected = _checked_shape(spec, shape, rois.shape)
+    expected = checked_shape(spec, shape, rois.shape)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
     if winners is not None:
@@ -105,14 +107,14 @@ def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape
     # Autograd adds to a gradient in place only if nothing else refers to its memory.
     maps = allocate(shape, dtype if gradient.itemsize > 1 else FLOAT32, True, recycles=False)
     if maps.size:
-        by_bin = _computable(gradient).numpy().reshape(*expected[:2], spec.height * spec.width)
+        by_bin = computable(gradient).numpy().reshape(*expected[:2], spec.height * spec.width)
         _run(spec, maps, boxes, View(by_bin), winners, True)
     return maps.data if gradient.itemsize > 1 else maps.converted(dtype).data
 
 
-def check_box_list(boxes: Sequence[object]) -> None:
+def check_box_list(boxes: Sequence[object], columns: int) -> None:
     for index, each in enumerate(boxes):
         shape = getattr(each, "shape", None)
-        if shape is None or len(shape) != 2 or shape[1] != 4:
+        if shape is None or len(shape) != 2 or shape[1] != columns:
             found = type(each).__name__ if shape is None else tuple(shape)
-            raise ValueError(f"boxes[{index}] must be an array or tensor of shape [L, 4], not {found}")
+            raise ValueError(f"boxes[{index}] must be an array or tensor of shape [L, {columns}], not {found}")

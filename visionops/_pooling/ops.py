@@ -13,9 +13,9 @@ from torch import Tensor
 from .._core.admission import admit, check_storage, is_watched, readable
 from .._core.types import Array, Boxes
 from .._core.views import View
-from .._kernels.common.enums import MEAN
+from .._kernels.common.enums import MEAN, SAMPLED_ALIGNED
 from .._torch import private
-from . import engine
+from . import engine, rotated
 from .engine import Spec
 
 _SPEC = "int binning, int reduction, bool position_sensitive, int height, int width, float scale, int sampling_ratio"
@@ -28,6 +28,14 @@ _library.define(
 )
 _library.define(
     f"roi_pooling_backward(Tensor gradient, Tensor rois, Tensor winners, SymInt[] shape, {_SPEC}) -> Tensor",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+_ROTATED_SPEC = "int height, int width, float scale, int sampling_ratio"
+_library.define(
+    f"roi_align_rotated(Tensor input, Tensor rois, {_ROTATED_SPEC}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag]
+)
+_library.define(
+    f"roi_align_rotated_backward(Tensor gradient, Tensor rois, SymInt[] shape, {_ROTATED_SPEC}) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 
@@ -71,12 +79,46 @@ def _refuse_second_derivative(ctx: Any, gradient: Tensor) -> None:
     raise RuntimeError("visionops pooling has no second derivative")
 
 
-_library.impl("roi_pooling", _forward_kernel, "CPU")
-_library.impl("roi_pooling_backward", _backward_kernel, "CPU")
-torch.library.register_fake("visionops::roi_pooling", _forward_shapes, lib=_library)
-torch.library.register_fake("visionops::roi_pooling_backward", _backward_shape, lib=_library)
-torch.library.register_autograd("visionops::roi_pooling", _differentiate, setup_context=_remember, lib=_library)
-torch.library.register_autograd("visionops::roi_pooling_backward", _refuse_second_derivative, lib=_library)
+def _rotated_spec(*numbers: Any) -> Spec:
+    return Spec(SAMPLED_ALIGNED, MEAN, False, *numbers)
+
+
+def _rotated_kernel(input: Tensor, rois: Tensor, *numbers: Any) -> Array:
+    return rotated.forward(_rotated_spec(*numbers), View(input), View(rois))
+
+
+def _rotated_backward_kernel(gradient: Tensor, rois: Tensor, shape: Sequence[int], *numbers: Any) -> Array:
+    return rotated.backward(_rotated_spec(*numbers), View(gradient), View(rois), tuple(shape))
+
+
+def _rotated_shape(input: Tensor, rois: Tensor, *numbers: Any) -> Tensor:
+    return input.new_empty(engine.pooled_shape(_rotated_spec(*numbers), input.shape, rois.shape, rotated.COLUMNS))
+
+
+def _rotated_backward_shape(gradient: Tensor, rois: Tensor, shape: Sequence[int], *_spec: object) -> Tensor:
+    return gradient.new_empty(shape)
+
+
+def _remember_rotated(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.shape, ctx.spec = inputs[0].shape, inputs[2:]
+
+
+def _differentiate_rotated(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    gradient = torch.ops.visionops.roi_align_rotated_backward(gradient, *ctx.saved_tensors, ctx.shape, *ctx.spec)
+    return gradient, *[None] * (len(ctx.spec) + 1)
+
+
+def _register(name: str, kernel: Any, shapes: Any, derivative: Any, remember: Any = None) -> None:
+    _library.impl(name, kernel, "CPU")
+    torch.library.register_fake(f"visionops::{name}", shapes, lib=_library)
+    torch.library.register_autograd(f"visionops::{name}", derivative, setup_context=remember, lib=_library)
+
+
+_register("roi_pooling", _forward_kernel, _forward_shapes, _differentiate, _remember)
+_register("roi_pooling_backward", _backward_kernel, _backward_shape, _refuse_second_derivative)
+_register("roi_align_rotated", _rotated_kernel, _rotated_shape, _differentiate_rotated, _remember_rotated)
+_register("roi_align_rotated_backward", _rotated_backward_kernel, _rotated_backward_shape, _refuse_second_derivative)
 
 
 def _as_tensor(value: Array, name: str) -> Tensor:
@@ -88,22 +130,35 @@ def _as_tensor(value: Array, name: str) -> Tensor:
     return value
 
 
-def pool(spec: Spec, input: Tensor, boxes: Boxes) -> Array:
-    if not torch.compiler.is_compiling() and type(input) is type(boxes) is Tensor and not private.is_recording():
-        maps, rois = admit(input), admit(boxes)
-        if type(maps) is View and type(rois) is View and maps.is_float:
-            return engine.forward(spec, maps, rois)[0]  # the dispatcher would cost as much as pooling one box
+def _operands(input: Tensor, boxes: Boxes, columns: int) -> tuple[Tensor, Tensor]:
+    """Boxes are constants, as in torchvision."""
     input = _as_tensor(input, "input")
     if not input.is_floating_point():
         raise TypeError(f"input must have a floating-point dtype, not {input.dtype}")
     if private.forward_ad_is_on() and private.has_tangent(input):
         raise ValueError("input carries a forward-mode gradient, which pooling does not give")
     if isinstance(boxes, (list, tuple)):
-        engine.check_box_list(boxes)
+        engine.check_box_list(boxes, columns - 1)
         pad = torch.nn.functional.pad
         rows = [pad(_as_tensor(each, "boxes").double(), (1, 0), value=i) for i, each in enumerate(boxes)]
-        return pool(spec, input, torch.cat([input.new_empty((0, 5), dtype=torch.float64), *rows]))
-    # Boxes are constants, as in torchvision. A captured graph may be trained later, so it keeps the winners too.
-    constants = _as_tensor(boxes, "boxes").detach()  # type: ignore[arg-type]
+        boxes = torch.cat([input.new_empty((0, columns), dtype=torch.float64), *rows])
+    return input, _as_tensor(boxes, "boxes").detach()  # type: ignore[arg-type]
+
+
+def pool(spec: Spec, input: Tensor, boxes: Boxes) -> Array:
+    if not torch.compiler.is_compiling() and type(input) is type(boxes) is Tensor and not private.is_recording():
+        maps, rois = admit(input), admit(boxes)
+        if type(maps) is View and type(rois) is View and maps.is_float:
+            return engine.forward(spec, maps, rois)[0]  # the dispatcher would cost as much as pooling one box
+    input, constants = _operands(input, boxes, 5)
+    if isinstance(boxes, (list, tuple)):
+        return pool(spec, input, constants)
+    # A captured graph may be trained later, so it keeps the winners too.
     keeps_winners = torch.compiler.is_compiling() or is_watched(input)
     return torch.ops.visionops.roi_pooling.default(input, constants, *spec, keeps_winners)[0]
+
+
+def pool_rotated(spec: Spec, input: Tensor, boxes: Boxes) -> Tensor:
+    operands = _operands(input, boxes, rotated.COLUMNS)
+    numbers = spec.height, spec.width, spec.spatial_scale, spec.sampling_ratio
+    return torch.ops.visionops.roi_align_rotated.default(*operands, *numbers)

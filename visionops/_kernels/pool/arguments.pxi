@@ -4,6 +4,9 @@ cdef Pooling pooling_of(spec, Py_ssize_t height, Py_ssize_t width) except *:
     cdef Pooling pooling
     cdef int64_t sampling_ratio
     pooling.binning, pooling.reduction, _, pooling.bins_down, pooling.bins_across, pooling.scale, sampling_ratio = spec
+    pooling.fuses = pooling.reduction == FUSED_MEAN
+    if pooling.fuses:
+        pooling.reduction = MEAN
     pooling.height, pooling.width, pooling.row_mask = height, width, -1
     pooling.sampling_ratio = <int>max(sampling_ratio, 0)
     return pooling

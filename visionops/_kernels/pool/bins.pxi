@@ -21,6 +21,7 @@ cdef struct Bins:
 cdef struct Pooling:
     Binning binning
     Reduction reduction
+    bint fuses  # as torchvision's sampling does on Arm
     Py_ssize_t height, width, bins_down, bins_across
     double scale
     int sampling_ratio
@@ -49,6 +50,10 @@ cdef inline void set_tap(Tap* tap, real position, Py_ssize_t size) noexcept nogi
         tap.low_weight.wide, tap.high_weight.wide = rest, fraction
 
 
+cdef inline real multiply_add(const Pooling* pooling, real a, real b, real c) noexcept nogil:
+    return fused_sum(a, b, c) if LIBRARIES_FUSE and pooling.fuses else a * b + c
+
+
 cdef inline real sample_position(real start, real step, Py_ssize_t sample, real grid) noexcept nogil:
     return start + (<real>sample + <real>0.5) * step / grid
 
@@ -58,7 +63,8 @@ cdef bint sample_axis(
 ) noexcept nogil:
     """Returns False if the taps do not fit in `room`."""
     cdef real shift = 0.5 if pooling.binning == SAMPLED_ALIGNED else 0, scale = <real>pooling.scale
-    cdef real origin = first * scale - shift, extent = (last * scale - shift) - origin
+    cdef real origin = multiply_add(pooling, first, scale, <real>-shift)
+    cdef real extent = multiply_add(pooling, last, scale, <real>-shift) - origin
     if pooling.binning == SAMPLED:
         extent = max(extent, <real>1)
     cdef real step = extent / <real>bins, start, position
@@ -67,7 +73,7 @@ cdef bint sample_axis(
     cdef real grid = <real>axis.grid
     cdef Py_ssize_t j, sample, stop, middle, count = 0
     for j in range(bins):
-        start = origin + <real>j * step
+        start = multiply_add(pooling, <real>j, step, origin)
         sample, stop = 0, <Py_ssize_t>min(axis.grid, <double>GIANT_GRID)
         if axis.grid > GIANT_GRID:  # samples are a pixel apart, so take the centres of the pixels in the bin
             sample = <Py_ssize_t>min(max(<double>start, 0.0), <double>size)

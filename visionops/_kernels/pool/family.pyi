@@ -13,3 +13,20 @@ def checked_rois(rois: View, itemsize: int, spec: Spec, map_shape: tuple[int, ..
 def suits_direct_pooling(spec: Spec, maps: View) -> bool: ...
 
 class DirectPool(Pool): ...
+
+class RotatedPool(Job):
+    def __init__(
+        self, maps: View, frames: View, pooled: View, settings: tuple[int, int, int], backward: bool
+    ) -> None: ...
+
+class Deform(Job):
+    def __init__(
+        self,
+        geometry: tuple[int, ...],
+        maps: View,
+        offsets: View,
+        mask: View | None,
+        columns: View,
+        gradients: tuple[View | None, ...] | None = ...,
+        cuts_slopes: bool = ...,
+    ) -> None: ...

@@ -1,4 +1,4 @@
-"""RoI pooling, forward and backward. job.pxi gives the plan."""
+"""RoI pooling, forward and backward, whose plan is in job.pxi. Deformable convolution samples in the same way."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -6,7 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, ceil, fabs, floor, isfinite, round
-from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint16_t, uint64_t, uintptr_t
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport CACHE_LINE, DIRECT_POOLING, SWEEPING, Job, Scratch, may_take
@@ -33,3 +33,5 @@ include "sweep.pxi"
 include "scatter.pxi"
 include "sensitive.pxi"
 include "direct.pxi"
+include "rotated.pxi"
+include "deform.pxi"

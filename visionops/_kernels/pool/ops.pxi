@@ -1,6 +1,7 @@
 # What happens in each bin. A `pack` is one pixel: a slab of channels in vector lanes, or a single channel.
 #
-# Sums keep torchvision's order and are unfused. Each function does `count` consecutive bins from row i, column j.
+# Sums keep torchvision's order and are unfused, unless they follow its Arm builds.
+# Each function does `count` consecutive bins from row i, column j.
 
 cdef inline void corner_weights(const Tap* row, const Tap* col, pack* weights) noexcept nogil:
     cdef pack top = splat_real(row.low_weight, weights), bottom = splat_real(row.high_weight, weights)
@@ -50,10 +51,23 @@ cdef inline bint has_exact_inverse(double count) noexcept nogil:
     return count <= 1024 and <int>count & (<int>count - 1) == 0
 
 
-cdef inline pack add_samples(pack total, pack** lines, const Tap* row, const Tap* cols, int count) noexcept nogil:
+cdef inline pack fused_sample(pack** lines, const Tap* row, const Tap* col, pack* weights) noexcept nogil:
+    """GCC and Clang both leave the second product unfused."""
+    corner_weights(row, col, weights)
+    cdef pack total = fused_sum(weights[0], <pack>lines[0][col.low], times(weights[1], <pack>lines[0][col.high]))
+    total = fused_sum(weights[2], <pack>lines[1][col.low], total)
+    return fused_sum(weights[3], <pack>lines[1][col.high], total)
+
+
+cdef inline pack add_samples(
+    pack total, pack** lines, const Tap* row, const Tap* cols, int count, bint fuses
+) noexcept nogil:
     cdef pack[4] terms
     cdef int x
     for x in range(count):
+        if LIBRARIES_FUSE and fuses:
+            total = plus(total, fused_sample(lines, row, cols + x, <pack*>terms))
+            continue
         corner_terms(lines, row, cols + x, terms)
         total = settled(plus(total, sum_of_four(terms)))
     return total
@@ -72,9 +86,9 @@ cdef inline void square_means(
     find_rows(pooling, pixels, &lower, lines + 2)
     for n in range(count):
         prefetch_upcoming(upcoming, n, pixels)
-        total = add_samples(splat(0, pixels), lines, &upper, cols + n * grid, grid)
+        total = add_samples(splat(0, pixels), lines, &upper, cols + n * grid, grid, pooling.fuses)
         if grid == 2:
-            total = times(add_samples(total, lines + 2, &lower, cols + n * grid, grid), quarter)
+            total = times(add_samples(total, lines + 2, &lower, cols + n * grid, grid, pooling.fuses), quarter)
         results[n] = total
 
 
@@ -91,8 +105,8 @@ cdef inline void any_means(
         total = splat(0, pixels)
         for y in range(rows.start, rows.stop):
             find_rows(pooling, pixels, bins.down.taps + y, lines)
-            total = add_samples(
-                total, lines, bins.down.taps + y, bins.across.taps + cols[n].start, cols[n].stop - cols[n].start)
+            total = add_samples(total, lines, bins.down.taps + y, bins.across.taps + cols[n].start,
+                                cols[n].stop - cols[n].start, pooling.fuses)
         results[n] = times(total, factor) if multiplies else over(total, factor)
 
 

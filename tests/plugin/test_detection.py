@@ -1,0 +1,151 @@
+"""Rotated and distance IoU, masks_to_boxes, large NMS and deformable convolution."""
+
+import math
+
+import pytest
+import torch
+from helpers import pick, random_boxes, random_rotated
+from plugin_helpers import assert_same, check, falls_back, fast, stock
+from torchvision import ops
+
+pytestmark = pytest.mark.usefixtures("isa")
+has_rotated = pytest.mark.skipif(not hasattr(torch.ops.torchvision, "box_iou_rotated"), reason="torchvision is too old")
+
+
+@has_rotated
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+def test_rotated_iou(rng, fmt, dtype):
+    boxes = torch.from_numpy(random_rotated(rng, 300, 100, 100)).to(dtype)
+    boxes[:, :2] *= pick(rng, 0.1, 4, 9)
+    boxes[:3, 2:4] *= torch.tensor([[0], [-1], [1e-4]])
+    boxes = ops.box_convert(boxes, "cxcywhr", fmt)
+    check(lambda: ops.box_iou(boxes[:40], boxes[::2], fmt), "box_iou")
+
+
+@has_rotated
+def test_rotated_boxes_in_a_row_keep_torchvisions_false_overlaps(rng):
+    """Edges on one line are where its float32 finds crossings that do not exist."""
+    for _ in range(12):
+        angle, scale, height = rng.uniform(-180, 180), pick(rng, 1e-3, 1, 1, 100), pick(rng, 1e-4, 0.01, 1, 12)
+        along = torch.arange(150) * rng.uniform(9, 11)
+        centres = [along * math.cos(math.radians(angle)), along * -math.sin(math.radians(angle))]
+        boxes = torch.stack([*centres, *(torch.full([150], value) for value in (10.0, float(height), angle))], 1)
+        boxes[:, :4] *= scale
+        check(lambda: ops.box_iou(boxes, boxes, "cxcywhr"), "box_iou")
+
+
+@has_rotated
+def test_rotated_boxes_that_go_to_torchvision(rng):
+    boxes = torch.from_numpy(random_rotated(rng, 100, 99, 99))
+    broken = boxes.index_fill(0, torch.tensor(3), math.nan)
+    for first, second, reason in [(boxes[:0], boxes, "few boxes"), (boxes, broken, "very large or not finite")]:
+        result = falls_back(lambda: ops.box_iou(first, second, "cxcywhr"), "box_iou", reason)
+        assert_same(result, stock(lambda: ops.box_iou(first, second, "cxcywhr")))
+
+
+@pytest.mark.parametrize("op", ["distance_box_iou", "complete_box_iou"])
+def test_distance_and_complete_iou(rng, op):
+    for _ in range(30):
+        dtype = pick(rng, torch.float32, torch.float64, torch.int32 if op == "distance_box_iou" else torch.float32)
+        first, second = (torch.from_numpy(random_boxes(rng, pick(rng, 0, 2, 18, 600), 300, 400)) for _ in range(2))
+        first = pick(rng, first, (first / 50).round()).to(dtype)
+        if dtype.is_floating_point and len(first):
+            first[0, rng.integers(4)] = pick(rng, math.nan, math.inf, -math.inf, 1e4)
+        first, epsilon = pick(rng, first, first.reshape(2, len(first) // 2, 4)), pick(rng, 1e-7, 0.1, 0.0)
+        check(lambda: getattr(ops, op)(first, second.to(dtype), epsilon), op)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int64, torch.float32])
+def test_masks_to_boxes(rng, dtype):
+    masks = -torch.from_numpy(rng.random((5, pick(rng, 1, 70), 230)) < 0.001).to(torch.int8)
+    masks[:, 0, 100] = 1
+    masks = masks.to(dtype)[..., 3:]
+    check(lambda: ops.masks_to_boxes(masks), "masks_to_boxes")
+    masks[2] = 0
+    try:
+        expected = stock(lambda: ops.masks_to_boxes(masks))
+    except RuntimeError:
+        pytest.raises(RuntimeError, ops.masks_to_boxes, masks)
+    else:
+        assert_same(fast(lambda: ops.masks_to_boxes(masks), "masks_to_boxes"), expected)
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 0.0, 0.4])
+def test_nms_in_a_large_scene(rng, threshold):
+    boxes = torch.from_numpy(
+        random_boxes(rng, 4000, 60, 60) + rng.uniform(0, 900, (4000, 2)).repeat(2, 0).reshape(-1, 4)
+    )
+    boxes[5], boxes[9, 1], scores = torch.tensor([0, 0, 999, 999]), math.nan, torch.from_numpy(rng.random(4000))
+    check(lambda: ops.nms(boxes.float(), scores.float(), threshold), "nms")
+
+
+def convolution(rng, dtype):
+    images, groups, offset_groups = pick(rng, 1, 2, 3, 34), pick(rng, 1, 1, 2), pick(rng, 1, 1, 3)
+    channels, (height, width) = groups * offset_groups * pick(rng, 1, 4, 11, 35), rng.integers(5, 14, 2).tolist()
+    kernel, stride, padding, dilation = (rng.integers(*each, 2).tolist() for each in [(1, 4), (1, 3), (0, 3), (1, 3)])
+    size = [
+        (n + 2 * p - d * (k - 1) - 1) // s + 1
+        for n, k, s, p, d in zip((height, width), kernel, stride, padding, dilation)
+    ]
+
+    def normal(*shape):
+        return torch.from_numpy(rng.normal(size=shape)).to(dtype)
+
+    samples, outputs = offset_groups * kernel[0] * kernel[1], groups * pick(rng, 1, 5)
+    offset = normal(images, 2 * samples, *size) * 2
+    tensors = {
+        "input": normal(images, height, width, channels).permute(0, 3, 1, 2),
+        "offset": pick(rng, offset, offset, offset.round(), offset * 1e-9),
+        "weight": normal(outputs, channels // groups, *kernel),
+        "bias": pick(rng, None, normal(outputs)),
+        "mask": pick(rng, None, normal(images, samples, *size)),
+    }
+    tensors = {name: each.requires_grad_() for name, each in tensors.items() if each is not None}
+    return tensors, {"stride": stride, "padding": padding, "dilation": dilation}, normal(images, outputs, *size)
+
+
+def train(tensors, options, gradient):
+    result = ops.deform_conv2d(**tensors, **options)
+    return result, torch.autograd.grad(result, list(tensors.values()), gradient)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_deform_conv2d(rng, dtype):
+    for _ in range(25):
+        torch.set_num_threads(pick(rng, 1, 2))
+        case = convolution(rng, dtype)
+        check(lambda: train(*case), "deform_conv2d", "deform_conv2d_backward")
+
+
+def test_offsets_that_are_huge_or_not_finite(rng):
+    tensors, options, gradient = convolution(rng, torch.float32)
+    offset = tensors["offset"].detach()
+    offset[0, 0, 0, 0], offset[0, 1, -1, -1] = 1e30, -1e9
+    check(lambda: train(tensors, options, gradient), "deform_conv2d", "deform_conv2d_backward")
+    offset[0, :2, 0, 0] = torch.tensor([math.inf, 0])
+    check(lambda: ops.deform_conv2d(**tensors, **options), "deform_conv2d")
+    offset[0, :2, 0, 0] = math.nan  # torchvision would read out of bounds
+    result, (by_input, *_) = fast(lambda: train(tensors, options, gradient), "deform_conv2d")
+    assert result[0, :, 0, 0].isnan().any()
+    assert result.flatten(2)[..., 1:].isfinite().all() and by_input.isfinite().all()
+
+
+def test_what_deform_conv2d_refuses():
+    image, offset, weight = torch.ones(1, 2, 5, 5), torch.zeros(1, 18, 3, 3), torch.ones(4, 2, 3, 3)
+    with pytest.raises(RuntimeError, match="stride must be positive"):
+        ops.deform_conv2d(image, offset, weight, stride=0)
+    for arguments in [(image, offset[..., :2], weight), (image, offset, weight, torch.ones(3))]:
+        falls_back(
+            lambda: pytest.raises(RuntimeError, ops.deform_conv2d, *arguments), "deform_conv2d", "unusual argument"
+        )
+    empty = falls_back(lambda: ops.deform_conv2d(image[:0], offset[:0], weight), "deform_conv2d", "unusual argument")
+    assert empty.shape == (0, 4, 3, 3)
+
+
+def test_a_deformable_layer_compiled_and_under_autocast():
+    layer, image, offset = ops.DeformConv2d(4, 6, 3), torch.rand(2, 4, 7, 7), torch.randn(2, 18, 5, 5)
+    compiled = torch.compile(layer, backend="aot_eager")
+    assert_same(fast(lambda: compiled(image, offset), "deform_conv2d"), stock(lambda: layer(image, offset)))
+    with torch.autocast("cpu"):
+        check(lambda: layer(image, offset), "deform_conv2d")
