@@ -10,7 +10,7 @@ ROUNDS ?= 20
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize test-neon test-emulated test-clang \
-	test-oldest test-pillows clean
+	test-oldest test-newest test-pillows test-arm test-windows test-free-threaded reference clean
 
 demo: .venv/built
 	$(BIN)/visionops demo $(ARGS)
@@ -30,6 +30,9 @@ bench: .venv/built .venv/with-bench build/pillow-simd
 figures: .venv/built .venv/with-bench
 	$(BIN)/python scripts/draw_figures.py
 
+reference: .venv/built .venv/with-test
+	$(BIN)/python tests/reference_page.py
+
 soak: .venv/built .venv/with-test
 	$(BIN)/pytest -q --rounds $(ROUNDS) -m seeded $(ARGS)
 
@@ -42,7 +45,8 @@ test-wheel: wheel
 test-installs: wheel
 	scripts/test-installs.sh
 
-sanitize test-neon test-emulated test-clang test-oldest: .venv/built .venv/with-test
+sanitize test-neon test-emulated test-clang test-oldest test-newest test-arm test-windows test-free-threaded: \
+		.venv/built .venv/with-test
 	scripts/$@.sh $(ARGS)
 
 test-pillows: .venv/built .venv/with-test build/pillow-simd

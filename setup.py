@@ -26,6 +26,9 @@ MSVC_FLAGS = ["/O2", "/fp:precise", "/std:c11"]
 JUMP_PADDING_FLAGS = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 SANITIZER_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
+DIRECTIVES["freethreading_compatible"] = True
+USES_LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
+MACROS = [("_USE_MATH_DEFINES", "")] + [("Py_LIMITED_API", "0x030B0000")] * USES_LIMITED_API  # the first is for M_PI
 
 
 def target_architecture() -> str | None:
@@ -53,14 +56,14 @@ def extensions(sources: list[Path], instruction_set: str | None) -> list[Extensi
             ".".join([*source.parent.parts, f"_{instruction_set}" if instruction_set else source.stem]),
             [source.as_posix()],
             include_dirs=[SIMD.as_posix()],
-            py_limited_api=True,
+            py_limited_api=USES_LIMITED_API,
         )
         for source in sources
     ]
     folder = f"build/cython/{instruction_set or 'baseline'}"
     modules = cythonize(modules, build_dir=folder, compiler_directives=DIRECTIVES)
     for module in modules:  # only now, since Cython remembers a source's settings from one call to the next
-        module.define_macros = [("Py_LIMITED_API", "0x030B0000"), ("VISIONOPS_ISA", instruction_set)]
+        module.define_macros = [*MACROS, ("VISIONOPS_ISA", instruction_set)]
         module.depends = ["setup.py", *(header.as_posix() for header in headers)]
     return modules
 
@@ -114,5 +117,5 @@ setup(
         ),
     ],
     cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"} if USES_LIMITED_API else {}},
 )

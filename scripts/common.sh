@@ -3,6 +3,7 @@ set -euo pipefail
 
 root=$PWD
 python=$root/.venv/bin/python
+tested=(tests benchmarks data docs examples README.md pyproject.toml)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -19,16 +20,29 @@ need() {
 
 # Moves to a copy of the tests alone, from which the checkout's packages cannot be imported.
 enter_copy_of_tests() {
-  cp -r tests benchmarks data docs examples README.md pyproject.toml "$work"
+  cp -r "${tested[@]}" "$work"
   cd "$work"
 }
 
-# Moves to a copy of the project, and builds its kernels there with the caller's CC and flags.
-enter_fresh_build() {
+# enter_build NAME
+# Moves to a copy of the project in build/NAME, and builds its kernels there with the caller's CC and flags.
+# The copy is kept, so that only what changed is compiled again.
+enter_build() {
+  local tree=$root/build/$1/tree
   "$python" -m pip install --quiet 'setuptools>=77' 'Cython>=3.3'
-  cp -r visionops transforms_plugin setup.py LICENSE "$work"
-  enter_copy_of_tests
-  find visionops -name "*.so" -delete
+  mkdir -p "$tree"
+  find "$tree" -mindepth 1 -maxdepth 1 ! -name build -exec rm -r {} +
+  tar -c --exclude='*.so' --exclude=__pycache__ "${tested[@]}" visionops transforms_plugin setup.py LICENSE | tar -xC "$tree"
+  cd "$tree"
+  mkdir -p build
+  cp -au "$root/build/cython" build # the generated C is the same for every compiler
   "$python" setup.py --quiet build_ext --inplace
-  export PYTHONPATH=$work
+  export PYTHONPATH=$tree
+}
+
+# from_conda FOLDER MICROMAMBA_ARGUMENT...
+from_conda() {
+  [ -d "$1" ] && return
+  command -v micromamba >/dev/null || { echo "micromamba is missing" >&2 && exit 1; }
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
 }

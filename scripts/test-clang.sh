@@ -3,5 +3,5 @@
 source scripts/common.sh
 need clang clang
 export CC=clang
-enter_fresh_build
-"$python" -m pytest -q tests/core tests/plugin/test_{warps,pooling,boxes,pillow,images}.py "$@"
+enter_build clang
+"$python" -m pytest -q --numprocesses 2 tests/core tests/plugin/test_{warps,pooling,boxes,detection,pillow,images}.py "$@"

@@ -16,7 +16,7 @@ from transforms_plugin._targets import MISMATCH
 from visionops import _kernels
 
 # Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
-X86 = platform.machine().lower() in ("x86_64", "amd64")
+X86 = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 PILLOW_SIMD = ".post" in PIL.__version__  # it has arithmetic of its own
 
 

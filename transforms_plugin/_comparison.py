@@ -121,7 +121,8 @@ def _draw(start: Callable[[], Iterator[Any]], watching: Callable[[], Any], progr
     torch.default_generator.manual_seed(0)
     np.random.seed(0)
     random.seed(0)
-    digests, seconds, samples, end = [], 0.0, start(), object()
+    digests: list[bytes] = []
+    seconds, samples, end = 0.0, start(), object()
     while True:
         began = time.perf_counter()
         with watching():

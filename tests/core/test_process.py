@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -12,6 +14,7 @@ from helpers import native_linux, needs_memory, random_boxes, random_image, rand
 from numpy.testing import assert_array_equal
 
 import visionops
+from visionops import _kernels
 from visionops._core import threads as _threads
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
@@ -64,13 +67,14 @@ def test_many_python_threads_may_call_at_once(rng, isa):
         lambda: visionops.roi_align(maps, rois, 7),
         lambda: visionops.box_iou(boxes, boxes),
         lambda: visionops.nms(boxes, boxes[:, 0], 0.5),
+        lambda: visionops.resize(image, (300, 200), "bicubic"),
     ]
     visionops.set_num_threads(1)
     expected = [call() for call in calls]
     visionops.set_num_threads(3)
     with ThreadPoolExecutor(12) as pool:
         for index, result in enumerate(pool.map(lambda call: call(), calls * 9)):
-            assert_array_equal(result, expected[index % 4])
+            assert_array_equal(result, expected[index % len(calls)])
 
 
 @posix
@@ -196,7 +200,8 @@ def test_importing_loads_nothing_heavy():
         import sys, visionops
         assert not {"torch", "torchvision", "PIL", "onnx", "concurrent.futures"} & set(sys.modules)
         def families():
-            return [name.split(".")[2] for name in sys.modules if name.endswith(("._avx512", "._avx2", "._neon", "._portable"))]
+            sets = "._avx512", "._avx2", "._neon", "._portable"
+            return [name.split(".")[2] for name in sys.modules if name.endswith(sets)]
         assert families() == []
         visionops.rotate(__import__("numpy").ones((2, 2)), 30)
         assert families() == ["warp"]
@@ -214,3 +219,10 @@ def test_the_instruction_set_can_be_forced():
 def test_without_torch_the_plugin_says_what_to_install():
     hide = "import sys; sys.modules['torchvision'] = None; " if importlib.util.find_spec("torchvision") else ""
     assert "pip install 'torchvision" in run_code(hide + "import transforms_plugin", check=False).stderr
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free-threaded Python")
+def test_no_module_brings_the_gil_back(isa):
+    for family in ("box", "filter", "pixel", "pool", "warp"):
+        getattr(_kernels.active, family)
+    assert not sys._is_gil_enabled()

@@ -23,7 +23,7 @@ BILINEAR, BICUBIC = InterpolationMode.BILINEAR, InterpolationMode.BICUBIC
 
 
 def random_tensor(rng, F, dtype, channels=(1, 3, 3, 3), least=1):
-    """Interleaved or planar, whole or cropped, alone or in a batch. Some floats stray from 0 to 1, or are not finite."""
+    """Interleaved or planar, whole or cropped, alone or in a batch. Some floats are out of range, or not finite."""
     leading = pick(rng, (), (), (), (1,), (2,), *[(2, 2), (1, 1)] * (F is F2))
     count, height, width = pick(rng, *channels), random_side(rng, least), random_side(rng, least)
     margin = pick(rng, 0, 0, 3)

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import reference_page
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,3 +23,8 @@ def test_each_example_runs_and_its_assertions_hold(code):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_page_is_current():
+    pytest.importorskip("onnx")
+    assert reference_page.PAGE.read_text("utf-8") == reference_page.page(), "run make reference"

@@ -4,6 +4,8 @@ import os
 import random
 import re
 import socket
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,7 +146,8 @@ if __name__ == "__main__":
     if sys.argv[2:]:
         import transforms_plugin
         assert transforms_plugin.stats() == {}
-        assert transforms_plugin.stats(workers=True, reset=True) == {"to_tensor": {"fast": 4, "fallback": {"mode RGBA": 2}}}
+        totals = transforms_plugin.stats(workers=True, reset=True)
+        assert totals == {"to_tensor": {"fast": 4, "fallback": {"mode RGBA": 2}}}
         list(loader)
         (victim := multiprocessing.get_context(sys.argv[1]).Process(target=die)).start()
         victim.join()
@@ -158,11 +161,9 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_stats_adds_running_ended_and_killed_workers(tmp_path, method):
     (tmp_path / "train.py").write_text(SCRIPT)
-    (tmp_path / "temporary").mkdir()
-    run_python(
-        "-m", "transforms_plugin", tmp_path / "train.py", method, "check", env={"TMPDIR": str(tmp_path / "temporary")}
-    )
-    assert not [path for path in (tmp_path / "temporary").rglob("*") if path.is_file()]
+    with tempfile.TemporaryDirectory() as folder:  # tmp_path is too long for the name of a worker's socket
+        run_python("-m", "transforms_plugin", tmp_path / "train.py", method, "check", env={"TMPDIR": folder})
+        assert not [path for path in Path(folder).rglob("*") if path.is_file()]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="forks")

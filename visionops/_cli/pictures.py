@@ -1,7 +1,7 @@
 """The demo's pictures: reading the user's, drawing the built-in one, and the contact sheet."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +73,7 @@ def read_pictures(source: Path) -> list[Image.Image]:
     return pictures
 
 
-def contact_sheet(rows: dict[str, Sequence[np.ndarray]]) -> Image.Image:
+def contact_sheet(rows: Mapping[str, Sequence[np.ndarray]]) -> Image.Image:
     """A captioned row of thumbnails for each list of [H, W, 3] images."""
     width, height, caption, gap = 160, 160, 28, 4
     columns = max(map(len, rows.values()))

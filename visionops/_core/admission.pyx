@@ -1,5 +1,7 @@
 """Decides whether a kernel may read a value. A kernel's work is invisible to autograd and to every tracer."""
 
+cimport cython
+
 import sys
 
 import numpy as np
@@ -22,8 +24,10 @@ cpdef bint is_tensor(value) except -1:
         if module is None or not isinstance(value, getattr(module, "Tensor", ())):
             return False
         from visionops._torch import private as names, tensors
-        Tensor, strided, is_grad_enabled = module.Tensor, module.strided, module.is_grad_enabled
-        private, ELEMENTS, torch = names, tensors.ELEMENTS, module
+        found = module.Tensor, module.strided, module.is_grad_enabled, names, tensors.ELEMENTS, module
+        with cython.critical_section(modules):  # without a GIL, two threads must not both replace them
+            if torch is None:
+                Tensor, strided, is_grad_enabled, private, ELEMENTS, torch = found
     return isinstance(value, Tensor)
 
 

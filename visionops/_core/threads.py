@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Protocol
 
 from .checks import integer
+from .quota import cpu_quota
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -36,13 +37,16 @@ def set_num_threads(n: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The explicit setting, else torch's when torch is loaded (1 in a DataLoader worker), else the usable cores."""
+    """The explicit setting, else torch's when torch is loaded (1 in a DataLoader worker), else the usable cores.
+
+    The last two are cut to a container's CPU quota.
+    """
     if _setting is not None:
         return _setting
     torch = sys.modules.get("torch")
     if torch is not None:
-        return int(torch.get_num_threads())
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(int(torch.get_num_threads()), cpu_quota())
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, cpu_quota())
 
 
 def run(job: Job) -> None:

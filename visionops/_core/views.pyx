@@ -55,7 +55,9 @@ cdef class View:
         global tensors
         if tensors is None:
             from visionops._torch import tensors as module  # only now, since it imports torch
-            tensors = module
+            with cython.critical_section(NUMBERS):  # without a GIL, two threads must not both replace it
+                if tensors is None:
+                    tensors = module
         dtype, self.dtype, self.array.itemsize, kind = <tuple>tensors.ELEMENTS[dtype]
         self.array.number = NUMBERS.get(kind, BRAIN_FLOAT if self.array.itemsize == 2 else OTHER_FLOAT)
         return dtype

@@ -4,6 +4,10 @@ cdef extern from *:
     """
     #if defined(_M_X64)
     #include <intrin.h>
+    #if defined(__GNUC__) || defined(__clang__)
+    __attribute__((target("xsave")))
+    #endif
+    static unsigned saved_registers(void) { return (unsigned)_xgetbv(0); }
     static int probe_avx2(void) {
         const int fma_osxsave_avx = 1 << 12 | 1 << 27 | 1 << 28;
         int info[4];
@@ -11,14 +15,14 @@ cdef extern from *:
         if (info[0] < 7) return 0;
         __cpuid(info, 1);
         if ((info[2] & fma_osxsave_avx) != fma_osxsave_avx) return 0;
-        if ((_xgetbv(0) & 6) != 6) return 0; /* the OS must save the YMM registers */
+        if ((saved_registers() & 6) != 6) return 0; /* the OS must save the YMM registers */
         __cpuidex(info, 7, 0);
         return (info[1] & 0x128) == 0x128; /* AVX2, and BMI1 and BMI2, which /arch:AVX2 also emits */
     }
     static int probe_avx512(void) {
         const unsigned f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
         int info[4];
-        if (!probe_avx2() || (_xgetbv(0) & 0xe0) != 0xe0) return 0; /* and the mask and ZMM registers */
+        if (!probe_avx2() || (saved_registers() & 0xe0) != 0xe0) return 0; /* and the mask and ZMM registers */
         __cpuidex(info, 7, 0);
         return ((unsigned)info[1] & f_dq_bw_vl) == f_dq_bw_vl;
     }

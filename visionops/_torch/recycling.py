@@ -9,6 +9,7 @@ import contextlib
 import functools
 import operator
 import sys
+import sysconfig
 import weakref
 from collections import deque
 
@@ -59,6 +60,8 @@ _blocks: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
 @functools.cache
 def is_possible() -> bool:
     """Whether this torch shows each way of holding memory. Its counts are private, so they are tried, not trusted."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # another thread could act between the reading of two counts
+        return False
     try:
         for hold in (lambda tensor: tensor, Tensor.detach, Tensor.untyped_storage):
             block = _Block(8)

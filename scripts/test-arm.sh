@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Compares the plugin with the aarch64 wheels of torch, torchvision and Pillow, under QEMU.
+source scripts/aarch64.sh
+# Without --no-deps, pip would follow torch's requirements for this machine, which include CUDA.
+fetch torch --no-deps torch==2.9.1 torchvision==0.24.1 pillow tqdm typing_extensions sympy 'mpmath<1.4' filelock \
+  networkx jinja2 markupsafe fsspec
+export PYTHONPATH=$PYTHONPATH:$arm/torch
+export VISIONOPS_TEST_LEFT="deform_conv2d deform_conv2d_backward" # docs/plugin.md lists these
+"${emulated[@]}" -m pytest -q -rs tests/plugin/test_every_op.py "$@"
