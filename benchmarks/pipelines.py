@@ -137,7 +137,8 @@ def loader() -> Table:
     verdicts()
     table.footer = (
         "One epoch of 1,024 JPEGs in batches of 32, with decoding, collation and starting the workers. "
-        f"Every self-check together takes {np.round(time.perf_counter() - start, 2)} s, and a worker runs only those of its ops."
+        f"Every self-check together takes {np.round(time.perf_counter() - start, 2)} s, "
+        "and a worker runs only those of its ops."
     )
     return table
 
