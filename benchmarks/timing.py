@@ -71,12 +71,12 @@ def stock(call: Call) -> Call:
     return Prepared(transforms_plugin.unpatch, call)
 
 
-def patched(call: Call, op: str, exact: bool = True) -> Prepared:
-    """Also checks that the call takes the fast path."""
+def patched(call: Call, op: str | None, exact: bool = True) -> Prepared:
+    """Also checks that the call takes the fast path of `op`, if one is named."""
     run = Prepared(lambda: transforms_plugin.patch(exact=exact), call)
     transforms_plugin.stats(reset=True)
     run()
-    assert transforms_plugin.stats()[op]["fast"] > 0
+    assert op is None or transforms_plugin.stats()[op]["fast"] > 0
     return run
 
 

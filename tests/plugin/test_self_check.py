@@ -223,3 +223,14 @@ def test_an_unknown_name_to_skip_is_an_error(monkeypatch):
     monkeypatch.setenv("VISIONOPS_SKIP", "spin")
     with pytest.raises(ValueError, match="VISIONOPS_SKIP names spin"):
         transforms_plugin.patch()
+
+
+def test_a_nan_offset_never_reaches_torchvisions_kernel(monkeypatch):
+    (target,) = (each for each in _patching.TARGETS if each.op == "deform_conv2d")
+    transforms_plugin.unpatch()
+    transforms_plugin.patch()
+    monkeypatch.setattr(target, "problem", MISMATCH)
+    offset, weight = torch.zeros(1, 2, 30, 40), torch.ones(2, 3, 1, 1)
+    falls_back(lambda: ops.deform_conv2d(MAPS, offset, weight), "deform_conv2d", MISMATCH)
+    with pytest.raises(ValueError, match="offset must not hold NaN"):
+        ops.deform_conv2d(MAPS, offset + math.nan, weight)
