@@ -5,5 +5,12 @@ source scripts/aarch64.sh
 fetch torch --no-deps torch==2.9.1 torchvision==0.24.1 pillow tqdm typing_extensions sympy 'mpmath<1.4' filelock \
   networkx jinja2 markupsafe fsspec
 export PYTHONPATH=$PYTHONPATH:$arm/torch
-export VISIONOPS_TEST_LEFT="deform_conv2d deform_conv2d_backward" # docs/plugin.md lists these
-"${emulated[@]}" -m pytest -q -rs tests/plugin/test_every_op.py "$@"
+
+# torch chooses its kernels by CPU. docs/plugin.md lists the ops that are left to it on each.
+run() {
+  QEMU_CPU=$1 VISIONOPS_TEST_LEFT="deform_conv2d deform_conv2d_backward $2" \
+    "${emulated[@]}" -m pytest -q -rs tests/plugin/test_every_op.py "${@:3}"
+}
+run neoverse-n1 "" "$@"
+run max,sme=off,sve128=on "" "$@"
+run max,sme=off,sve256=on "resize gaussian_blur adjust_saturation" "$@"

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 import transforms_plugin
 from transforms_plugin._targets import MISMATCH
+from transforms_plugin._torchvision.blur import ARM_3X3
 from visionops import _kernels
 
 # Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
@@ -32,7 +33,7 @@ def fast(call, *ops):
     counts = transforms_plugin.stats()
     for op in ops:
         must_match = X86 and not PILLOW_SIMD and _kernels.active.name != "portable"
-        if MISMATCH in counts[op]["fallback"] and not must_match:
+        if {MISMATCH, ARM_3X3} & set(counts[op]["fallback"]) and not must_match:
             pytest.skip(f"{op} is left to its library here")
         assert counts[op]["fast"] > 0, counts
         assert not counts[op]["fallback"], counts

@@ -17,6 +17,8 @@ from torch import Tensor
 from . import _state
 from ._guard import Fallback
 
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+
 Trial = TypeVar("Trial")
 
 
@@ -32,7 +34,7 @@ def tensor_pattern(*shape: int, dtype: str = "float32") -> Tensor:
 
 def likelier_first(plain: Trial, fused: Trial) -> tuple[Trial, Trial]:
     """Of two variants of a library's plain C, in case a check cannot tell them apart. Compilers for Arm fuse it."""
-    return (fused, plain) if platform.machine().lower() in ("aarch64", "arm64") else (plain, fused)
+    return (fused, plain) if IS_ARM else (plain, fused)
 
 
 def is_mocked(module: ModuleType) -> bool:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import random_boxes, random_image, random_rois
 from PIL import Image, ImageFilter, ImageOps
-from plugin_helpers import check
+from plugin_helpers import assert_same, check, stock
 from torchvision import ops
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F1
@@ -57,6 +57,13 @@ def test_pillow(rng, op):
     for shape in [(45, 61, 3), (45, 61)]:
         image = Image.fromarray(random_image(rng, shape, "u1"))
         check(lambda: ON_PICTURES[op](image), op)
+
+
+@pytest.mark.parametrize("kernel", [[3, 3], [5, 5], [1, 5], [3, 7], [9, 9]])
+def test_blurs_for_which_a_convolution_may_have_its_own_kernel(rng, kernel):
+    """The fast path may decline some of these, but none may differ."""
+    image = tensor_image(rng, "float32")
+    assert_same(F2.gaussian_blur(image, kernel), stock(lambda: F2.gaussian_blur(image, kernel)))
 
 
 def test_normalisation(rng):

@@ -16,7 +16,9 @@ from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
 from transforms_plugin import _patching, _self_check, _targets
+from transforms_plugin._guard import Fallback
 from transforms_plugin._targets import MISMATCH
+from transforms_plugin._torchvision.blur import ARM_3X3
 
 BILINEAR = InterpolationMode.BILINEAR
 IMAGE = torch.rand(3, 30, 40, generator=torch.Generator().manual_seed(0))
@@ -67,7 +69,11 @@ def test_no_check_is_declined():
         if target.checks is not None and target.undo is not None and target.problem is None:
             cases = list(target.checks())
             assert len(cases) > 1
-            assert [target.adapter(target, *case) for case in cases]  # declining would raise
+            for case in cases:
+                try:
+                    target.adapter(target, *case)
+                except Fallback as fallback:
+                    assert fallback.reason == ARM_3X3  # real calls are declined too
 
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")

@@ -15,12 +15,15 @@ from visionops._filters import engine
 
 from .. import _state
 from .._guard import UNUSUAL, Fallback
-from .._self_check import tensor_pattern
+from .._self_check import IS_ARM, tensor_pattern
 from .._targets import Target
 from .images import V1, V2, as_batch, image_target, is_v1, like, samples, shaped
 
+ARM_3X3 = "a 3×3 convolution on Arm"
+
 _CPU = torch.device("cpu")
 _ONEDNN: Any = torch.backends.mkldnn
+_HAS_ONEDNN = _ONEDNN.is_available()
 _FULL_PRECISION = ("none", "ieee")
 _SMALLEST_FOR_ONEDNN = 20481  # elements; torch gives a smaller single plane and a short kernel to its BLAS
 _MOST_TAPS = 4096  # past this, v1 may multiply its two vectors of weights in bfloat16
@@ -35,8 +38,10 @@ _thread = _Thread()
 
 def check_convolution(image: View, down: int, across: int) -> None:
     """torch's sum has the order that we know only when oneDNN does it, in float32."""
-    if not _ONEDNN.enabled or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:
+    if not (_HAS_ONEDNN and _ONEDNN.enabled) or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:
         raise Fallback("another kind of convolution")
+    if IS_ARM and down == across == 3:  # Arm's library has kernels for this size, which sum in other orders
+        raise Fallback(ARM_3X3)
     height, width = image.shape[-2:]
     if min(down, across) <= 3 and image.size == height * width < _SMALLEST_FOR_ONEDNN:
         raise Fallback("one small plane")
@@ -89,6 +94,8 @@ def _checks() -> Iterator[tuple[object, ...]]:
     """oneDNN has a kernel for each of these."""
     whole, planes, whole_bytes, _ = samples()
     yield whole, [5, 3], [1.1, 0.7]
+    yield whole, [3, 3], [1.1, 0.7]
+    yield whole, [5, 5], [1.1, 0.7]
     yield planes, [23, 9], [2.0, 3.0]
     yield tensor_pattern(1, 1, 12, 25), [23, 11], [5.0, 3.0]
     yield whole_bytes, [5, 5], [1.0, 1.0]
