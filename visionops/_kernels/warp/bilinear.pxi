@@ -190,7 +190,7 @@ cdef inline bint sample_layout(
     cdef Layout layout = sampler.layout
     cdef bint sound = True
     cdef int c
-    if blending == DIFFERENCES and layout < FLOAT_PLANES:
+    if QUICK_QUADS and blending == DIFFERENCES and layout < FLOAT_PLANES:
         sample_byte_layout(sampler, block, channel, route)
         return True
     if layout == BYTE_PIXELS_3:

@@ -1,4 +1,4 @@
-# Our own bilinear for uint8, in integers.
+# Our own bilinear for uint8, in integers. Without quick shuffles floats are several times faster, so they are used.
 #
 # A position is rounded to 16.16 fixed point. Its fractions give four weights that sum to exactly 2^14, so a flat
 # image stays flat and a whole position copies its pixel. Each weight is within 2 of the true one, and the errors

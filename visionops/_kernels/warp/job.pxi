@@ -75,7 +75,8 @@ cdef class Warp(Job):
         cdef bint is_pillow = sampler.positions == PILLOW_POSITIONS
         require(is_pillow or (self.source.rows == NULL and self.target.rows == NULL), "the rows have no stride")
         sampler.copies = is_pillow or (taps == NEAREST and rescale is None)
-        sampler.in_integers = taps == BILINEAR and self.source.itemsize == 1 and sampler.blending == DIFFERENCES
+        sampler.in_integers = (QUICK_QUADS and taps == BILINEAR and self.source.itemsize == 1
+                               and sampler.blending == DIFFERENCES)
         if sampler.copies:
             require(self.source.itemsize == self.target.itemsize, "nearest needs one dtype")
         elif self.source.itemsize == 8:
