@@ -52,7 +52,7 @@ def patch_function(target: Target) -> Callable[[], None]:
 
     target.original = original = _copy(function)
     route = f"_visionops_{function.__qualname__.replace('.', '_')}"
-    too_small = f"({target.too_small}) and {route}.state.spares_small" if target.too_small else "False"
+    too_small = f"({target.too_small}) and {route}.state.spares_slower" if target.too_small else "False"
     source = _TRAMPOLINE.format(
         name=function.__name__, parameters=", ".join(parameters), route=route, too_small=too_small
     )

@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
+from visionops import _kernels
+
 from . import _pillow, _state, _torchvision
 from ._dispatcher import patch_kernel
 from ._functions import patch_function
@@ -52,6 +54,9 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
 
 def _apply(target: Target) -> None:
     target.forget()
+    if target.needs_vectors and _kernels.active.name == "portable" and _state.spares_slower:
+        target.problem = "the portable kernels would not be faster"
+        return
     if target.is_possible is not None and not target.is_possible():
         target.problem = "its images are not laid out as we know them"
         return

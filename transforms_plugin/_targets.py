@@ -39,6 +39,7 @@ class Target:
     changes_arguments: bool = False  # so that a check must compare them too
     # A condition on the parameters, for calls too small to repay any of our Python. They go to the original uncounted.
     too_small: str | None = None
+    needs_vectors: bool = False  # since the portable kernels would be slower than the library
     is_possible: Callable[[], bool] | None = None  # asked before patching; it gives its own warning
     # A function that serves several ops has their names, and a way to tell from its arguments. None is no op of ours.
     other_ops: Sequence[str] = ()

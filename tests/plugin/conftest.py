@@ -7,7 +7,7 @@ from transforms_plugin import _state
 
 @pytest.fixture(autouse=True)
 def _patched(monkeypatch):
-    monkeypatch.setattr(_state, "spares_small", False)
+    monkeypatch.setattr(_state, "spares_slower", False)
     threads = torch.get_num_threads()
     transforms_plugin.patch()
     transforms_plugin.stats(reset=True)

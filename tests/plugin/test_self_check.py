@@ -240,3 +240,22 @@ def test_a_nan_offset_never_reaches_torchvisions_kernel(monkeypatch):
     falls_back(lambda: ops.deform_conv2d(MAPS, offset, weight), "deform_conv2d", MISMATCH)
     with pytest.raises(ValueError, match="offset must not hold NaN"):
         ops.deform_conv2d(MAPS, offset + math.nan, weight)
+
+
+def test_without_vector_kernels_only_the_ops_that_still_gain_are_patched():
+    code = """
+        import torch, transforms_plugin
+        from PIL import Image
+        from torchvision import ops
+        from torchvision.transforms.v2 import functional as F
+        from transforms_plugin._patching import verdicts
+
+        Image.radial_gradient("L").resize((99, 99))
+        F.adjust_saturation(torch.rand(3, 99, 99), 0.7)
+        ops.nms(torch.tensor([[0.0, 0, 9, 9], [1, 1, 9, 9]]), torch.tensor([0.5, 0.6]), 0.5)
+        assert list(transforms_plugin.stats()) == ["nms"], transforms_plugin.stats()
+        assert transforms_plugin.stats()["nms"]["fast"] == 1
+        print(verdicts()["adjust_saturation"])
+    """
+    verdict = run_code(code, env={"VISIONOPS_ISA": "portable"}).stdout
+    assert verdict == "left to torchvision: the portable kernels would not be faster\n"

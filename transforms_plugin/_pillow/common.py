@@ -65,6 +65,5 @@ def pillow_target(
     op: str, place: str, adapter: Callable[..., Any], checks: Callable[[], Iterable[tuple[Any, ...]]], **options: Any
 ) -> Target:
     options.setdefault("sees_tensors", False)
-    return Target(
-        op, place, adapter, checks, library="Pillow", has_own_arithmetic=False, is_possible=_is_layout_known, **options
-    )
+    options.update(library="Pillow", has_own_arithmetic=False, needs_vectors=True, is_possible=_is_layout_known)
+    return Target(op, place, adapter, checks, **options)

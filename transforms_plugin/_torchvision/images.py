@@ -72,7 +72,7 @@ def samples() -> list[Tensor]:
 def image_target(
     op: str, place: str, adapter: Callable[..., Any], checks: Callable[[], Iterable[tuple[Any, ...]]], **options: Any
 ) -> Target:
-    return Target(op, place, adapter, checks, has_own_arithmetic=False, **options)
+    return Target(op, place, adapter, checks, has_own_arithmetic=False, needs_vectors=True, **options)
 
 
 def is_v1(target: Target) -> bool:
