@@ -4,6 +4,19 @@ import torch
 import transforms_plugin
 from transforms_plugin import _state
 
+# TorchScript knows a builtin by its id, and torch.compile's imports free a few. A later object at the same address
+# would be taken for one, so they are kept alive.
+BUILTINS = []
+register_builtin = torch.jit._builtins._register_builtin
+
+
+def register_and_keep(function, name):
+    BUILTINS.append(function)
+    register_builtin(function, name)
+
+
+torch.jit._builtins._register_builtin = register_and_keep
+
 
 @pytest.fixture(autouse=True)
 def _patched(monkeypatch):

@@ -163,7 +163,8 @@ def test_stats_adds_running_ended_and_killed_workers(tmp_path, method):
     (tmp_path / "train.py").write_text(SCRIPT)
     with tempfile.TemporaryDirectory() as folder:  # tmp_path is too long for the name of a worker's socket
         run_python("-m", "transforms_plugin", tmp_path / "train.py", method, "check", env={"TMPDIR": folder})
-        assert not [path for path in Path(folder).rglob("*") if path.is_file()]
+        left = {path.name for path in Path(folder).rglob("*") if path.is_file()}
+        assert left <= {"_remote_module_non_scriptable.py"}  # which torch 2.9 writes on import
 
 
 @pytest.mark.skipif(os.name != "posix", reason="forks")
