@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import pick
 from pictures import random_picture, random_pixels, random_side
-from plugin_helpers import assert_same, check, falls_back, fast, stock
+from plugin_helpers import HAS_TORCHSCRIPT, assert_same, check, falls_back, fast, stock
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
@@ -113,6 +113,14 @@ def test_resize(rng, isa, F, dtype, mode):
             allowed = ["no antialiasing", "one pixel wide", "a tie that torch's kernels decide in different ways"]
             taken += check_image(lambda x: F.resize(x, size, mode, antialias=antialias), image, "resize", allowed)
     assert taken > 20
+
+
+@both_dtypes
+@pytest.mark.parametrize("mode", [BILINEAR, BICUBIC, NEAREST], ids=lambda mode: mode.value)
+@pytest.mark.parametrize("leading", [(), (1,), (2,), (1, 1)], ids=str)
+def test_a_resized_crop_of_an_interleaved_image_has_stocks_layout(dtype, mode, leading):
+    image = (torch.rand(*leading, 40, 50, 3) * 255).to(dtype).movedim(-1, -3)
+    check(lambda: F2.resized_crop(image, 3, 5, 30, 35, [16, 20], mode), "resize")
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64, torch.float16])
@@ -266,6 +274,9 @@ def test_odd_arguments_keep_stocks_results_and_errors(F):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("how", ["trace", "compile", "export", "vmap", "autograd", "script"])
 def test_what_watches_a_call_sees_torchvisions_code(F, how):
+    if how in ("script", "trace") and not HAS_TORCHSCRIPT:
+        pytest.skip("this torch has no TorchScript")
+
     class Pipeline(torch.nn.Module):
         def forward(self, image):
             return [call(F, image) for op, call in CALLS.items() if op not in ("equalize", "autocontrast")]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,8 +25,10 @@ from .images import MAX_SIDE, V1, V2, as_batch, image_target, keeps_pixels_whole
 
 _KERNELS = {"bilinear": enums.TRIANGLE_KERNEL, "bicubic": enums.CUBIC_KERNEL}
 _NEAREST = ("nearest", "nearest-exact")
-# Whether torch fuses the steps of its weights, and how it adds up floats.
-_VARIANTS = list(itertools.product([True, False], [enums.FUSED_REMAINDER, enums.FUSED_SUMS, enums.UNFUSED_SUMS]))
+_SUMMINGS = (enums.FUSED_REMAINDER, enums.FUSED_SUMS, enums.UNFUSED_SUMS)
+# Whether torch fuses the steps of its weights, how it adds up floats, and whether its uint8 filters keep a batch of one
+# channels-last whatever the batch's stride, as 2.16 does.
+_VARIANTS = list(itertools.product([True, False], _SUMMINGS, [False, True]))
 
 
 @functools.lru_cache(maxsize=64)
@@ -48,7 +51,14 @@ def _size(size: Any) -> Size:
 
 
 def _resize(
-    target: Target, source: View, stays_whole: bool, size: Size, mode: str, antialias: Any, in_floats: bool
+    target: Target,
+    source: View,
+    stays_whole: bool,
+    size: Size,
+    mode: str,
+    antialias: Any,
+    in_floats: bool,
+    is_lone_interleaved: bool = False,
 ) -> View:
     if mode in _NEAREST:
         rows, cols = (_nearest(*sides, mode != "nearest") for sides in zip(source.shape[-2:], size))
@@ -60,7 +70,9 @@ def _resize(
         raise Fallback("no antialiasing")  # torch's order then depends on the sizes and on its threads
     elif size[1] == 1:
         raise Fallback("one pixel wide")  # torch takes another way, with other results
-    fuses, summing = target.variant()
+    fuses, summing, ignores_lone_stride = target.variant()
+    if ignores_lone_stride and is_lone_interleaved and not in_floats and mode in _KERNELS:
+        stays_whole = keeps_pixels_whole(source, True, sys.maxsize)
     result = allocate(resized(source.shape, size, False), source.data.dtype, True, interleaved=stays_whole)
     if mode in _NEAREST:
         engine.pick(source, result, False, rows, cols)  # type: ignore[arg-type]
@@ -89,21 +101,26 @@ def resize_v2(
     size = _size(v2._compute_resized_output_size(given.shape[-2:], size, max_size))
     if size == given.shape[-2:]:
         return image
-    source, stays_whole = given, False
+    source, stays_whole, is_lone = given, False, False
     if interleaved:
         batch = image.reshape(-1, *given.shape[-3:])
         source, interleaved = any_image(batch) if len(given.shape) > 4 else (given, True)
+        is_lone = len(batch) == 1
         # v2 mends the stride of a batch of one, which would hide that it is channels-last.
-        is_lone = len(batch) == 1 and batch.is_contiguous(memory_format=torch.channels_last)
+        is_mended = is_lone and batch.is_contiguous(memory_format=torch.channels_last)
         stays_whole = keeps_pixels_whole(
-            source, interleaved, (given.size if is_lone else batch.stride(0)) * given.itemsize
+            source, interleaved, (given.size if is_mended else batch.stride(0)) * given.itemsize
         )
     in_floats = given.dtype is not UINT8 or not v2._do_native_uint8_resize_on_cpu(interpolation)
-    return shaped(_resize(target, source, stays_whole, size, mode, antialias, in_floats), given.shape[:-3])
+    result = _resize(target, source, stays_whole, size, mode, antialias, in_floats, is_lone)
+    return shaped(result, given.shape[:-3])
 
 
 def _cases() -> Iterator[tuple[Tensor, list[int], str]]:
     whole, planes, whole_bytes, _ = samples()
+    for mode in (*_KERNELS, "nearest"):  # the layout of a crop's result differs between releases
+        yield whole_bytes[:, 1:9, 2:], [5, 7], mode
+    yield whole[0, :, 1:9, 2:], [5, 7], "bilinear"
     yield whole, [4, 17], "bicubic"
     yield planes, [11, 5], "bilinear"
     yield tensor_pattern(1, 37, 41), [7, 9], "bicubic"
