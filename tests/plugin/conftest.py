@@ -1,5 +1,6 @@
 import pytest
 import torch
+from plugin_helpers import HAS_TORCHSCRIPT
 
 import transforms_plugin
 from transforms_plugin import _state
@@ -7,7 +8,6 @@ from transforms_plugin import _state
 # TorchScript knows a builtin by its id, and torch.compile's imports free a few. A later object at the same address
 # would be taken for one, so they are kept alive.
 BUILTINS = []
-register_builtin = torch.jit._builtins._register_builtin
 
 
 def register_and_keep(function, name):
@@ -15,7 +15,9 @@ def register_and_keep(function, name):
     register_builtin(function, name)
 
 
-torch.jit._builtins._register_builtin = register_and_keep
+if HAS_TORCHSCRIPT:
+    register_builtin = torch.jit._builtins._register_builtin
+    torch.jit._builtins._register_builtin = register_and_keep
 
 
 @pytest.fixture(autouse=True)

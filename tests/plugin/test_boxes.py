@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 from helpers import pick, random_boxes
-from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
+from plugin_helpers import X86, assert_same, check, falls_back, fast, needs_torchscript, stock
 from torchvision import ops, tv_tensors
 
 import transforms_plugin
@@ -85,12 +85,17 @@ def test_inexact_mode_gives_zero_for_two_empty_boxes():
     assert ops.box_iou(torch.ones(1, 4), torch.ones(1, 4)) == 0
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_what_goes_to_stock(rng):
     boxes = torch.from_numpy(random_boxes(rng, 5, 99, 99))
     assert falls_back(lambda: ops.box_iou(boxes.clone().requires_grad_(), boxes), "box_iou", "needs a gradient").grad_fn
     falls_back(lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "unknown format")
     falls_back(lambda: pytest.raises(RuntimeError, ops.nms, boxes, torch.ones(2), 0.5), "nms", "unusual argument")
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore")
+def test_scripted_and_traced_calls_follow_their_input(rng):
+    boxes = torch.from_numpy(random_boxes(rng, 5, 99, 99))
     for captured in (torch.jit.script(ops.box_iou), torch.jit.trace(ops.box_iou, (boxes, boxes))):
         assert_same(captured(boxes + 3, boxes), stock(lambda: ops.box_iou(boxes + 3, boxes)))
 

@@ -2,7 +2,7 @@ import io
 
 import pytest
 import torch
-from plugin_helpers import X86, check
+from plugin_helpers import X86, check, needs_torchscript
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
@@ -61,11 +61,22 @@ def test_a_mask_rcnn_training_step_is_identical():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_model_stays_picklable_and_scriptable():
+def reloaded_detector():
     file = io.BytesIO()
     torch.save(build(detection.FasterRCNN, **RCNN).eval(), file)
     assert b"transforms_plugin" not in file.getvalue()
     file.seek(0)
-    scripted = torch.jit.script(torch.load(file, weights_only=False))
+    return torch.load(file, weights_only=False)
+
+
+def test_a_model_stays_picklable():
+    model = reloaded_detector()
+    with torch.no_grad():
+        check(lambda: model(IMAGES), "roi_align", "batched_nms")
+
+
+@needs_torchscript
+def test_a_model_stays_scriptable():
+    scripted = torch.jit.script(reloaded_detector())
     with torch.no_grad(), torch.jit.optimized_execution(False):
         check(lambda: scripted(IMAGES)[1], "roi_align", "nms")

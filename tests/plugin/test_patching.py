@@ -4,7 +4,7 @@ import pickle
 import pytest
 import torch
 from helpers import run_code
-from plugin_helpers import assert_same, check, falls_back, fast, stock
+from plugin_helpers import assert_same, check, falls_back, fast, needs_torchscript, stock
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision.transforms import InterpolationMode, _functional_tensor, v2
@@ -108,7 +108,7 @@ def test_autograd(F):
 @pytest.mark.parametrize(
     "capture",
     [
-        lambda turn: torch.jit.trace(turn, FIRST, check_trace=False),
+        pytest.param(lambda turn: torch.jit.trace(turn, FIRST, check_trace=False), marks=needs_torchscript),
         lambda turn: make_fx(turn)(FIRST),
         lambda turn: torch.compile(turn, backend="aot_eager", fullgraph=True),
         lambda turn: torch.export.export(turn, (FIRST,)).module(),
@@ -127,6 +127,7 @@ def test_captured_graphs_hold_torchvisions_code(F, capture):
     assert transforms_plugin.stats().get("rotate", {"fast": 0})["fast"] == 0
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore")
 def test_scripting():
     for transform in (

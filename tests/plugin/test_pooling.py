@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 from helpers import native_linux, needs_memory, pick, random_rois, run_code
-from plugin_helpers import assert_same, check, falls_back, fast, stock
+from plugin_helpers import HAS_TORCHSCRIPT, assert_same, check, falls_back, fast, stock
 from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision import ops
 
@@ -81,8 +81,7 @@ def test_captured_calls_follow_their_input(name):
     )
     pool = module(2, 1.0, *[2] * name.endswith("align"))
     for captured in (
-        torch.jit.script(pool),
-        torch.jit.trace(pool, (MAPS, ROIS)),
+        *([torch.jit.script(pool), torch.jit.trace(pool, (MAPS, ROIS))] if HAS_TORCHSCRIPT else []),
         torch.fx.symbolic_trace(pool),
         make_fx(pool)(MAPS, ROIS),
         torch.compile(pool, backend="eager", fullgraph=True),
@@ -192,7 +191,8 @@ def test_inexact_mode_gives_the_true_gradient_at_the_border():
 @pytest.mark.filterwarnings("ignore")
 def test_scripted_and_compiled_modules_get_the_kernels():
     module = ops.RoIAlign((3, 3), 0.5, 2)
-    for captured in (torch.jit.script(module), torch.compile(module, backend="aot_eager")):
+    scripted = [torch.jit.script(module)] if HAS_TORCHSCRIPT else []
+    for captured in (*scripted, torch.compile(module, backend="aot_eager")):
         check(lambda: value_and_gradient(captured, MAPS, ROIS), "roi_align", "roi_align_backward")
     with torch.autocast("cpu"):
         check(lambda: module(MAPS.bfloat16(), ROIS), "roi_align")

@@ -66,7 +66,6 @@ def test_what_would_be_lost_silently_is_refused():
         (lambda: visionops.rotate(image.to_sparse(), 3), TypeError, "image must be a dense"),
         (lambda: visionops.rotate(image.cfloat(), 3), TypeError, "real dtype"),
         (lambda: visionops.rotate(torch.zeros(48, 64, 3), 3), ValueError, 'layout="HWC"'),
-        (lambda: torch.jit.trace(lambda x: visionops.rotate(x, 3), image), RuntimeError, "traced"),
         (lambda: make_fx(lambda x: visionops.rotate(x, 3))(image), RuntimeError, "traced"),
         (lambda: torch.vmap(lambda x: visionops.rotate(x, 3))(image), RuntimeError, "torch.func"),
     ]:
@@ -74,6 +73,9 @@ def test_what_would_be_lost_silently_is_refused():
             call()
     with forward_ad.dual_level(), pytest.raises(ValueError, match="gradient"):
         visionops.rotate(forward_ad.make_dual(image, image), 3)
+    if hasattr(torch.jit, "trace"):
+        with pytest.raises(RuntimeError, match="traced"):
+            torch.jit.trace(lambda x: visionops.rotate(x, 3), image)
     with torch.no_grad():
         assert torch.equal(visionops.rotate(image.clone().requires_grad_(), 0), image)
 
