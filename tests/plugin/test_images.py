@@ -118,9 +118,10 @@ def test_resize(rng, isa, F, dtype, mode):
 @both_dtypes
 @pytest.mark.parametrize("mode", [BILINEAR, BICUBIC, NEAREST], ids=lambda mode: mode.value)
 @pytest.mark.parametrize("leading", [(), (1,), (2,), (1, 1)], ids=str)
-def test_a_resized_crop_of_an_interleaved_image_has_stocks_layout(dtype, mode, leading):
+@pytest.mark.parametrize("crop", [(30, 35), (1, 35), (30, 1), (1, 1)], ids=str)
+def test_a_resized_crop_of_an_interleaved_image_has_stocks_layout(dtype, mode, leading, crop):
     image = (torch.rand(*leading, 40, 50, 3) * 255).to(dtype).movedim(-1, -3)
-    check(lambda: F2.resized_crop(image, 3, 5, 30, 35, [16, 20], mode), "resize")
+    check(lambda: F2.resized_crop(image, 3, 5, *crop, [16, 20], mode), "resize")
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64, torch.float16])

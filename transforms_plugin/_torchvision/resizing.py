@@ -104,7 +104,8 @@ def resize_v2(
     source, stays_whole, is_lone = given, False, False
     if interleaved:
         batch = image.reshape(-1, *given.shape[-3:])
-        source, interleaved = any_image(batch) if len(given.shape) > 4 else (given, True)
+        if len(given.shape) > 4 or 1 in given.shape[-2:]:  # reshaping may copy, and gives a side of 1 a new stride
+            source, interleaved = any_image(batch)
         is_lone = len(batch) == 1
         # v2 mends the stride of a batch of one, which would hide that it is channels-last.
         is_mended = is_lone and batch.is_contiguous(memory_format=torch.channels_last)
