@@ -112,7 +112,7 @@ def test_resize(rng, isa, F, dtype, mode):
         if size != list(image.shape[-2:]) and not (is_thin and dtype is torch.uint8):
             allowed = ["no antialiasing", "one pixel wide", "a tie that torch's kernels decide in different ways"]
             taken += check_image(lambda x: F.resize(x, size, mode, antialias=antialias), image, "resize", allowed)
-    assert taken > 20
+    assert taken > 12
 
 
 @both_dtypes

@@ -223,6 +223,7 @@ def test_a_resize_of_24_megapixels_takes_no_more_memory_than_pillows(size):
 def test_skipping_pillow_or_one_of_a_functions_ops(rng):
     image = random_picture(rng, least=9)
     transforms_plugin.patch(skip=["rotate"])
+    transforms_plugin.stats(reset=True)
     image.rotate(30)
     assert transforms_plugin.stats() == {}
     check(lambda: image.transform((9, 9), AFFINE, [1, 0.1, 0, 0, 1, 0]), "affine")
