@@ -60,7 +60,6 @@ def test_a_mask_rcnn_training_step_is_identical():
     check(step, "roi_align", "roi_align_backward", "box_iou", "batched_nms")
 
 
-@pytest.mark.filterwarnings("ignore")
 def reloaded_detector():
     file = io.BytesIO()
     torch.save(build(detection.FasterRCNN, **RCNN).eval(), file)
@@ -76,6 +75,7 @@ def test_a_model_stays_picklable():
 
 
 @needs_torchscript
+@pytest.mark.filterwarnings("ignore")
 def test_a_model_stays_scriptable():
     scripted = torch.jit.script(reloaded_detector())
     with torch.no_grad(), torch.jit.optimized_execution(False):

@@ -104,7 +104,7 @@ def test_hue_and_saturation_of_colours_from_the_whole_cube(rng, F):
 @pytest.mark.parametrize("mode", [BILINEAR, BICUBIC, NEAREST, EXACT], ids=lambda mode: mode.value)
 def test_resize(rng, isa, F, dtype, mode):
     taken = 0
-    for _ in range(50):
+    for _ in range(75):
         image = random_tensor(rng, F, dtype, (1, 2, 3, 3, 3, 4, 5))
         size = [pick(rng, *[random_side(rng)] * 4, side, 2 * side, side // 2 or 1) for side in image.shape[-2:]]
         antialias = pick(rng, True, True, True, False)
@@ -112,7 +112,7 @@ def test_resize(rng, isa, F, dtype, mode):
         if size != list(image.shape[-2:]) and not (is_thin and dtype is torch.uint8):
             allowed = ["no antialiasing", "one pixel wide", "a tie that torch's kernels decide in different ways"]
             taken += check_image(lambda x: F.resize(x, size, mode, antialias=antialias), image, "resize", allowed)
-    assert taken > 12
+    assert taken > 20
 
 
 @both_dtypes
