@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CYTHON := $(shell find visionops -name "*.pyx" -o -name "*.pxd" -o -name "*.pxi")
-KERNELS := $(CYTHON) $(wildcard visionops/_kernels/simd/*.h) visionops/_kernels/_sets.py
+KERNELS := $(CYTHON) $(shell find visionops -name "*.h") visionops/_kernels/_sets.py
 ROUNDS ?= 20
 
 # Several tools start others by name.

@@ -48,9 +48,13 @@ INSTRUCTION_SETS = {
 }
 
 
+def headers_of(family: str) -> list[Path]:
+    """List the headers of the primitives that all families share, and of those that are this family's own."""
+    return sorted([*SIMD.glob("*.h"), *SIMD.glob(f"{family}/*.h")])
+
+
 def extensions(sources: list[Path], instruction_set: str | None) -> list[Extension]:
     """A family's module is named for its instruction set. The others are built once, for the baseline."""
-    headers = [*sorted(SIMD.glob("*.h")), SETS] if instruction_set else []
     modules = [
         Extension(
             ".".join([*source.parent.parts, f"_{instruction_set}" if instruction_set else source.stem]),
@@ -62,9 +66,11 @@ def extensions(sources: list[Path], instruction_set: str | None) -> list[Extensi
     ]
     folder = f"build/cython/{instruction_set or 'baseline'}"
     modules = cythonize(modules, build_dir=folder, compiler_directives=DIRECTIVES)
-    for module in modules:  # only now, since Cython remembers a source's settings from one call to the next
+    for module, source in zip(modules, sources):  # only now, since Cython remembers a source's settings between calls
         module.define_macros = [*MACROS, ("VISIONOPS_ISA", instruction_set)]
-        module.depends = ["setup.py", *(header.as_posix() for header in headers)]
+        module.depends = ["setup.py"]
+        if instruction_set:
+            module.depends += [path.as_posix() for path in (*headers_of(source.parent.name), SETS)]
     return modules
 
 
