@@ -13,9 +13,14 @@ cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test
     DIRECT_POOLING = 16
     PAIRING = 32
     NEIGHBOURHOODS = 64
+    TILING = 128
+    POOL_PREFETCHING = 256
+    RECYCLING = 512
+    POOLING_SHORT_CUTS = 1024
+    UNUSED_GRADIENTS = 2048
 
 
-cdef bint may_take(SpecialPath path) noexcept nogil
+cpdef bint may_take(SpecialPath path) noexcept nogil
 
 
 cdef class Job:

@@ -1,5 +1,10 @@
 class SpecialPath(int): ...
 
+RECYCLING: SpecialPath
+POOLING_SHORT_CUTS: SpecialPath
+UNUSED_GRADIENTS: SpecialPath
+
+def may_take(path: SpecialPath) -> bool: ...
 def switch_off(paths: int) -> None: ...
 
 class Job:

@@ -23,7 +23,8 @@ def switch_off(int paths):
     paths_off = paths
 
 
-cdef bint may_take(SpecialPath path) noexcept nogil:
+cpdef bint may_take(SpecialPath path) noexcept nogil:
+    """Tell whether a special path is switched on, as all are outside tests and benchmarks."""
     return not paths_off & path
 
 
