@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 
 import torch
+from PIL import Image
+from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, v2
 
 import visionops.nn
@@ -18,6 +20,7 @@ import visionops.npu
 import visionops.transforms
 
 PUBLIC = ["visionops", "visionops.nn", "visionops.npu", "visionops.onnx", "visionops.transforms", "transforms_plugin"]
+OPS = ["roi_pooling", "roi_pooling_backward", "roi_align_rotated", "roi_align_rotated_backward"]
 
 
 def parameters(function):
@@ -54,6 +57,7 @@ def modules():
         "ps_roi_pool": nn.PSRoIPool(2, 0.5),
         "ps_roi_pool_rfcn": nn.PSRoIPool(2, 0.5, convention="rfcn"),
     }
+    turned_rois = torch.tensor([[0, 6, 5, 9.5, 7, 30], [1, 8.5, 8, 23, 15.5, -100]])
     steps = [
         v2.RandomRotation((20, 20), InterpolationMode.BILINEAR),
         v2.Resize((5, 6)),
@@ -61,9 +65,12 @@ def modules():
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize([0.5], [0.25]),
     ]
+    v1_steps = [v1.RandomRotation((20, 20), InterpolationMode.BILINEAR), v1.Resize((5, 6)), v1.ToTensor()]
     return {name: (module, (maps, rois)) for name, module in pooling.items()} | {
         "npu_ps_roi_pool": (visionops.npu.PSROIPool(2, 2, 0.5, 2, 2), (maps, rois.T[None].contiguous())),
+        "roi_align_rotated": (nn.RoIAlignRotated((2, 3), 0.5, 2), (maps, turned_rois)),
         "compose": (visionops.transforms.Compose(steps), (maps[0, :3].byte(),)),
+        "compose_v1": (visionops.transforms.Compose(v1_steps), (Image.fromarray(maps[0, 0].byte().numpy()),)),
     }
 
 
@@ -85,12 +92,11 @@ def main(folder):
     torch.save(calls, folder / "modules.pt")
     operands = {}
     for name, (module, arguments) in modules().items():
-        if name != "compose":
+        if not name.startswith("compose"):
             program = exported(module, arguments)
             torch.export.save(program, folder / f"{name}.pt2")
             operands[name] = next(node.args[2:] for node in program.graph.nodes if "visionops" in str(node.target))
-    ops = torch.ops.visionops
-    schemas = [str(op.default._schema) for op in (ops.roi_pooling, ops.roi_pooling_backward)]
+    schemas = [str(getattr(torch.ops.visionops, name).default._schema) for name in OPS]
     (folder / "ops.json").write_text(json.dumps({"torch": torch.__version__, "schemas": schemas, "operands": operands}))
 
 

@@ -44,16 +44,21 @@ def test_pickled_functions_and_classes_load(folder):
 
 def test_pickled_modules_give_their_results(folder):
     for name, (module, arguments, expected) in stored_calls(folder).items():
-        level = 1 / 255 if name == "compose" else 0  # a byte is promised within one, and a near tie may go either way
+        level = 1 / 255 if "compose" in name else 0  # a byte is promised within one, and a near tie may go either way
         torch.testing.assert_close(module(*arguments), expected, atol=1e-5 + level, rtol=1e-5)
 
 
 def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):
     stored, ops = json.loads((folder / "ops.json").read_text()), torch.ops.visionops
-    assert [str(op.default._schema) for op in (ops.roi_pooling, ops.roi_pooling_backward)] == stored["schemas"]
+    for schema in stored["schemas"]:
+        name = schema.removeprefix("visionops::").partition("(")[0]
+        assert str(getattr(ops, name).default._schema) == schema
     for name, operands in stored["operands"].items():
         _, (maps, rois), expected = stored_calls(folder)[name]
-        assert torch.equal(ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0], expected)
+        if name == "roi_align_rotated":
+            assert torch.equal(ops.roi_align_rotated(maps, rois, *operands), expected)
+        else:
+            assert torch.equal(ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0], expected)
 
 
 def test_exported_programs_load_in_a_new_process_and_give_their_results(folder):
