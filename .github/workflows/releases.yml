@@ -18,8 +18,8 @@ jobs:
     env:
       PIP_NO_CACHE_DIR: "1" # torch is large
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: make ${{ matrix.target }}
