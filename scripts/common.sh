@@ -32,7 +32,8 @@ enter_build() {
   "$python" -m pip install --quiet 'setuptools>=77' 'Cython>=3.3'
   mkdir -p "$tree"
   find "$tree" -mindepth 1 -maxdepth 1 ! -name build -exec rm -r {} +
-  tar -c --exclude='*.so' --exclude=__pycache__ "${tested[@]}" visionops transforms_plugin setup.py LICENSE | tar -xC "$tree"
+  tar -c --exclude='*.so' --exclude=__pycache__ "${tested[@]}" visionops transforms_plugin _transforms_plugin_startup \
+    setup.py LICENSE | tar -xC "$tree"
   cd "$tree"
   mkdir -p build
   cp -au "$root/build/cython" build # the generated C is the same for every compiler
