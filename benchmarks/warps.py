@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from statistics import geometric_mean
 from typing import Any
 
@@ -79,6 +80,16 @@ def add_case(table: Table, size: tuple[int, int], dtype: str, mode: str, planar:
     return result
 
 
+def reversed_channels() -> Table:
+    """Time `image[..., ::-1]`, which is how BGR usually becomes RGB, beside the image itself."""
+    table = Table("Rotating a view with reversed channels, 480×360 (ms)", ["Case", "Plain", "Reversed", "Ratio"])
+    for dtype, mode in itertools.product(["uint8", "float32"], ["nearest", "bilinear"]):
+        image = photograph(480, 360, dtype)
+        plain, backwards = race(*[partial(visionops.rotate, each, -41.3, mode) for each in (image, image[..., ::-1])])
+        table.add(f"{dtype} {mode}", ms(plain), ms(backwards), times(backwards / plain))
+    return table
+
+
 def run() -> Iterator[Table]:
     table = Table("Rotating RGB by -41.3° (ms)", HEADER)
     sizes, modes = [(224, 224), (480, 360), (1080, 1920)], ["nearest", "bilinear"]
@@ -104,6 +115,8 @@ def run() -> Iterator[Table]:
     for planar in (False, True):
         add_case(table, (1024, 1024), "uint8", "bilinear", planar, angle=89.0)
     yield table
+
+    yield reversed_channels()
 
     header = ["Case", "2 threads / 1", "2 separate calls / 1", "Portable visionops / stock"]
     table = Table("Threads and the portable module, 1080×1920", header)

@@ -37,11 +37,12 @@ cdef class Warp(Job):
     cdef Sampler sampler
     cdef Map map
     cdef SpanPlan plan
-    cdef Scratch blank_row, evenly_spaced
+    cdef Scratch blank_row, evenly_spaced, reversed_fills, reversed_rescale
     cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
     cdef Py_ssize_t regions_down, region_tiles  # 0 unless the source is staged
     cdef int tile_cols
     cdef bint prefetches_next  # a large batch of small images
+    cdef bint reverses_output  # see reversal.pxi
     cdef const double* canvases
     cdef const char* canvas_fills
 
@@ -87,8 +88,10 @@ cdef class Warp(Job):
         self.canvas_count = len(canvases) // (CANVAS_DOUBLES * 8)
         self.canvases = <const double*>packed_data(canvases, self.canvas_count * CANVAS_DOUBLES * 8)
         sampler.fill = packed_data(fills, (1 + self.canvas_count) * self.fill_bytes)
-        self.canvas_fills = sampler.fill + self.fill_bytes
         sampler.rescale = <const double*>packed_data(rescale, channels * 16)
+        if runs_backwards(&sampler.source):
+            self.take_channels_forwards()
+        self.canvas_fills = sampler.fill + self.fill_bytes
 
         self.map.kind = kind
         self.images_per_map = images // map_count
@@ -117,6 +120,22 @@ cdef class Warp(Job):
             if can_stage(sampler, self.map.kind):
                 self.plan_regions(images, map_count)
 
+    cdef int take_channels_forwards(self) except -1:
+        """Read the source's channels in memory's order, and reverse all that goes with them."""
+        cdef Sampler* sampler = &self.sampler
+        cdef Py_ssize_t channels = sampler.source.channels
+        flip_channels(&sampler.source)
+        self.reverses_output = is_interleaved(&sampler.target)
+        if not self.reverses_output:
+            flip_channels(&sampler.target)
+        cdef int fill_size = <int>(self.fill_bytes // channels)
+        self.reversed_fills = reversed_copy(sampler.fill, 1 + self.canvas_count, channels, fill_size)
+        sampler.fill = self.reversed_fills.data
+        if sampler.rescale != NULL:
+            self.reversed_rescale = reversed_copy(sampler.rescale, 1, channels, 2 * sizeof(double))
+            sampler.rescale = <const double*>self.reversed_rescale.data
+        return 0
+
     cdef int prepare_for_pillow(self, Py_ssize_t images) except -1:
         """Gathers need offsets of 32 bits, so a source that lies in several blocks is copied into one."""
         cdef Image* source = &self.sampler.source
@@ -143,13 +162,14 @@ cdef class Warp(Job):
 
     cdef void plan_traffic(self, Py_ssize_t images) noexcept:
         cdef Py_ssize_t row_bytes = self.tile_cols * self.sampler.target.channels * self.target.itemsize
-        cdef Py_ssize_t source_bytes = self.source.size * self.source.itemsize
-        if repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW:
+        cdef Py_ssize_t image_bytes = self.source.size * self.source.itemsize // images
+        if repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW and not self.reverses_output:
             self.plan.buffered_rows = BUFFER_VECTORS * sizeof(vf) // row_bytes
         if not may_take(PREFETCHING):
             return
-        self.prefetches_next = source_bytes // images <= LARGE_BYTES < source_bytes
-        self.plan.prefetches = source_bytes // images > PREFETCHED_BYTES and not self.prefetches_next
+        cdef bint repeats_one_image = leading_offset(&self.source, 3, images - 1) == 0
+        self.prefetches_next = image_bytes <= LARGE_BYTES < images * image_bytes and not repeats_one_image
+        self.plan.prefetches = image_bytes > PREFETCHED_BYTES and not self.prefetches_next
 
     cdef int prepare_blank_row(self) except -1:
         """A row of what lies wholly outside the source, made by the very passes that would store it."""
@@ -212,7 +232,7 @@ cdef class Warp(Job):
         area.col = unit // self.regions_down % self.tiles_across * self.tile_cols
         area.rows = <int>min(self.region_tiles * TILE_ROWS, target.height - area.row)
         area.cols = <int>min(<Py_ssize_t>self.tile_cols, target.width - area.col)
-        region.area, region.source = area, self.source.data + leading_offset(&self.source, 3, image)
+        region.area, region.source = area, self.sampler.source.data + leading_offset(&self.source, 3, image)
         region.target = pixel_address(target, 0, area.row, area.col) + leading_offset(&self.target, 3, image)
         cdef Map map = self.map
         map.matrix += image // self.images_per_map * 9
@@ -233,7 +253,7 @@ cdef class Warp(Job):
         sampler.target.data += leading_offset(&self.target, 3, image)
         if self.prefetches_next:
             sampler.next_image = leading_offset(&self.source, 3, image + 1) - leading_offset(&self.source, 3, image)
-        cdef Area tile, area
+        cdef Area tile
         tile.row = unit % self.tiles_down * TILE_ROWS
         tile.col = unit // self.tiles_down % self.tiles_across * self.tile_cols
         tile.rows = <int>min(<Py_ssize_t>TILE_ROWS, sampler.target.height - tile.row)
@@ -250,16 +270,21 @@ cdef class Warp(Job):
             return
         cdef Tracer tracer
         prepare_tracer(&tracer, &sampler, &map, &tile)
-        if self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile):
-            return
+        if not (self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile)):
+            self.warp_by_blocks(&sampler, &tracer, &tile)
+        if self.reverses_output:
+            reverse_channels(&sampler.target, &tile)
 
+    cdef void warp_by_blocks(self, const Sampler* sampler, const Tracer* tracer, const Area* tile) noexcept nogil:
+        """The general path through a tile, which suits any map, border and strides."""
         cdef Block block
+        cdef Area area
         cdef int row, col
         for col in range(0, tile.cols, 64):
             for row in range(0, tile.rows, 8):
                 area = Area(tile.row + row, tile.col + col, min(8, tile.rows - row), min(64, tile.cols - col))
-                trace(&block, &sampler, &tracer, &tile, &area)
-                self.warp_block(&sampler, &block, &tracer, &tile, &area)
+                trace(&block, sampler, tracer, tile, &area)
+                self.warp_block(sampler, &block, tracer, tile, &area)
 
     cdef void warp_block(
         self, const Sampler* sampler, Block* block, const Tracer* tracer, const Area* tile, const Area* area
