@@ -172,6 +172,63 @@ def test_undefined_positions_take_the_fill(dtype, interpolation, border):
     assert set(result[inside & (x > 15)]) == {7}
 
 
+TEXT_BOX = [(100, 900), (220, 900), (226, 930), (94, 930)]
+TEXT_LINE = [(0, 0), (320, 0), (320, 48), (0, 48)]
+
+
+def homography(startpoints, endpoints):
+    rows = []
+    for (x, y), (u, v) in zip(startpoints, endpoints):
+        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+    return np.append(np.linalg.solve(rows, np.ravel(endpoints)), 1).reshape(3, 3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("shift", "size"),
+    [((0, 0), (48, 320)), ((-170, 0), (48, 320)), ((0, 0), (600, 320))],
+    ids=["whole", "its middle off the image", "the horizon in the output too"],
+)
+def test_a_box_may_lie_across_the_horizon_from_the_middle_of_the_image(rng, shift, size, sign):
+    image, matrix = random_image(rng, (1080, 1920, 1), "u1"), homography(np.add(TEXT_BOX, shift), TEXT_LINE)
+    expected = references.warp(image, matrix, (48, 320))
+    assert expected.any()
+    assert_allclose(visionops.warp(image, sign * matrix, size)[:48], expected, atol=1, rtol=0)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_middle_of_the_output_may_lie_past_the_horizon(sign):
+    ground = homography(SQUARE, [(40, 80), (60, 80), (90, 100), (10, 100)])
+    result = visionops.warp(np.ones((20, 20), "u1"), sign * ground, (100, 100), interpolation="nearest")
+    assert result[80:, 40:60].all()
+    assert not result[:80].any()
+
+
+def test_a_horizon_through_both_middles_does_not_tell_a_matrix_from_its_negative():
+    matrix, image = np.array([[10, 0, -60], [10, 5, -150], [1, 0, -10]]), np.ones((20, 20), "u1")
+    assert visionops.warp(image, matrix).any()
+    assert_array_equal(visionops.warp(image, matrix), visionops.warp(image, -matrix))
+
+
+def test_perspective_takes_a_size(rng):
+    image = random_image(rng, (1080, 400, 3), "u1")
+    expected = references.warp(image, homography(TEXT_BOX, TEXT_LINE), (48, 320))
+    assert_allclose(visionops.perspective(image, TEXT_BOX, TEXT_LINE, size=(48, 320)), expected, atol=1, rtol=0)
+    assert visionops.perspective(np.stack([image] * 2), [TEXT_BOX] * 2, TEXT_LINE, size=9).shape == (2, 9, 9, 3)
+
+
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8", "g"])
+def test_reversed_channels_give_the_result_of_a_clean_copy(rng, dtype, interpolation):
+    for channels, kept in [(2, 2), (3, 3), (4, 4), (4, 3), (7, 7)]:
+        pixels = random_image(rng, (2, 37, 45, channels), "u1").astype(dtype)[..., kept - 1 :: -1]
+        for image, layout in [(pixels, "HWC"), (np.moveaxis(pixels, -1, 1), "CHW")]:
+            matrix = random_matrix(rng, 37, 45, pick(rng, False, True))
+            options = {"interpolation": interpolation, "layout": layout, "fill": rng.integers(0, 256, kept)}
+            expected = visionops.warp(image.copy(), matrix, **options)
+            assert_array_equal(visionops.warp(image, matrix, **options), expected, strict=True)
+
+
 def test_a_matrix_moves_points_as_it_moves_pixels():
     image = np.zeros((20, 30))
     image[4, 7] = 1
@@ -251,6 +308,7 @@ IMAGE = np.zeros((20, 20, 3), "u1")
             ValueError,
             "endpoints are coll",
         ),
+        (lambda: visionops.perspective(IMAGE, SQUARE, SQUARE, size=(0, 4)), ValueError, "size"),
         (lambda: visionops.remap(IMAGE, np.zeros((2, 3)), np.zeros((3, 2))), ValueError, "x and y"),
     ],
 )

@@ -7,11 +7,15 @@ import numpy as np
 from .._core.checks import choice, numbers, size_pair
 from .._core.compiler import outside_compiler
 from .._core.images import Image
-from .._core.types import Choice, Data, Matrix, Numbers, Point, Sides
+from .._core.types import Choice, Data, Matrix, Numbers, Point, Sides, Size
 from .._core.views import check_size
 from .._kernels.common import enums
 from . import engine, geometry
 from .arguments import INTERPOLATIONS, PerSample, check_batch, is_plain, maps_for, parameter, resampled
+
+
+def _output_size(source: Image, size: Sides | None) -> Size:
+    return (source.height, source.width) if size is None else size_pair(size, "size", engine.MAX_SIDE)
 
 
 @outside_compiler
@@ -107,17 +111,19 @@ def perspective(
     interpolation: Choice = "bilinear",
     fill: Numbers | None = None,
     *,
+    size: Sides | None = None,
     border: Choice = "constant",
     layout: Choice | None = None,
 ) -> Data:
     """Move four `(x, y)` startpoints to four endpoints, as torchvision v2's perspective does.
 
-    Either may be per-sample, `[B, 4, 2]`. The other arguments are as in `rotate`.
+    Either may be per-sample, `[B, 4, 2]`. `size` is the output's `(height, width)`; the default is the input's.
+    The other arguments are as in `rotate`.
     """
     source = Image(image, layout)
     points = parameter(startpoints, "startpoints", (4, 2)), parameter(endpoints, "endpoints", (4, 2))
     maps = maps_for(source, geometry.perspective_inverse, *points)
-    return resampled(source, maps, (source.height, source.width), interpolation, fill, border)
+    return resampled(source, maps, _output_size(source, size), interpolation, fill, border)
 
 
 @outside_compiler
@@ -137,18 +143,17 @@ def warp(
     `size` is the output's `(height, width)`; the default is the input's. The other arguments are as in `rotate`.
     """
     source = Image(image, layout)
-    size = (source.height, source.width) if size is None else size_pair(size, "size", engine.MAX_SIDE)
+    output_size = _output_size(source, size)
     matrix = numbers(matrix, "matrix")
     if matrix.shape[-2:] not in ((2, 3), (3, 3)):
         raise ValueError(f"matrix must be 2x3 or 3x3, after any batch dimensions, not shape {matrix.shape}")
 
     def inverse(rows: list[list[float]]) -> Matrix:
         forward = (*rows[0], *rows[1], *(rows[2] if len(rows) == 3 else (0.0, 0.0, 1.0)))
-        forward = geometry.facing(forward, source.width / 2, source.height / 2)
-        return geometry.snapped(geometry.invert(forward, "matrix"))
+        return geometry.visible_inverse(forward, (source.height, source.width), output_size)
 
     maps = maps_for(source, inverse, parameter(matrix, "matrix", matrix.shape[-2:]))
-    return resampled(source, maps, size, interpolation, fill, border)
+    return resampled(source, maps, output_size, interpolation, fill, border)
 
 
 @outside_compiler

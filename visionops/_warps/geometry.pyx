@@ -45,10 +45,55 @@ def is_affine(matrix):
     return <double>matrix[6] == 0 and <double>matrix[7] == 0 and <double>matrix[8] == 1
 
 
+cdef double depth_at(matrix, double x, double y) except? -1:
+    return <double>matrix[6] * x + <double>matrix[7] * y + <double>matrix[8]
+
+
 cpdef facing(matrix, double x, double y):
-    """The same map, scaled so that (x, y) has depth 1. Kernels treat a depth of 0 or less as past the horizon."""
-    cdef double depth = <double>matrix[6] * x + <double>matrix[7] * y + <double>matrix[8]
+    """The same map, scaled so that (x, y) has depth 1. Kernels treat a depth of 0 or less as past the horizon.
+
+    If the point lies on the horizon, a neighbour stands in for it, so that a matrix and its negative still agree.
+    """
+    cdef double depth = depth_at(matrix, x, y) or depth_at(matrix, x + 1, y) or depth_at(matrix, x, y + 1)
     return tuple([<double>entry / depth for entry in matrix]) if depth else matrix
+
+
+cdef list clipped(list polygon, double a, double b, double c):
+    """The part of a convex polygon where a*x + b*y + c is positive."""
+    cdef double x, y, next_x, next_y, here, there, share
+    part = []
+    for (x, y), (next_x, next_y) in zip(polygon, polygon[1:] + polygon[:1]):
+        here, there = a * x + b * y + c, a * next_x + b * next_y + c
+        if here > 0:
+            part.append((x, y))
+        if (here > 0) != (there > 0):
+            share = here / (here - there)
+            part.append((x + share * (next_x - x), y + share * (next_y - y)))
+    return part
+
+
+cdef bint shows_source(inverse, source, output) except -1:
+    """Whether any point of the output comes from within the source, at a positive depth."""
+    height, width = output
+    polygon = [(0, 0), (width, 0), (width, height), (0, height)]
+    depth = inverse[6:]
+    for row, side in ((inverse[:3], source[1]), (inverse[3:6], source[0])):  # 0 < row < side * depth
+        polygon = clipped(polygon, row[0], row[1], row[2])
+        polygon = clipped(polygon, side * depth[0] - row[0], side * depth[1] - row[1], side * depth[2] - row[2])
+    return len(polygon) > 0
+
+
+def visible_inverse(forward, source, output):
+    """Invert a map between images of two sizes, and choose the side of its horizon that is drawn.
+
+    That is the side of the source's middle, unless only the other side would show some of the source.
+    """
+    inverse = invert(facing(forward, source[1] / 2, source[0] / 2), "matrix")
+    if crosses_horizon(inverse, output[0], output[1]):
+        negative = tuple([-entry for entry in inverse])
+        if not shows_source(inverse, source, output) and shows_source(negative, source, output):
+            return snapped(negative)
+    return snapped(inverse)
 
 
 cdef double without_noise(double entry, double tolerance) noexcept:
@@ -181,6 +226,6 @@ def perspective_inverse(startpoints, endpoints):
     return snapped(facing(multiply(to_start, invert(to_end, "the map through the endpoints")), x / 4, y / 4))
 
 
-def crosses_horizon(inverse, double height, double width):
-    """Whether some of an output lies past the horizon, given that its top left corner does not."""
+cpdef crosses_horizon(inverse, double height, double width):
+    """Whether some of an output lies past the horizon."""
     return min(<double>inverse[6] * width, 0) + min(<double>inverse[7] * height, 0) + <double>inverse[8] <= 0
