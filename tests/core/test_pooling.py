@@ -95,7 +95,7 @@ def test_a_large_map_gives_what_its_channels_give_alone(rng, mode):
         (enums.WHOLE_PIXELS, enums.MAXIMUM_HIDING_NAN),
     ],
 )
-@pytest.mark.parametrize("path", [SpecialPath.SWEEPING, SpecialPath.STREAMING])
+@pytest.mark.parametrize("path", [SpecialPath.SWEEPING, SpecialPath.STREAMING, SpecialPath.POOL_PREFETCHING])
 def test_a_special_path_gives_the_bits_of_the_plain_one(rng, binning, reduction, box_repeats, path):
     maps, rois = large_case(rng, 900, 90)
     maps, rois = maps[:, np.arange(40) % 9], np.tile(rois, (box_repeats, 1))

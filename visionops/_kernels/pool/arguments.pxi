@@ -9,6 +9,7 @@ cdef Pooling pooling_of(spec, Py_ssize_t height, Py_ssize_t width) except *:
         pooling.reduction = MEAN
     pooling.height, pooling.width, pooling.row_mask = height, width, -1
     pooling.sampling_ratio = <int>max(sampling_ratio, 0)
+    pooling.prefetches = may_take(POOL_PREFETCHING)
     return pooling
 
 

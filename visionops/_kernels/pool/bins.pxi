@@ -22,6 +22,7 @@ cdef struct Pooling:
     Binning binning
     Reduction reduction
     bint fuses  # as torchvision's sampling does on Arm
+    bint prefetches
     Py_ssize_t height, width, bins_down, bins_across
     double scale
     int sampling_ratio

@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, ceil, fabs, floor, isfinite, round
 from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from visionops._core.jobs cimport CACHE_LINE, DIRECT_POOLING, SWEEPING, Job, Scratch, may_take
+from visionops._core.jobs cimport CACHE_LINE, DIRECT_POOLING, POOL_PREFETCHING, SWEEPING, Job, Scratch, may_take
 from visionops._core.views cimport BRAIN_FLOAT, Array, View, packed_data, require
 from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.memory cimport (

@@ -85,7 +85,8 @@ cdef inline void square_means(
     find_rows(pooling, pixels, &upper, lines)
     find_rows(pooling, pixels, &lower, lines + 2)
     for n in range(count):
-        prefetch_upcoming(upcoming, n, pixels)
+        if pooling.prefetches:
+            prefetch_upcoming(upcoming, n, pixels)
         total = add_samples(splat(0, pixels), lines, &upper, cols + n * grid, grid, pooling.fuses)
         if grid == 2:
             total = times(add_samples(total, lines + 2, &lower, cols + n * grid, grid, pooling.fuses), quarter)
@@ -101,7 +102,8 @@ cdef inline void any_means(
     cdef pack* lines[2]
     cdef Py_ssize_t n, y
     for n in range(count):
-        prefetch_upcoming(upcoming, n, pixels)
+        if pooling.prefetches:
+            prefetch_upcoming(upcoming, n, pixels)
         total = splat(0, pixels)
         for y in range(rows.start, rows.stop):
             find_rows(pooling, pixels, bins.down.taps + y, lines)
@@ -146,7 +148,8 @@ cdef inline void spread_samples(
     cdef int n, y, x, k
     for n in range(count):
         gradient, rows, cols = gradients[n], bins.down.bins[i], bins.across.bins[j]
-        prefetch_upcoming(bins.upcoming, n, pixels)
+        if pooling.prefetches:
+            prefetch_upcoming(bins.upcoming, n, pixels)
         for y in range(rows.start, rows.stop):
             row = bins.down.taps[y]
             top, bottom = pixels + row.low * width, pixels + row.high * width
@@ -232,8 +235,9 @@ cdef inline void pixel_maximum(
     for n in range(count):
         rows, cols = bins.down.bins[i], bins.across.bins[j]
         empty = rows.start == rows.stop or cols.start == cols.stop
-        prefetch_upcoming(bins.upcoming, n, pixels)
-        if keeps_winners:
+        if pooling.prefetches:
+            prefetch_upcoming(bins.upcoming, n, pixels)
+        if pooling.prefetches and keeps_winners:
             prefetch_upcoming(bins.upcoming_winners, n, pixels)
         best = nan = splat(0 if empty else lowest, pixels)
         where = splat_index(rows.start * width + cols.start if keeps_nan and not empty else -1, pixels)

@@ -206,6 +206,7 @@ cdef int pool_rotated_unit(RotatedPool job, const Canvas* canvas, Py_ssize_t ima
     cdef pack value, share
     cdef Matrix bins
     cdef Grid grid
+    cdef bint prefetches = may_take(POOL_PREFETCHING)
     memset(values, 0, sizeof(values))
     for k in range(job.image_start[image], job.image_start[image + 1]):
         box = job.frames + k
@@ -220,7 +221,8 @@ cdef int pool_rotated_unit(RotatedPool job, const Canvas* canvas, Py_ssize_t ima
                 copy_matrix(bins, by_lane(<pack*>values), canvas.lanes, count, lane_bytes(pixels))
             for n in range(count):
                 heed_signals(job, &unchecked, period)
-                prefetch_upcoming(bins.data, n, pixels)
+                if prefetches:
+                    prefetch_upcoming(bins.data, n, pixels)
                 if job.backward:
                     value = times(<pack>values[n], share)
                     visit_bin(&grid, pixels, height, width, i, j, &value, True)

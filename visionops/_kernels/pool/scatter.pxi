@@ -15,8 +15,9 @@ cdef inline void scatter_box(
     cdef const char* next_gradients = job.pooled_bins(group, upcoming, 0).data
     cdef const int32_t* next_winners = job.winners_at(group, upcoming, 0)
     for n in range(group.stop_bin - group.first_bin):
-        prefetch(next_gradients, n * channels * sizeof(real))
-        prefetch(next_winners, n * channels * 4)
+        if job.pooling.prefetches:
+            prefetch(next_gradients, n * channels * sizeof(real))
+            prefetch(next_winners, n * channels * 4)
         its_winner, its_gradient, plane = <const char*>(winners + n), gradient, <char*>(pixels + lane * plane_step)
         for c in range(channels):
             if c:

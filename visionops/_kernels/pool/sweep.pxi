@@ -42,7 +42,7 @@ cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) ex
         for i in range(band_start[band], band_start[band + 1]):
             heed_signals(job, &unchecked, period)
             step = &job.sweep.steps[i]
-            if i + 2 < job.sweep.step_count:
+            if job.pooling.prefetches and i + 2 < job.sweep.step_count:
                 prefetch_bytes(&job.kept[step[2].box], sizeof(Bins))
                 prefetch_bytes(job.kept[step[1].box].down.bins, min(job.kept_bytes, 1024))
             first, count = step.first_row * across, (step.stop_row - step.first_row) * across
