@@ -1,18 +1,19 @@
 # Greedy NMS. Survivors are packed in columns, so a candidate meets them in straight vector scans that stop early.
 #
-# The first ones go into a list, which every candidate scans. If many more boxes are to come, and they are spread out,
-# the later ones go into a tree. A rotated box is there as its hull, with its index in place of the slant.
+# The first ones go into a list, which every candidate scans. Once the latest are spread out, and many more are to come,
+# the rest go into a tree. A rotated box is there as its hull, with its index in place of the slant.
 
 cdef enum:
     VECTORS_BETWEEN_SIGNAL_CHECKS = 1 << 22
-    LISTED_SURVIVORS = 128
+    COST_OF_PAIRS = 100  # measuring 8 rotated pairs, in vectors scanned
+    SAMPLED_SURVIVORS = 128  # after each run of this many, the list may give way to a tree
     FEWEST_FOR_A_TREE = 1500
 
 cdef struct Search:
     const char* boxes
     bint is_rotated
     double threshold
-    Py_ssize_t scanned  # vectors, since signals were last checked
+    Py_ssize_t scanned  # vectors, or work that takes as long, since signals were last checked
     Pairs pairs
     Tree tree
 
@@ -55,6 +56,7 @@ cdef inline bint queue_pair(Search* search, vd* box, vd* other, int lane) noexce
 cdef bint any_pair_exceeds(Search* search) noexcept nogil:
     cdef double[8] overlaps
     cdef int lane
+    search.scanned += COST_OF_PAIRS
     for lane in range(measure_pairs(&search.pairs, IOU, overlaps)):
         if overlaps[lane] > search.threshold:
             return True
@@ -102,18 +104,24 @@ cdef inline int heed_signals(Search* search) except -1 nogil:
     return 0
 
 
-cdef bint are_spread_out(vector* kept) noexcept nogil:
-    """Whether under a sixth of the pairs of listed survivors meet. Otherwise a box would reach most of the leaves."""
+cdef bint are_spread_out(vector* sample) noexcept nogil:
+    """Whether under a sixth of the pairs of SAMPLED_SURVIVORS boxes meet, judged by every fourth box.
+
+    Otherwise a box would reach most of a tree's leaves.
+    """
     cdef vector[4] box
-    cdef int i, k, v, near, meetings = 0
-    for i in range(0, <int>LISTED_SURVIVORS, 4):
+    cdef int i, k, v, near, meetings = 0, pairs = SAMPLED_SURVIVORS // 4 * SAMPLED_SURVIVORS
+    for i in range(0, <int>SAMPLED_SURVIVORS, 4):
         for k in range(4):
-            box[k] = splat(lane_value(kept + (i >> 3) * BOX_FIELDS + k, i & 7), kept)
-        for v in range(LISTED_SURVIVORS // 8):
-            near = vm_bits(hulls_meet(<vector*>box, kept + v * BOX_FIELDS))
+            box[k] = splat(lane_value(sample + i // 8 * BOX_FIELDS + k, i % 8), sample)
+        for v in range(SAMPLED_SURVIVORS // 8):
+            near = vm_bits(hulls_meet(<vector*>box, sample + v * BOX_FIELDS))
             while near:
-                near, meetings = near & near - 1, meetings + 1
-    return meetings * 6 * 4 < <int>LISTED_SURVIVORS * <int>LISTED_SURVIVORS
+                take_lane(&near)
+                meetings += 1
+        if 6 * meetings >= pairs:
+            return False
+    return True
 
 
 cdef void plant_tree(
@@ -155,9 +163,9 @@ cdef int suppress_class(
         append_box(kept, listed, box)
         listed += 1
         # Each later box may survive as often as those so far did, and a tree must repay its sorting.
-        if (listed == LISTED_SURVIVORS and tree_memory != NULL
+        if (listed % SAMPLED_SURVIVORS == 0 and tree_memory != NULL
                 and min(<double>limit, <double>count * listed / (i + 1)) >= <int>FEWEST_FOR_A_TREE
-                and are_spread_out(kept)):
+                and are_spread_out(kept + (listed - SAMPLED_SURVIVORS) // LANES * BOX_FIELDS)):
             first_in_tree = i + 1
             plant_tree(search, by_score, visits + first_in_tree, count - first_in_tree, tree_memory, kept)
     return 0

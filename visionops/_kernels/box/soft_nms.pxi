@@ -1,6 +1,9 @@
 # Soft-NMS. Scores only fall, so the boxes wait in a heap under the score that they last had. The one on top catches up
 # with the boxes kept since, and is kept if it is still on top.
 
+cdef enum:
+    COST_OF_DECAY = 8  # of one score, in vectors scanned
+
 cdef struct Waiting:
     double score
     Py_ssize_t index, met  # how many kept boxes its score accounts for
@@ -31,6 +34,8 @@ cdef inline double decayed(double score, double iou, double threshold, double si
 cdef double decayed_by_pairs(Search* search, double score, double sigma) noexcept nogil:
     cdef double[8] overlaps
     cdef int lane
+    if search.pairs.count:
+        search.scanned += COST_OF_PAIRS
     for lane in range(measure_pairs(&search.pairs, IOU, overlaps)):
         score = decayed(score, overlaps[lane], search.threshold, sigma)
     return score
@@ -54,6 +59,7 @@ cdef void catch_up(
             iou = upright_iou(box, kept + v * BOX_FIELDS)
             near &= vm_bits(vd_greater(iou, vd_splat(search.threshold)))
             while near:
+                search.scanned += COST_OF_DECAY
                 top.score = decayed(top.score, lane_value(&iou, take_lane(&near)), search.threshold, sigma)
         if top.score < least:
             break
