@@ -39,8 +39,17 @@ def add_iou(table: Table, rows: int, cols: int) -> None:
     table.add(f"{rows:,}×{cols:,}", *map(ms, result), times(result[0] / result[3]), times(result[0] / result[4]))
 
 
-def add_nms(table: Table, count: int) -> None:
-    boxes, scores = random_boxes(count), (np.random.default_rng(1).permutation(count) + 1).astype(np.float32) / count
+def clustered_boxes(count: int, objects: int = 50) -> np.ndarray:
+    """As a detector gives them: copies of a few boxes, with each side moved by about a twentieth of the size."""
+    rng = np.random.default_rng(2)
+    boxes = random_boxes(objects)[rng.integers(0, objects, count)]
+    sizes = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    return (boxes + rng.normal(0, 0.05, (count, 4)) * sizes).astype(np.float32)
+
+
+def add_nms(table: Table, boxes: np.ndarray, kind: str) -> None:
+    count = len(boxes)
+    scores = (np.random.default_rng(1).permutation(count) + 1).astype(np.float32) / count
     tensors, rectangles = (torch.from_numpy(boxes), torch.from_numpy(scores)), xywh(boxes)
     inputs = {"boxes": boxes[None], "scores": scores[None, None], "most": np.array([count]), "iou": np.float32([0.7])}
     calls = [
@@ -53,7 +62,8 @@ def add_nms(table: Table, count: int) -> None:
     expected = calls[0]().numpy()
     assert all(np.array_equal(kept, expected) for kept in (calls[1]()[:, 2], calls[2](), calls[3](), calls[4]()))
     result = race(*calls, rounds=3)
-    table.add(f"{count:,}", *map(ms, result), times(result[0] / result[3]), times(result[0] / result[4]))
+    name = f"{count:,} {kind}, keeping {len(expected):,}"
+    table.add(name, *map(ms, result), times(result[0] / result[3]), times(result[0] / result[4]))
 
 
 def coding() -> Table:
@@ -87,6 +97,7 @@ def run() -> Iterator[Table]:
     yield table
     table = Table("NMS at 0.7 (ms)", ["Boxes", "Stock", "onnxruntime", "OpenCV", "Plugin", "visionops", *ratios])
     for count in (1000, 5000, 20_000):
-        add_nms(table, count)
+        add_nms(table, random_boxes(count), "scattered")
+    add_nms(table, clustered_boxes(5000), "on 50 objects")
     yield table
     yield coding()

@@ -84,6 +84,10 @@ def scenes() -> Table:
     boxes = random_boxes(10_000, 2530, 3440)
     boxes[np.argsort(scores_for(10_000))[-500]] = 0, 0, 3440, 2530
     add_scene(table, "10,000, one of them covering the scene", boxes)
+    boxes = random_boxes(100_000, 8000, 10_880)
+    halves = np.exp(np.random.default_rng(2).uniform(np.log(10), np.log(1000), (200, 2))) / 2
+    boxes[np.argsort(scores_for(100_000))[-200:]] = np.hstack([-halves, halves]) + 4000
+    add_scene(table, "100,000, the best 200 on one spot", boxes)
     halves = random_boxes(10_000, 1e4, 1e4)
     halves = (halves[:, 2:] - halves[:, :2]) / 2
     add_scene(table, "10,000 on one spot", np.hstack([-halves, halves]))
