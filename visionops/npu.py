@@ -1,4 +1,4 @@
-"""torch_npu's detection operators on the CPU, with its signatures and conventions.
+"""Six of torch_npu's detection operators on the CPU, with its signatures and conventions.
 
 They follow its source and its published figures; they were not compared with Ascend hardware.
 """
