@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core.admission import is_watched, readable
+from .._core.box_formats import COLUMNS, as_corners, as_xyxy, format_of, in_format
 from .._core.checks import choice, finite_number, finite_numbers
 from .._core.compiler import is_compiling, is_torch_tensor, outside_compiler
 from .._core.types import FLOAT32, Array, Choice, Data, Numbers
@@ -55,17 +56,26 @@ def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bo
     return _narrowed(engine.overlap(first, second, engine.precision(first, second), metric, paired), first, second)
 
 
-def _metric(boxes1: Array, boxes2: Array, fmt: Choice, mode: Choice, offset: float) -> engine.Metric:
-    metric = engine.Metric(
-        choice(fmt, "fmt", engine.ALL_FORMATS), choice(mode, "mode", engine.MEASURES), finite_number(offset, "offset")
-    )
-    _check_boxes(boxes1, "boxes1", 2, engine.columns(metric.format))
-    _check_boxes(boxes2, "boxes2", 2, engine.columns(metric.format))
-    if engine.is_rotated(metric.format) and metric.measure > enums.IOF:
+def _comparable(
+    boxes1: Array, boxes2: Array, fmt: Choice, mode: Choice, offset: float
+) -> tuple[Array, Array, engine.Metric]:
+    """Checks the arguments of an overlap. Returns both sets of boxes in one format, and how to measure them."""
+    format1, format2 = format_of(boxes1, fmt, "boxes1"), format_of(boxes2, fmt, "boxes2")
+    measure, offset = choice(mode, "mode", engine.MEASURES), finite_number(offset, "offset")
+    _check_boxes(boxes1, "boxes1", 2, COLUMNS[format1])
+    _check_boxes(boxes2, "boxes2", 2, COLUMNS[format2])
+    are_upright = COLUMNS[format1] == COLUMNS[format2] == 4
+    if not are_upright and measure > enums.IOF:
         raise ValueError(f"mode must be 'iou' or 'iof' for rotated boxes, not {mode!r}")
-    if engine.is_rotated(metric.format) and metric.offset:
-        raise ValueError(f"offset must be 0 for rotated boxes, not {offset}")
-    return metric
+    if not are_upright and offset:
+        raise ValueError(f"offset must be 0 for rotated boxes, not {offset:g}")
+    if format1 == format2:
+        shared = format1
+    elif are_upright:
+        shared, boxes1, boxes2 = "xyxy", as_xyxy(boxes1, format1, offset), as_xyxy(boxes2, format2, offset)
+    else:
+        shared, boxes1, boxes2 = "xyxyxyxy", as_corners(boxes1, format1), as_corners(boxes2, format2)
+    return boxes1, boxes2, engine.Metric(engine.ALL_FORMATS[shared], measure, offset)
 
 
 def box_iou(
@@ -76,14 +86,15 @@ def box_iou(
     Args:
         fmt: "xyxy", "xywh" or "cxcywh". Rotated boxes are "cxcywhr" or "xywhr", of 5 columns with the angle in
             degrees counter-clockwise, or "xyxyxyxy", of 8. They have only "iou" and "iof", and no offset.
+            torchvision's `BoundingBoxes` are read in their own format.
         mode: "iou"; "iof", the intersection over the area of `boxes1`; or "giou", "diou" or "ciou".
         paired: compare each box with the one in the same row only, giving `[..., N]`.
         offset: 1 if corners are inclusive pixels, so that a side is `x2 - x1 + 1`.
     """
-    metric = _metric(boxes1, boxes2, fmt, mode, offset)
+    first, second, metric = _comparable(boxes1, boxes2, fmt, mode, offset)
     if paired and boxes1.shape[-2] != boxes2.shape[-2]:
         raise ValueError(f"paired needs as many boxes1 as boxes2, not {boxes1.shape[-2]} and {boxes2.shape[-2]}")
-    return overlap(boxes1, boxes2, metric, bool(paired))
+    return overlap(first, second, metric, bool(paired))
 
 
 @outside_compiler
@@ -94,8 +105,8 @@ def match_boxes(
 
     The first wins a tie. With no `boxes2` the result is 0 and -1. The options are as in `box_iou`.
     """
-    metric = _metric(boxes1, boxes2, fmt, mode, offset)
-    first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
+    rows, cols, metric = _comparable(boxes1, boxes2, fmt, mode, offset)
+    first, second = readable(rows, "boxes1"), readable(cols, "boxes2")
     overlaps, indices = engine.match(first, second, engine.precision(first, second), metric)
     return _narrowed(overlaps, first, second), indices.data  # type: ignore[return-value]
 
@@ -118,6 +129,9 @@ def make_coding(means: Numbers, stds: Numbers, offset: float) -> engine.Coding:
 
 def _code(anchors: Array, values: Array, coding: engine.Coding, decodes: bool) -> Any:
     name = "deltas" if decodes else "targets"
+    anchors = in_format(anchors, "xyxy", "anchors", coding.offset)
+    if not decodes:
+        values = in_format(values, "xyxy", name, coding.offset)
     anchor_shape = _check_boxes(anchors, "anchors", 1)
     shape = tuple(values.shape) if decodes and hasattr(values, "shape") else _check_boxes(values, name, 1)
     if not shape or shape[-1] % 4:

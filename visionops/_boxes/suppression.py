@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.admission import readable
+from .._core.box_formats import format_of
 from .._core.checks import choice, finite_number, integer
 from .._core.compiler import is_torch_tensor, outside_compiler
 from .._core.types import FLOAT32, Array, Choice, Data
@@ -30,6 +31,8 @@ def _one_per_box(values: View, name: str, boxes: View) -> View:
 def _check_candidates(boxes: View, scores: View, box_format: BoxFormat) -> None:
     if boxes.shape[1:] != (engine.columns(box_format),):
         raise ValueError(f"boxes must have shape [N, {engine.columns(box_format)}], not {boxes.shape}")
+    if boxes.shape[0] > engine.MAX_BOXES:
+        raise ValueError(f"boxes has {boxes.shape[0]} rows, past the limit of {engine.MAX_BOXES}")
     _one_per_box(scores, "scores", boxes)
     if scores.is_float and scores.size and math.isnan(scores.numpy().max()):
         raise ValueError(f"scores must not hold NaN, but row {np.isnan(scores.numpy()).argmax()} does")
@@ -51,7 +54,7 @@ def _as_compared(threshold: float, boxes: View) -> float:
 
 
 def _nms(boxes: Array, scores: Array, idxs: Array | None, overlap: float, max_output: int | None, fmt: Choice) -> Any:
-    box_format = choice(fmt, "fmt", engine.ALL_FORMATS)
+    box_format = engine.ALL_FORMATS[format_of(boxes, fmt, "boxes")]
     rows, confidence = _detached(boxes, "boxes"), _detached(scores, "scores")
     _check_candidates(rows, confidence, box_format)
     classes = None if idxs is None else _one_per_box(_detached(idxs, "idxs"), "idxs", rows)
@@ -98,7 +101,8 @@ def soft_nms(
     Each kept box multiplies the other scores by `exp(-iou**2 / sigma)` for "gaussian". For "linear" it multiplies
     them by `1 - iou`, where the IoU is above `iou_threshold`. A box goes once its score is under `score_threshold`.
     """
-    box_format, is_gaussian = choice(fmt, "fmt", engine.ALL_FORMATS), choice(method, "method", _IS_GAUSSIAN)
+    box_format = engine.ALL_FORMATS[format_of(boxes, fmt, "boxes")]
+    is_gaussian = choice(method, "method", _IS_GAUSSIAN)
     rows, confidence = _detached(boxes, "boxes"), readable(scores, "scores")
     _check_candidates(rows, confidence, box_format)
     threshold, least = _not_negative(iou_threshold, "iou_threshold"), _not_negative(score_threshold, "score_threshold")
