@@ -10,8 +10,8 @@ from .._core.compiler import is_torch_tensor
 from .._core.types import Boxes, Choice, Data, Sides
 from .._core.views import View
 from .._kernels.common import enums
-from . import engine, rotated
-from .engine import Spec, check_box_list
+from . import engine
+from .engine import Spec
 
 MODES = {"avg": enums.MEAN, "max": enums.MAXIMUM, "max_corner": enums.MAXIMUM_CORNER}
 CONVENTIONS = {"torchvision": enums.WHOLE_PIXELS_PS, "rfcn": enums.WHOLE_PIXELS_RFCN}
@@ -48,7 +48,7 @@ def _arrays(input: Any, boxes: Boxes, columns: int) -> tuple[View, View]:
     if not maps.is_float:
         raise TypeError(f"input must have a floating-point dtype, not {maps.dtype}")
     if isinstance(boxes, (list, tuple)):
-        check_box_list(boxes, columns - 1)
+        boxes = engine.checked_box_list(boxes, columns - 1)
         rows = [np.c_[np.full(len(each), float(i)), readable(each, "boxes").numpy()] for i, each in enumerate(boxes)]
         boxes = np.concatenate([np.empty((0, columns)), *rows])
     return maps, readable(boxes, "boxes")
@@ -93,7 +93,7 @@ def roi_align_rotated(
         from . import ops
 
         return ops.pool_rotated(spec, input, boxes)  # type: ignore[arg-type, return-value]
-    return rotated.forward(spec, *_arrays(input, boxes, rotated.COLUMNS))  # type: ignore[return-value]
+    return engine.forward_rotated(spec, *_arrays(input, boxes, engine.ROTATED_COLUMNS))  # type: ignore[return-value]
 
 
 def roi_pool(input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0) -> Data:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _kernels
 from .._core.views import View, allocate
+from . import engine
 
 _LARGEST_CHUNK = 32
 
@@ -58,7 +58,7 @@ def _sample(
     maps, offsets = View(input[chunk]), View(offset[chunk])
     geometry = *maps.shape, *offset.shape[2:], *weight.shape[2:], offset_groups, *steps
     results = None if gradients is None else tuple(map(part, gradients))
-    _kernels.active.pool.Deform(geometry, maps, offsets, part(mask), View(columns), results, cuts_slopes).complete()
+    engine.sample_deformed(geometry, maps, offsets, part(mask), View(columns), results, cuts_slopes=cuts_slopes)
 
 
 def _by_group(weight: Tensor, groups: int) -> Tensor:

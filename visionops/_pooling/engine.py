@@ -1,11 +1,14 @@
-"""Runs the pooling kernel, forward and backward. Every pooling op, the plugin's too, comes through here."""
+"""Plans the pooling family's jobs, forward and backward. Every pooling op, the plugin's too, comes through here."""
 
 import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import _kernels
+from .._core.box_formats import in_format
 from .._core.types import FLOAT32, FLOAT64, INT32, Array
 from .._core.views import View, allocate
 from .._kernels.common.enums import FUSED_MEAN, MEAN, SAMPLED_ALIGNED
@@ -15,6 +18,8 @@ MAX_SAMPLING_RATIO = 2**10
 MAX_MAP_SIDE = 2**24
 MAX_MAP_PIXELS = 2**31 - 1
 MAX_MAP_PIXELS_SAMPLED_MAXIMUM = 2**26  # the number of the winning sample must fit in 32 bits
+MAX_ROTATED_REACH = 2**32  # pixels of the map; within this, a double places a sample to a millionth of a pixel
+ROTATED_COLUMNS = 6
 
 
 class Spec(NamedTuple):
@@ -112,9 +117,74 @@ def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape
     return maps.data if gradient.itemsize > 1 else maps.converted(dtype).data
 
 
-def check_box_list(boxes: Sequence[object], columns: int) -> None:
+def _rotated_frames(spec: Spec, rois: View, images: int) -> View:
+    """A row for each box, as the kernel's Frame, in the order of their images and then from top to bottom."""
+    boxes = rois.converted(FLOAT64).numpy()
+    frames = np.empty((len(boxes), 8))
+    with np.errstate(all="ignore"):
+        frames[:, 0], frames[:, 1], frames[:, 2:6] = boxes[:, 0], range(len(boxes)), boxes[:, 1:5] * spec.spatial_scale
+        angles = np.radians(np.fmod(boxes[:, 5], 360))
+        frames[:, 6], frames[:, 7] = np.cos(angles), np.sin(angles)
+    if not (is_known := (frames[:, 0] >= 0) & (frames[:, 0] < images)).all():
+        row = is_known.argmin()
+        raise ValueError(f"boxes row {row} has image index {frames[row, 0]:g}, but input has {images} image(s)")
+    if not (is_bounded := abs(frames[:, 2:]) <= MAX_ROTATED_REACH).all():
+        row = is_bounded.all(axis=1).argmin()
+        raise ValueError(f"boxes row {row} is not finite, or not within 2**32 once scaled: {boxes[row, 1:].tolist()}")
+    frames[:, 0] //= 1
+    frames[:, 2:4] -= 0.5
+    return View(frames[np.lexsort((frames[:, 2], frames[:, 3] // 16, frames[:, 0]))])
+
+
+def _run_rotated(spec: Spec, maps: View, frames: View, pooled: View, backward: bool) -> None:
+    by_bin = View(pooled.numpy().reshape(*pooled.shape[:2], spec.height * spec.width))
+    settings = spec.height, spec.width, spec.sampling_ratio
+    _kernels.active.pool.RotatedPool(maps, frames, by_bin, settings, backward).complete()
+
+
+def forward_rotated(spec: Spec, input: View, rois: View) -> Array:
+    """RoIAlign of rotated boxes."""
+    shape = checked_shape(spec, input.shape, rois.shape, ROTATED_COLUMNS)
+    frames, maps = _rotated_frames(spec, rois, input.shape[0]), computable(input)
+    pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, input.is_tensor)
+    if pooled.size:
+        _run_rotated(spec, maps, frames, pooled, False)
+    return pooled.converted(input.data.dtype).data if pooled.itemsize != input.itemsize else pooled.data
+
+
+def backward_rotated(spec: Spec, gradient: View, rois: View, shape: tuple[int, ...]) -> Array:
+    """The gradient of maps of this shape, as a tensor."""
+    expected = checked_shape(spec, shape, rois.shape, ROTATED_COLUMNS)
+    if gradient.shape != expected:
+        raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
+    frames, pooled = _rotated_frames(spec, rois, shape[0]), computable(gradient)
+    maps = allocate(shape, pooled.data.dtype, True, recycles=False)
+    if maps.size:
+        _run_rotated(spec, maps, frames, pooled, True)
+    return maps.data if pooled.itemsize == gradient.itemsize else maps.converted(gradient.data.dtype).data
+
+
+def sample_deformed(
+    geometry: tuple[int, ...],
+    maps: View,
+    offsets: View,
+    mask: View | None,
+    columns: View,
+    gradients: tuple[View | None, ...] | None,
+    *,
+    cuts_slopes: bool,
+) -> None:
+    """Fills the columns of a deformable convolution. Given `gradients`, it fills those from the columns instead."""
+    _kernels.active.pool.Deform(geometry, maps, offsets, mask, columns, gradients, cuts_slopes).complete()
+
+
+def checked_box_list(boxes: Sequence[Array], columns: int) -> list[Array]:
+    """Each image's boxes, as "xyxy" if they have 4 columns and as "cxcywhr" if they have 5."""
+    checked = []
     for index, each in enumerate(boxes):
         shape = getattr(each, "shape", None)
         if shape is None or len(shape) != 2 or shape[1] != columns:
             found = type(each).__name__ if shape is None else tuple(shape)
             raise ValueError(f"boxes[{index}] must be an array or tensor of shape [L, {columns}], not {found}")
+        checked.append(in_format(each, "xyxy" if columns == 4 else "cxcywhr", f"boxes[{index}]"))
+    return checked

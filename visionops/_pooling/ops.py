@@ -15,7 +15,7 @@ from .._core.types import Array, Boxes
 from .._core.views import View
 from .._kernels.common.enums import MEAN, SAMPLED_ALIGNED
 from .._torch import private
-from . import engine, rotated
+from . import engine
 from .engine import Spec
 
 _SPEC = "int binning, int reduction, bool position_sensitive, int height, int width, float scale, int sampling_ratio"
@@ -84,15 +84,17 @@ def _rotated_spec(*numbers: Any) -> Spec:
 
 
 def _rotated_kernel(input: Tensor, rois: Tensor, *numbers: Any) -> Array:
-    return rotated.forward(_rotated_spec(*numbers), View(input), View(rois))
+    return engine.forward_rotated(_rotated_spec(*numbers), View(input), View(rois))
 
 
 def _rotated_backward_kernel(gradient: Tensor, rois: Tensor, shape: Sequence[int], *numbers: Any) -> Array:
-    return rotated.backward(_rotated_spec(*numbers), View(gradient), View(rois), tuple(shape))
+    return engine.backward_rotated(_rotated_spec(*numbers), View(gradient), View(rois), tuple(shape))
 
 
 def _rotated_shape(input: Tensor, rois: Tensor, *numbers: Any) -> Tensor:
-    return input.new_empty(engine.pooled_shape(_rotated_spec(*numbers), input.shape, rois.shape, rotated.COLUMNS))
+    return input.new_empty(
+        engine.pooled_shape(_rotated_spec(*numbers), input.shape, rois.shape, engine.ROTATED_COLUMNS)
+    )
 
 
 def _rotated_backward_shape(gradient: Tensor, rois: Tensor, shape: Sequence[int], *_spec: object) -> Tensor:
@@ -138,7 +140,7 @@ def _operands(input: Tensor, boxes: Boxes, columns: int) -> tuple[Tensor, Tensor
     if private.forward_ad_is_on() and private.has_tangent(input):
         raise ValueError("input carries a forward-mode gradient, which pooling does not give")
     if isinstance(boxes, (list, tuple)):
-        engine.check_box_list(boxes, columns - 1)
+        boxes = engine.checked_box_list(boxes, columns - 1)
         pad = torch.nn.functional.pad
         rows = [pad(_as_tensor(each, "boxes").double(), (1, 0), value=i) for i, each in enumerate(boxes)]
         boxes = torch.cat([input.new_empty((0, columns), dtype=torch.float64), *rows])
@@ -159,6 +161,6 @@ def pool(spec: Spec, input: Tensor, boxes: Boxes) -> Array:
 
 
 def pool_rotated(spec: Spec, input: Tensor, boxes: Boxes) -> Tensor:
-    operands = _operands(input, boxes, rotated.COLUMNS)
+    operands = _operands(input, boxes, engine.ROTATED_COLUMNS)
     numbers = spec.height, spec.width, spec.spatial_scale, spec.sampling_ratio
     return torch.ops.visionops.roi_align_rotated.default(*operands, *numbers)
