@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import references
-from helpers import pick, random_rotated
+from helpers import native_linux, pick, random_rotated, run_code
 from numpy.testing import assert_allclose, assert_array_equal
 
 import visionops
@@ -51,6 +51,47 @@ def test_the_tree_changes_nothing_whatever_the_boxes(rng, fmt, dtype):
     switch_off(SpecialPath.NEIGHBOURHOODS)
     assert_array_equal(result, visionops.nms(boxes, scores, 0.2, fmt=fmt))
     assert 1500 < len(result) < count - 300
+
+
+def test_the_tree_may_start_after_a_crowd(rng):
+    halves = np.geomspace(5, 500, 400)[rng.integers(0, 400, (400, 2))]
+    boxes, scores = np.vstack([np.hstack([-halves, halves]), scene(rng, 4000, "xyxy", 700)]), -np.arange(4400)
+    result = visionops.nms(boxes, scores, 0.8)
+    switch_off(SpecialPath.NEIGHBOURHOODS)
+    assert_array_equal(result, visionops.nms(boxes, scores, 0.8))
+    assert (result < 400).sum() > 128
+
+
+@pytest.mark.parametrize("function", [lambda *given: visionops.nms(*given, 0.5), visionops.soft_nms])
+def test_too_many_boxes_are_refused_before_they_are_read(function):
+    with pytest.raises(ValueError, match="boxes has 137438953472 rows, past the limit"):
+        function(np.broadcast_to(BOXES[0], (2**37, 4)), np.broadcast_to(SCORES[0], 2**37))
+
+
+@native_linux
+def test_signals_are_heeded_while_crossing_boxes_are_measured(isa):
+    """A timer on CPU time finds the longest stretch of work in which no handler could run."""
+    code = """
+        import signal, time, numpy as np, visionops
+        sticks = np.zeros((30_000, 5))
+        sticks[:, 2:] = np.random.default_rng(0).uniform((900, 0.01, 0), (1000, 0.02, 180), (30_000, 3))
+        def note(*_):
+            moments.append(time.process_time())
+            if len(moments) == 3:
+                raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        signal.signal(signal.SIGVTALRM, note)
+        for function, options in ((visionops.nms, {"iou_threshold": 0.4}), (visionops.soft_nms, {})):
+            moments = []
+            note()
+            try:
+                function(sticks, np.ones(30_000), fmt="cxcywhr", **options)
+            except KeyboardInterrupt:
+                print(max(np.diff(moments)) - 0.1)
+    """
+    delays = run_code(code, env={"VISIONOPS_ISA": isa}).stdout.split()
+    assert len(delays) == 2
+    assert max(map(float, delays)) < 0.2
 
 
 @pytest.mark.parametrize("fmt", ["xyxy", "cxcywh", "cxcywhr"])

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import random_boxes
-from torchvision import ops
+from helpers import random_boxes, random_rotated
+from torchvision import ops, tv_tensors
 from torchvision.models.detection._utils import BoxCoder
 
 import visionops
@@ -82,3 +82,48 @@ def test_a_compiled_loss(pair):
         return visionops.box_iou(boxes, targets, mode="giou", paired=True).sum()
 
     torch.testing.assert_close(torch.compile(loss, backend="aot_eager", fullgraph=True)(*pair), loss(*pair))
+
+
+def labelled(boxes, source, fmt):
+    return tv_tensors.BoundingBoxes(ops.box_convert(boxes, source, fmt), format=fmt.upper(), canvas_size=(20, 20))
+
+
+def test_boxes_that_know_their_format_overlap_themselves():
+    boxes = tv_tensors.BoundingBoxes([[10, 10, 5, 5]], format="XYWH", canvas_size=(20, 20))
+    assert visionops.box_iou(boxes, boxes) == visionops.box_iou(boxes, boxes[:1], "xywh") == 1
+    with pytest.raises(ValueError, match="fmt is 'cxcywh', but the format that boxes1 carries is 'xywh'"):
+        visionops.box_iou(boxes, boxes, "cxcywh")
+
+
+@pytest.mark.parametrize("fmt", ["xyxy", "xywh", "cxcywh"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda boxes, others: visionops.box_iou(boxes, others, mode="giou"),
+        lambda boxes, others: visionops.box_iou(others.numpy(), boxes, mode="iof"),
+        lambda boxes, others: visionops.match_boxes(boxes, labelled(others, "xyxy", "cxcywh")),
+        lambda boxes, others: visionops.nms(boxes, others[:, 0], 0.01),
+        lambda boxes, others: visionops.batched_nms(boxes, others[:, 0], others[:, 1] > 5, 0.01),
+        lambda boxes, others: visionops.soft_nms(boxes, others[:, 0]),
+        lambda boxes, others: visionops.encode_boxes(boxes, labelled(others, "xyxy", "xywh")),
+        lambda boxes, others: visionops.decode_boxes(boxes, others / 20),
+        lambda boxes, others: visionops.roi_align(others[None, None], [boxes], 2, 0.3),
+    ],
+)
+def test_upright_boxes_are_read_in_their_own_format(pair, function, fmt):
+    boxes, others = (each.detach() for each in pair)
+    torch.testing.assert_close(function(labelled(boxes, "xyxy", fmt), others), function(boxes, others))
+
+
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+def test_rotated_boxes_are_read_in_their_own_format(rng, pair, fmt):
+    boxes, upright = torch.from_numpy(random_rotated(rng, 9, 20, 20)).double(), pair[0].detach()
+    given, scores, maps = labelled(boxes, "cxcywhr", fmt), upright[:, 0], upright[None, None]
+    unturned = torch.nn.functional.pad(ops.box_convert(upright, "xyxy", "cxcywh"), (0, 1))
+    torch.testing.assert_close(visionops.box_iou(given, upright), visionops.box_iou(boxes, unturned, "cxcywhr"))
+    assert torch.equal(visionops.nms(given, scores, 0.01), visionops.nms(boxes, scores, 0.01, fmt="cxcywhr"))
+    with pytest.raises(ValueError, match=f"anchors must be 'xyxy' boxes, not '{fmt}'"):
+        visionops.encode_boxes(given, upright)
+    if fmt != "xyxyxyxy":
+        expected = visionops.roi_align_rotated(maps, [boxes], 2, 0.3)
+        torch.testing.assert_close(visionops.roi_align_rotated(maps, [given], 2, 0.3), expected)
