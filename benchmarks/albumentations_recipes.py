@@ -1,6 +1,7 @@
 """The nearest that AlbumentationsX comes to the first eight recipes. It does not antialias, and its output is HWC."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import albumentations as A
@@ -9,9 +10,15 @@ import numpy as np
 
 from .recipes import MEAN, STD
 
+cv2.setNumThreads(1)
+
 
 def decode(file: bytes) -> Any:
     return cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR_RGB)
+
+
+def read(path: Path) -> Any:
+    return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
 
 
 def jitter(light: float, saturation: float, hue: float, p: float) -> Any:

@@ -1,24 +1,19 @@
-"""Whole recipes: stock, with the plugin, with our Compose too, and in AlbumentationsX."""
+"""Whole recipes, without a DataLoader: stock, with the plugin, with our Compose too, and in AlbumentationsX."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from statistics import geometric_mean
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
-from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 import transforms_plugin
-from transforms_plugin._patching import verdicts
 from visionops.transforms import Compose
 
 from . import albumentations_recipes as peer
-from .chart import draw_recipes
-from .recipes import RECIPES, Recipe, open_picture, rotation, seed
+from .recipes import RECIPES, open_picture, rotation, seed
 from .timing import Call, Prepared, Table, ms, race, stock, times
 
 SAMPLES = 48  # per timed call, with the same draws each time
@@ -81,8 +76,6 @@ def recipes(decodes: bool) -> Table:
         f"Geometric means: the plugin is **{times(geometric_mean(gains))}** stock (at worst {times(min(gains))}), "
         f"and **{times(geometric_mean(leads))}** AlbumentationsX."
     )
-    if not decodes:
-        draw_recipes(results)
     return table
 
 
@@ -102,49 +95,7 @@ def fused_rotation() -> Table:
     return table
 
 
-class Photographs(Dataset[Any]):
-    def __init__(self, recipe: Recipe, *steps: Callable[[Any], Any]) -> None:
-        self.files, self.steps = recipe.files(), steps
-
-    def __len__(self) -> int:
-        return 1024
-
-    def __getitem__(self, index: int) -> Any:
-        sample = self.files[index % len(self.files)]
-        for step in self.steps:
-            sample = step(sample)
-        return sample
-
-
-def epoch(dataset: Photographs) -> Call:
-    return lambda: sum(1 for _ in DataLoader(dataset, 32, num_workers=2, multiprocessing_context="fork"))
-
-
-def loader() -> Table:
-    header = ["Recipe", "Stock", "Plugin", "With Compose", "AlbumentationsX"]
-    table = Table("Images per second through a DataLoader with two workers", header)
-    for name in ("ImageNet train", "Rotation", "timm"):
-        recipe = RECIPES[name]
-        theirs, ours = (
-            epoch(Photographs(recipe, recipe.decode, recipe.build(chain))) for chain in (recipe.compose, Compose)
-        )
-        other = epoch(Photographs(recipe, peer.decode, peer.RECIPES[name]))
-        seconds = race(stock(theirs), plugged(theirs), plugged(ours), other, rounds=1, seconds=0)
-        table.add(name, *[f"{1024 / each:,.0f}" for each in seconds])
-    transforms_plugin.unpatch()
-    transforms_plugin.patch()
-    start = time.perf_counter()
-    verdicts()
-    table.footer = (
-        "One epoch of 1,024 JPEGs in batches of 32, with decoding, collation and starting the workers. "
-        f"Every self-check together takes {np.round(time.perf_counter() - start, 2)} s, "
-        "and a worker runs only those of its ops."
-    )
-    return table
-
-
 def run() -> Iterator[Table]:
     yield recipes(decodes=False)
     yield recipes(decodes=True)
     yield fused_rotation()
-    yield loader()
