@@ -81,7 +81,7 @@ def test_many_python_threads_may_call_at_once(rng, isa):
 @subprocess
 def test_forking_during_a_call_does_not_hang_the_child():
     run_code("""
-        import os, signal, threading, numpy as np, visionops
+        import os, signal, sys, threading, time, numpy as np, visionops
         visionops.set_num_threads(3)
         image = np.random.default_rng(0).random((700, 700, 3), "f4")
         expected = visionops.rotate(image, 30, "bilinear")
@@ -93,7 +93,9 @@ def test_forking_during_a_call_does_not_hang_the_child():
             if (child := os.fork()) == 0:
                 signal.alarm(60)
                 same = (visionops.rotate(image, 30, "bilinear") == expected).all()
-                os._exit(0 if same and threading.active_count() > 1 else 1)
+                while len(sys._current_frames()) < 2:  # the child has helpers of its own, or the alarm ends it
+                    time.sleep(0.001)
+                os._exit(0 if same else 1)
             assert os.waitpid(child, 0)[1] == 0
     """)
 
@@ -141,13 +143,13 @@ def test_ctrl_c_ends_a_long_call(call):
 @pytest.mark.parametrize("shape", [(2, 2, 99, 99), (2, 8, 2000, 99)], ids=["whole maps", "swept maps"])
 def test_ctrl_c_stops_the_helper_threads_too(shape):
     code = f"""
-        import os, signal, threading, time, numpy as np, visionops
+        import os, signal, sys, threading, time, numpy as np, visionops
         signal.signal(signal.SIGINT, signal.default_int_handler)
         visionops.set_num_threads(2)
         maps = np.ones({shape}, "f4")
         boxes = np.array([[k % len(maps), 0, top, 99, top + 9] for k in range(2000) for top in [k % maps.shape[2]]])
         def interrupt_once_a_helper_works():
-            while threading.active_count() < 3:
+            while len(sys._current_frames()) < 3:
                 time.sleep(0.01)
             time.sleep(0.3)
             os.kill(os.getpid(), signal.SIGINT)
@@ -178,6 +180,32 @@ def test_a_failed_allocation_is_an_exception():
                 call()
         assert visionops.rotate(np.ones((9, 9)), 90).all()
     """)
+
+
+@native_linux
+def test_a_helper_that_cannot_start_leaves_the_work_to_the_caller():
+    """Somewhere in this range there is room for a thread's stack, and none for its first Python frame."""
+    run_code(
+        """
+        import os, re, resource, signal, threading, numpy as np, visionops
+        image = np.ones((2000, 2000), "u1")
+        visionops.set_num_threads(1)
+        visionops.resize(image, 20)
+        visionops.set_num_threads(2)
+        threading.stack_size(2**20)
+        for room in range(2**20 - 8192, 2**20 + 65536, 4096):
+            if (child := os.fork()) == 0:
+                signal.alarm(30)
+                used = 1024 * int(re.search(r"VmSize:\\s+(\\d+)", open("/proc/self/status").read())[1])
+                resource.setrlimit(resource.RLIMIT_AS, (used + room, resource.RLIM_INFINITY))
+                try:
+                    os._exit(0 if visionops.resize(image, 20).all() else 1)
+                except MemoryError:
+                    os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0, room
+    """,
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )  # a child would reuse the stacks of its threads
 
 
 @native_linux

@@ -1,17 +1,17 @@
 """The thread policy, and the one pool that runs kernels."""
 
+import _thread
 import contextlib
+import functools
 import itertools
 import os
 import sys
-from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Protocol
 
 from .checks import integer
 from .quota import cpu_quota
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 MAX_THREADS = 1024
 NANOSECONDS_PER_THREAD = 120_000  # less work than this does not repay a hand-off
@@ -19,8 +19,10 @@ _NANOSECONDS_PER_CHUNK = 10_000_000  # on average, at most: Ctrl-C is noticed be
 _NANOSECONDS_PER_TURN = 20_000  # what a chunk should last for each thread that waits its turn at the GIL
 _CHUNKS_PER_THREAD = 8
 
+Task = Callable[[], None]
+
 _setting: int | None = None
-_pool: "ThreadPoolExecutor | None" = None
+_idle_helpers: list[SimpleQueue[Task]] = []  # each waits for a task in a queue of its own
 
 
 class Job(Protocol):
@@ -66,65 +68,82 @@ def run(job: Job) -> None:
         _share(job, min(rounds, units), threads)
 
 
-def _share(job: Job, rounds: int, threads: int) -> None:
-    """The caller works too, and waits only for chunks that were begun, so a busy pool cannot stall it.
+class _Chunks:
+    """A job's units, in chunks that threads take one at a time.
 
     The units are cut into a stretch per thread, and each round takes a chunk from every stretch. So chunks that
     run together lie far apart, and share no cache line or fresh page. They shrink, so that threads end together.
     """
-    tickets = itertools.count()
-    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-    process, units, chunks, length = os.getpid(), job.units, rounds * threads, rounds * rounds
 
-    def work() -> None:
-        while (chunk := next(tickets)) < chunks:
+    def __init__(self, job: Job, rounds: int, threads: int) -> None:
+        self.job: Job | None = job  # None once the caller has left
+        self.rounds, self.threads = rounds, threads
+        self.tickets = itertools.count()
+        self.error: BaseException | None = None
+
+    def work(self) -> None:
+        """Run chunks until none is left."""
+        threads, rounds, length = self.threads, self.rounds, self.rounds * self.rounds
+        for chunk in self.tickets:
+            job = self.job
+            if chunk >= rounds * threads or job is None or self.error is not None:
+                return
             end, left = (chunk % threads + 1) * length, rounds - chunk // threads
-            start = units * (end - left * left) // (threads * length)
-            stop = units * (end - (left - 1) * (left - 1)) // (threads * length)
+            start = job.units * (end - left * left) // (threads * length)
+            stop = job.units * (end - (left - 1) * (left - 1)) // (threads * length)
             if start < stop:
                 job.run(start, stop)
-            outcomes.put(None)
 
-    def help_out() -> None:
+    def help_out(self, busy: _thread.LockType) -> None:
+        """Work on a helper thread, holding a lock meanwhile. Reporting a failure takes no memory."""
+        if not busy.acquire(False):  # the caller has finished already
+            return
         try:
-            work()
+            self.work()
         except BaseException as error:
-            outcomes.put(error)
+            self.error = error
+        finally:
+            busy.release()
 
+
+def _share(job: Job, rounds: int, threads: int) -> None:
+    """Run a job on several threads. The caller works too, and waits only for helpers that have begun."""
+    chunks, process = _Chunks(job, rounds, threads), os.getpid()
+    locks = [_thread.allocate_lock() for _ in range(threads - 1)]
     try:
-        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, or is out of threads
-            for _ in range(threads - 1):
-                _get_pool().submit(help_out)
-        work()
-        for _ in range(chunks):
-            if (error := _next_outcome(outcomes, process)) is not None:
-                raise error
+        # The interpreter may be exiting, or be out of threads or memory.
+        with contextlib.suppress(RuntimeError, MemoryError):
+            for busy in locks:
+                _hand_to_helper(functools.partial(chunks.help_out, busy))
+        chunks.work()
+        for busy in locks:
+            while not busy.acquire(timeout=0.1):
+                if os.getpid() != process:
+                    raise RuntimeError("a signal handler forked this process in the middle of a visionops call")
+        if chunks.error is not None:
+            raise chunks.error
     finally:
-        tickets = itertools.count(chunks)  # after Ctrl-C, helpers stop at their next chunk
+        # After Ctrl-C, helpers stop at their next chunk. And one that starts late keeps no image alive.
+        chunks.job = chunks.error = None
 
 
-def _next_outcome(outcomes: SimpleQueue[BaseException | None], process: int) -> BaseException | None:
-    while os.getpid() == process:
-        try:
-            return outcomes.get(timeout=0.1)
-        except Empty:
-            continue
-    raise RuntimeError("a signal handler forked this process in the middle of a visionops call")
+def _hand_to_helper(task: Task) -> None:
+    """Give a task to an idle helper, or to a new one."""
+    try:
+        _idle_helpers.pop().put(task)
+    except IndexError:
+        # threading.Thread.start waits for its thread, and does so for ever if that runs out of memory at once.
+        _thread.start_new_thread(_serve, (task,))
 
 
-def _get_pool() -> "ThreadPoolExecutor":
-    global _pool
-    if _pool is None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="visionops")
-    return _pool
-
-
-def _forget_pool() -> None:
-    global _pool
-    _pool = None  # a forked child has none of its threads
+def _serve(task: Task) -> None:
+    """Run one task after another, on a helper thread."""
+    inbox: SimpleQueue[Task] = SimpleQueue()
+    while True:
+        task()
+        _idle_helpers.append(inbox)
+        task = inbox.get()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pool)
+    os.register_at_fork(after_in_child=_idle_helpers.clear)  # a forked child has none of the threads
