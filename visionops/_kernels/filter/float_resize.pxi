@@ -9,7 +9,8 @@ cdef struct Sum:  # one output's taps
 
 
 cdef Scratch list_sums(Taps taps, Summing summing):
-    require(not taps.is_pillow, "these taps are not torch's")
+    require(not taps.is_pillow and taps.spans != NULL, "these taps are not torch's")
+    require(summing in (FUSED_REMAINDER, FUSED_SUMS, UNFUSED_SUMS), "an unknown op")
     cdef Scratch memory = Scratch(taps.outputs * (sizeof(Sum) + 4 * taps.count))
     cdef Sum* sums = <Sum*>memory.data
     cdef float* weights = <float*>(sums + taps.outputs)

@@ -5,8 +5,20 @@ cdef inline double sinc(double x) noexcept nogil:
 
 
 cdef inline double support_of(Kernel kernel) noexcept nogil:
-    cdef double[7] supports = [0.5, 1, 1, 2, 3, 2.5, 4.5]
-    return supports[<int>kernel]
+    """How far a kernel reaches from its centre, or 0 for one that weight_at does not know."""
+    if kernel == BOX_KERNEL:
+        return 0.5
+    if kernel == TRIANGLE_KERNEL or kernel == HAMMING_KERNEL:
+        return 1
+    if kernel == CUBIC_KERNEL:
+        return 2
+    if kernel == LANCZOS_KERNEL:
+        return 3
+    if kernel == MKS2013_KERNEL:
+        return 2.5
+    if kernel == MKS2021_KERNEL:
+        return 4.5
+    return 0
 
 
 cdef inline double weight_at(Kernel kernel, double offset) noexcept nogil:
@@ -39,7 +51,7 @@ cdef class Taps:
     """Output i is the sum over t of weights[i*count + t] * input[low + starts[i] + t]. Nothing past `high` is read."""
     cdef Scratch memory
     cdef int32_t* starts
-    cdef int32_t* spans  # torch's only: each output's first tap that counts, and how many do
+    cdef int32_t* spans  # torch's antialiased ones only: each output's first tap that counts, and how many do
     cdef double* weights
     cdef Py_ssize_t outputs, count, low, high
     cdef bint is_pillow  # or else bytes are weighed with torch's precision
@@ -76,7 +88,8 @@ cpdef Taps resampling_taps(
     Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, double start, double step, double stretch
 ):
     """Output i is centred on start + (i + 0.5)*step, and the kernel is `stretch` times as wide as it is at rest."""
-    require(0 < inputs <= INT32_MAX and 0 < outputs <= INT32_MAX and BOX_KERNEL <= kernel <= MKS2021_KERNEL, "no taps")
+    require(support_of(kernel) > 0, "an unknown op")
+    require(0 < inputs <= INT32_MAX and 0 < outputs <= INT32_MAX, "no taps")
     require(stretch >= 1 and isfinite(start + outputs * step + stretch), "a bad filter")
     cdef double reach = support_of(kernel) * stretch, shrink = 1 / stretch, centre
     cdef Py_ssize_t i, first, stop, count = 1, low = inputs - 1, high = 1
@@ -150,12 +163,58 @@ cdef inline void weigh_as_torch(
             weights[t] = single(weights[t] / total, is_single)
 
 
+cdef struct Between:  # a position from one pixel up to the next
+    Py_ssize_t pixel
+    double fraction
+
+
+cdef inline Between linear_place(
+    Py_ssize_t output, Py_ssize_t inputs, Py_ssize_t outputs, bint is_single, bint fuses
+) noexcept nogil:
+    """Where torch puts an output of a bilinear resize without antialiasing.
+
+    It finds the pixel in float32 even when the position is a double, so a position just short of a pixel goes to it.
+    """
+    cdef double step = single(<double>inputs / outputs, is_single)
+    cdef double position = max(multiply_add(step, output + 0.5, -0.5, is_single, fuses), 0.0)
+    cdef Py_ssize_t pixel = min(<Py_ssize_t><float>position, inputs - 1)
+    return Between(pixel, min(max(position - pixel, 0.0), 1.0))
+
+
+cdef Taps linear_byte_taps(Py_ssize_t inputs, Py_ssize_t outputs, bint fuses):
+    """torch's taps for a bilinear resize of bytes without antialiasing."""
+    cdef Taps taps = Taps()
+    cdef Py_ssize_t count = min(inputs, 2), i, first
+    cdef Between place
+    cdef double near, far
+    cdef double* weights
+    taps.reserve(outputs, count)
+    taps.is_pillow, taps.spans = False, NULL
+    taps.low = min(linear_place(0, inputs, outputs, False, fuses).pixel, inputs - count)
+    for i in range(outputs):
+        place = linear_place(i, inputs, outputs, False, fuses)
+        first = min(place.pixel, inputs - count)
+        taps.starts[i], taps.high = <int32_t>(first - taps.low), first + count
+        weights = taps.weights + i * count
+        near = 1 - place.fraction
+        far = 1 - near
+        if place.pixel < inputs - 1:
+            weights[0], weights[1] = near, far
+        else:  # the last pixel stands for the one past it too
+            weights[0] = 0
+            weights[count - 1] = near + far
+    return taps
+
+
 def torch_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, bint antialias, bint is_single, bint fuses):
     """As torch's interpolate makes them: in float32 for floats, and in doubles for bytes. None for the same size."""
     require(0 < inputs <= 1 << 23 and 0 < outputs <= 1 << 23 and kernel in (TRIANGLE_KERNEL, CUBIC_KERNEL), "no taps")
+    require(antialias or (kernel == TRIANGLE_KERNEL and not is_single), "these taps are only for bilinear bytes")
     if inputs == outputs:
         return None
-    cdef double step = single(<double>inputs / outputs, is_single), stretch = max(step, 1.0) if antialias else 1.0
+    if not antialias:
+        return linear_byte_taps(inputs, outputs, fuses)
+    cdef double step = single(<double>inputs / outputs, is_single), stretch = max(step, 1.0)
     cdef double reach = support_of(kernel) * stretch, shrink = single(1 / stretch, is_single), centre
     cdef Py_ssize_t i, first, stop, most = 2 * <Py_ssize_t>-floor(-reach) + 1
     cdef Taps taps = Taps()
