@@ -9,12 +9,14 @@
 # each product of two weights, which moves the sum by under 2^-16, and we leave out taps too small to matter.
 
 cdef enum:
-    TILE_ROWS = 48
+    TILE_ROWS = 48  # at most
     TILE_ELEMENTS = 384  # at most
     ROWS_AT_ONCE = 4
     CHAINS = 8  # sums that are redone together, since each step of one waits for the last
 
 cdef double NEGLIGIBLE = 2.0**-20  # a pair of weights; leaving it out widens the bound by a quarter of a thousandth
+
+cdef double LONGEST_UNIT = 2e7  # nanoseconds; Ctrl-C is noticed only between units
 
 cdef struct Axis:
     const float* weights
@@ -170,12 +172,10 @@ cdef class Convolve(RowJob):
                 and self.across.count // 2 < self.source.width, "the weights do not fit")
         self.owners = (source, target, weights, down, across)
         self.weights = <const float*>packed_data(weights, 4 * weights.array.size)
-        self.tile_rows = min(<Py_ssize_t>TILE_ROWS, self.source.height)
         cdef Py_ssize_t tiles = divide_up(self.source.width, max(TILE_ELEMENTS // self.together, 1))
         self.tile_cols = divide_up(divide_up(self.source.width, tiles), LANES) * LANES
         self.stride = (divide_up((self.tile_cols + self.across.count) * self.together, LANES) + 6 | 1) * LANES
-        require(self.stride * (self.tile_rows + self.down.count + 2 * ROWS_AT_ONCE) <= INT32_MAX,
-                "the weights are too many")
+        require(self.stride * (TILE_ROWS + self.down.count + 2 * ROWS_AT_ONCE) <= INT32_MAX, "the weights are too many")
         self.nanoseconds = self.targets.size * (0.3 + 0.03 * weights.array.size)
         if self.source.itemsize == 1 or down is not None:
             require(down is not None and across is not None, "bytes need separable weights")
@@ -189,6 +189,17 @@ cdef class Convolve(RowJob):
                                                      self.down.weights + self.down.skipped,
                                                      4 * (self.down.count - 2 * self.down.skipped))
             self.nanoseconds = self.targets.size * (0.4 + 0.04 * (self.down.count + self.across.count))
+        if self.source.itemsize == 1:  # a vector is summed again if any of its lanes is in doubt
+            self.nanoseconds += self.targets.size * 0.04 * weights.array.size * min(LANES * (1 - 2 * self.sure), 1)
+        self.shorten_units(source, target)
+
+    cdef int shorten_units(self, View source, View target) except -1:
+        """Give each unit fewer rows if the weights are many. They stay even, since floats take two at a time."""
+        cdef double row_nanoseconds = self.nanoseconds / (self.units // self.bands * self.source.height)
+        cdef Py_ssize_t rows = <Py_ssize_t>min(LONGEST_UNIT / row_nanoseconds, <double>TILE_ROWS)
+        rows = max(rows - rows % 2, 2)
+        self.tile_rows = min(rows, self.source.height)
+        return self.describe(source, target, False, rows)
 
     cdef Py_ssize_t scratch_bytes(self) noexcept:
         """The tile and spare rows, rows of sums, the output's bytes, and the places to redo."""
