@@ -135,6 +135,7 @@ cdef class Colours(RowJob):
     cdef bint is_v1, fuses, is_whole
 
     def __cinit__(self, ColourOp op, source, target, double amount, bint is_v1, bint fuses):
+        require(op in (GREY, SATURATION, HUE), "an unknown op")  # `change` takes any other for its last
         self.describe(source, target, False, 8, True)
         require(self.source.channels == 3 and self.target.channels == (1 if op == GREY else 3), "the wrong channels")
         require(self.source.height == self.target.height and self.source.width == self.target.width, "the sizes differ")

@@ -84,6 +84,8 @@ cdef class Elements(RowJob):
     cdef float amount, low, high
 
     def __cinit__(self, ElementOp op, source, target, bytes numbers not None, double amount, bint clamps):
+        require(op in (PRODUCT, QUOTIENT, MIXTURE, FOLD, MIXTURE_WITH_TARGET, STEP_TO_TARGET, FUSED_STEP_TO_TARGET),
+                "an unknown op")  # evaluate and map_by_op take any other for their last
         self.describe(source, target, False, 8)
         require(source.shape == target.shape and not self.splits, "the layouts differ")
         require(self.source.itemsize in (1, 4) and self.target.itemsize in (1, 4), "unsupported dtype")

@@ -20,6 +20,8 @@ cdef class Pixels(Job):
 
     def __cinit__(self, PixelOp op, View source not None, View target not None, second=None, double amount=0):
         cdef int i, bands = 3 if source.array.is_padded else 1
+        require(op in (BLEND, FUSED_BLEND, SCALE, SHIFT_HUE, TO_GREY, DESATURATE, LOOK_UP, DROP_PADDING,
+                       TO_UNIT_PLANES), "an unknown op")  # `convert` takes any other for its last
         require(source.array.ndim == target.array.ndim == 3 and target.is_writable and target.array.size, "no images")
         require(-1e6 < amount < 1e6, "the amount is too large")
         self.owners, self.op, self.amount = (source, target, second), op, <float>amount
