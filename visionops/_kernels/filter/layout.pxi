@@ -21,6 +21,17 @@ cdef inline void store_four_columns(char** rows, Py_ssize_t offset, const vf* co
         vf_store_blocks(rows + k, offset, quads[k])
 
 
+cdef inline vf elements_at(const char* source, int itemsize) noexcept nogil:
+    """LANES elements of uint8, uint16 or float32."""
+    cdef int32_t[LANES] words
+    cdef int lane
+    if itemsize != 2:
+        return floats_at(source, itemsize)
+    for lane in range(LANES):  # compilers make one instruction of this
+        words[lane] = (<const uint16_t*>source)[lane]
+    return vf_from_int(vi_load(words))
+
+
 cdef inline void widen_row(const char* row, Py_ssize_t count, int itemsize, float* floats) noexcept nogil:
     cdef Py_ssize_t i
     if itemsize == 4:
@@ -40,7 +51,7 @@ cdef void split_row(const char* row, Py_ssize_t count, const Image* target, char
     cdef int itemsize = target.itemsize
     cdef vf[3] planes
     cdef vi words
-    if channels != 3 or count < LANES:
+    if channels != 3 or count < LANES or itemsize == 2:
         for i in range(count):
             for c in range(channels):
                 memcpy(output + c * stride + i * itemsize, row + (i * channels + c) * itemsize, itemsize)

@@ -1,4 +1,4 @@
-# Separable filters in float32, for float images and for Compose, which rounds only once.
+# Separable filters in float32, for float and uint16 images and for Compose, which rounds only once.
 #
 # A vector's worth of output rows is made at a time. They are filtered down first, which is the same for any layout,
 # then transposed so that the rows lie in the lanes, filtered across, and transposed back.
@@ -7,6 +7,10 @@ cdef struct Filter:  # Taps in float32
     int32_t* starts
     float* weights
     Py_ssize_t taps
+
+cdef struct Finish:  # what is done to each sum
+    vf white  # the largest value of an integer source
+    vf gain, bias
 
 
 cdef Scratch narrow_taps(Taps taps, Py_ssize_t repeats, Py_ssize_t step, Filter* table):
@@ -32,7 +36,7 @@ cdef inline void filter_down(
     float* line, int itemsize, int vectors,
 ) noexcept nogil:
     """One output row, from `length` adjacent elements of each input row: at least `vectors` vectors, or under one."""
-    cdef char[64] tail
+    cdef uint16_t[32] tail
     cdef const char* at
     cdef vf[4] totals
     cdef bint is_short = vectors == 1 and length < LANES
@@ -48,7 +52,7 @@ cdef inline void filter_down(
             if is_short:
                 at = <const char*>memcpy(tail, at, length * itemsize)
             for v in range(vectors):
-                totals[v] = weighted(floats_at(at + LANES * v * itemsize, itemsize), weights[t], totals[v],
+                totals[v] = weighted(elements_at(at + LANES * v * itemsize, itemsize), weights[t], totals[v],
                                      itemsize == 4)
         for v in range(vectors):
             vf_store(line + start + v * LANES, totals[v])
@@ -57,7 +61,7 @@ cdef inline void filter_down(
 
 cdef inline void filter_across(
     const vf* columns, Py_ssize_t step, const Filter* table, Py_ssize_t first, Py_ssize_t count, Py_ssize_t taps,
-    vf gain, vf bias, vf* results, bint skips_zero,
+    const Finish* finish, vf* results, bint skips_zero,
 ) noexcept nogil:
     cdef const vf* inputs
     cdef const float* weights = table.weights + first * taps
@@ -67,14 +71,14 @@ cdef inline void filter_across(
         inputs, total = columns + table.starts[first + i], vf_splat(0)
         for t in range(taps):
             total = weighted(inputs[t * step], weights[i * taps + t], total, skips_zero)
-        if not skips_zero:  # bytes: weights may sum to a little over 1, and white must not become whiter
-            total = vf_min(total, vf_splat(255))
-        results[i] = vf_fma(total, gain, bias)
+        if not skips_zero:  # integers: weights may be negative, or sum to a little over 1
+            total = vf_min(vf_max(total, vf_splat(0)), finish.white)
+        results[i] = vf_fma(total, finish.gain, finish.bias)
 
 
 @cython.final
 cdef class Separable(RowJob):
-    """Filters uint8 or float32 images into uint8 or float32 ones, which are planar or interleaved as the source is.
+    """Filters uint8, uint16 or float32 images into their own dtype or float32, planar or interleaved as the source is.
 
     rescale is a gain and a bias for each channel of a planar target, as doubles, or None.
     """
@@ -84,7 +88,7 @@ cdef class Separable(RowJob):
 
     def __cinit__(self, source, target, bint channels_last, Taps down not None, Taps across not None, rescale):
         self.describe(source, target, channels_last, LANES)
-        require(self.source.itemsize in (1, 4) and self.target.itemsize in (1, 4), "unsupported dtype")
+        require(self.source.itemsize in (1, 2, 4) and self.target.itemsize in (self.source.itemsize, 4), "wrong dtypes")
         down.require_sizes(self.source.height, self.target.height)
         across.require_sizes(self.source.width, self.target.width)
         self.repeats = 1 if self.splits or rescale is not None else self.together
@@ -109,6 +113,8 @@ cdef class Separable(RowJob):
         while top < bottom:
             if source.itemsize == 1:
                 self.filter_band(source, target, plane % source.channels, top, <float*>scratch, 1)
+            elif source.itemsize == 2:
+                self.filter_band(source, target, plane % source.channels, top, <float*>scratch, 2)
             else:
                 self.filter_band(source, target, plane % source.channels, top, <float*>scratch, 4)
             top += LANES
@@ -139,8 +145,10 @@ cdef class Separable(RowJob):
     cdef inline void finish_rows(
         self, const vf* columns, const Image* target, char* output, Py_ssize_t channel, Py_ssize_t rows, bint floats
     ) noexcept nogil:
-        cdef vf gain = vf_splat(1 if self.rescale == NULL else <float>self.rescale[2 * channel])
-        cdef vf bias = vf_splat(0 if self.rescale == NULL else <float>self.rescale[2 * channel + 1])
+        cdef Finish finish
+        finish.white = vf_splat(255 if self.source.itemsize == 1 else 65535)
+        finish.gain = vf_splat(1 if self.rescale == NULL else <float>self.rescale[2 * channel])
+        finish.bias = vf_splat(0 if self.rescale == NULL else <float>self.rescale[2 * channel + 1])
         cdef Filter table = self.across
         cdef Py_ssize_t step = self.together, length = target.width * self.repeats, row_stride = target.row_stride
         cdef Py_ssize_t block, left, count, r
@@ -155,15 +163,15 @@ cdef class Separable(RowJob):
             left = block * LANES
             count = min(<Py_ssize_t>LANES, length - left)
             if count < LANES:
-                filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, count, table.taps, &finish, results, floats)
             elif table.taps == 2:
-                filter_across(columns, step, &table, left, LANES, 2, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, LANES, 2, &finish, results, floats)
             elif table.taps == 3:
-                filter_across(columns, step, &table, left, LANES, 3, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, LANES, 3, &finish, results, floats)
             elif table.taps == 4:
-                filter_across(columns, step, &table, left, LANES, 4, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, LANES, 4, &finish, results, floats)
             else:
-                filter_across(columns, step, &table, left, count, table.taps, gain, bias, results, floats)
+                filter_across(columns, step, &table, left, count, table.taps, &finish, results, floats)
             if itemsize == 4 and count == LANES and rows == LANES:
                 for r in range(LANES // 4):
                     store_four_columns(outputs, 4 * left + 16 * r, results + 4 * r)
@@ -171,4 +179,5 @@ cdef class Separable(RowJob):
             for r in range(LANES // 4):
                 store_four_columns(spares, 16 * r, results + 4 * r)
             for r in range(rows):
-                store_floats(outputs[r] + left * itemsize, turned[r], itemsize, count)
+                store_some_words(outputs[r] + left * itemsize,
+                                 vf_bits(turned[r]) if itemsize == 4 else vf_round(turned[r]), itemsize, <int>count)
