@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import pick, random_image, restrided
+from helpers import native_linux, peak_growth, pick, random_image, restrided
 from memory_guards import at_either_end, guarded, guarded_outputs, needs_mprotect
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -47,6 +47,76 @@ def test_floats_match_the_formula(rng, isa, name):
         )
 
 
+@pytest.mark.parametrize("name", list(KERNELS)[1:])
+def test_uint16_is_within_a_level_of_the_formula(rng, isa, name):
+    for _ in range(25):
+        image, size, (left, top, right, bottom) = random_case(rng, "u2")
+        image = pick(rng, rng.integers(0, 65536, image.shape), 65535 * (image > 127)).astype("u2")  # edges overshoot
+        down = weights(name, image.shape[-3], size[0], top, bottom)
+        across = weights(name, image.shape[-2], size[1], left, right)
+        expected = np.einsum("yh,...hwc,xw->...yxc", down, image.astype("f8"), across, optimize=True).clip(0, 65535)
+        result = visionops.resize(image, size, name, box=(left, top, right, bottom), layout="HWC")
+        assert result.dtype == "u2"
+        assert_allclose(result, expected, atol=0.6, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("shape", [(3, 70_000, 2), (70_000, 3, 2)], ids=["wide", "tall"])
+def test_slivers_get_the_same_answers(rng, isa, dtype, shape):
+    image = random_image(rng, shape, dtype)
+    for name, size in [("bilinear", (2, 2)), ("lanczos", (3, 7)), ("bicubic", (9, 3))]:
+        result = visionops.resize(image, size, name)
+        if dtype == "u1":
+            Image = pytest.importorskip("PIL.Image")
+            resample = getattr(Image.Resampling, name.upper())
+            plane = Image.fromarray(image[..., 1].copy()).resize((size[1], shape[0]), resample)
+            assert_array_equal(result[..., 1], plane.resize(size[::-1], resample))
+        else:
+            down, across = (weights(name, side, new, 0, side) for side, new in zip(shape, size))
+            expected = down @ image[..., 1].astype("f8") @ across.T
+            assert_allclose(result[..., 1], expected, atol=0.51 if dtype == "u2" else 1e-4, rtol=0)
+        planes = visionops.resize(image.transpose(2, 0, 1).copy(), size, name, layout="CHW")
+        assert_array_equal(planes.transpose(1, 2, 0), result)
+
+
+@native_linux
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 4_000_000, 3), "f4"), ((4_000_000, 3, 3), "u1")])
+def test_a_sliver_needs_little_more_memory_than_its_weights(shape, dtype):
+    """Pillow's weights for it are 64 MB."""
+    setup = f"import numpy as np, visionops; image = np.ones({shape}, '{dtype}')"
+    assert peak_growth(setup, "visionops.resize(image, 2, layout='HWC')") < 90e6
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_reversed_and_skipped_channels_and_columns(rng, isa, dtype):
+    for channels in (2, 3, 4):
+        image = random_image(rng, (2, 37, 45, channels), dtype)
+        for view in (
+            image[..., ::-1],
+            image[0, :, ::-1],
+            image[1, ::-1, ::-1, ::-1],
+            image[..., 1:],
+            image[..., ::2, :],
+        ):
+            for size, name in [((20, 19), "bilinear"), ((50, 61), "bicubic"), ((17, 30), "nearest")]:
+                result = visionops.resize(view, size, name)
+                assert_array_equal(result, visionops.resize(view.copy(), size, name))
+                assert result.flags.c_contiguous
+
+
+def test_numpys_error_settings_change_nothing():
+    halves = np.eye(9, dtype="f2") * np.float16(1e-4)
+    calls = [
+        lambda: visionops.resize(halves, 4),
+        lambda: visionops.resize(halves, 4, box=(1e-60, 0, 5, 5)),
+        lambda: visionops.resize(halves, 4, "nearest", box=(1e-45, 0, 4e-45, 5)),
+    ]
+    for call in calls:
+        with np.errstate(all="raise"):
+            result = call()
+        assert_array_equal(result, call())
+
+
 @pytest.mark.parametrize("name", ["nearest", *KERNELS])
 def test_bytes_equal_pillows_two_passes(rng, isa, name):
     Image = pytest.importorskip("PIL.Image")
@@ -62,7 +132,7 @@ def test_bytes_equal_pillows_two_passes(rng, isa, name):
             )
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4", "f2"])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f2"])
 def test_layouts_strides_threads_and_special_paths_change_nothing(rng, isa, dtype):
     for _ in range(60):
         image, size, box = random_case(rng, dtype)
@@ -82,7 +152,7 @@ def test_layouts_strides_threads_and_special_paths_change_nothing(rng, isa, dtyp
 
 @needs_mprotect
 @at_either_end
-@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
 def test_beside_guard_pages(rng, isa, dtype, at_end):
     for width in [*range(1, 19), 31, 33, 70]:
         for channels in (1, 2, 3, 4, 5):
@@ -92,6 +162,10 @@ def test_beside_guard_pages(rng, isa, dtype, at_end):
                 with guarded_outputs(at_end):
                     result = visionops.resize(guarded(image, at_end), size, name, layout="HWC")
                 assert_array_equal(result, visionops.resize(image, size, name, layout="HWC"))
+            tall = random_image(rng, (17, width, channels), dtype)
+            with guarded_outputs(at_end):
+                result = visionops.resize(guarded(tall, at_end)[:, ::-1, ::-1], (17, width), layout="HWC")
+            assert_array_equal(result, tall[:, ::-1, ::-1])
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", ">u4", "i8", "f8"])

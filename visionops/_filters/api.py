@@ -1,12 +1,14 @@
 """The public resize."""
 
+import struct
+
 import numpy as np
 
 from .._core.checks import choice, finite_numbers, size_pair
 from .._core.compiler import outside_compiler
-from .._core.images import Image, resized
-from .._core.types import FLOAT32, UINT8, Choice, Data, Numbers, Sides
-from .._core.views import allocate, check_size
+from .._core.images import Image, dimensions, resized
+from .._core.types import FLOAT32, UINT8, Choice, Data, Numbers, Sides, Size
+from .._core.views import View, allocate, check_size
 from .._kernels.common import enums
 from . import engine
 
@@ -21,13 +23,18 @@ _FILTERS = {
 }
 
 
+def _single(value: float) -> float:
+    """Round to float32. NumPy would report an underflow to a user who has asked it to."""
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
 def _box(box: Numbers | None, image: Image) -> list[float]:
     if box is None:
         return [0, 0, image.width, image.height]
     given = finite_numbers(box, "box")
     if given.shape != (4,):
         raise ValueError(f"box must be (left, top, right, bottom), not of shape {given.shape}")
-    left, top, right, bottom = corners = given.clip(-1, 2 * engine.MAX_SIDE).astype(FLOAT32).tolist()
+    left, top, right, bottom = corners = [_single(side) for side in given.clip(-1, 2 * engine.MAX_SIDE)]
     if not (0 <= left < right <= image.width and 0 <= top < bottom <= image.height):
         raise ValueError(
             f"box {given.tolist()} must have an area, and lie within the image, "
@@ -38,9 +45,31 @@ def _box(box: Numbers | None, image: Image) -> list[float]:
 
 def _nearest(low: float, high: float, outputs: int, inputs: int) -> np.ndarray:
     """The pixel under each output's centre. Pillow adds up the steps, which decides where ties go."""
-    steps = np.full(outputs, float(np.float32(high - low)) / outputs)
+    steps = np.full(outputs, _single(high - low) / outputs)
     steps[0] = low + steps[0] * 0.5
     return np.minimum(steps.cumsum().astype(np.int64), inputs - 1)
+
+
+def _has_reversed_channels(image: View, channels_last: bool) -> bool:
+    """Whether it is `image[..., ::-1]`, which is how OpenCV's users turn BGR into RGB."""
+    return channels_last and len(image.shape) > 2 and image.shape[-1] > 1 and image.strides[-1] < 0
+
+
+def _resized(image: View, channels_last: bool, size: Size, kernel: enums.Kernel | None, box: engine.Box) -> View:
+    """Resize an image whose dtype the kernels take. No kernel means nearest."""
+    _, height, width = dimensions(image.shape, channels_last)
+    left, top, right, bottom = box
+    source = engine.with_whole_rows(image, channels_last)
+    target = engine.allocate_like(source, channels_last, size, image.is_tensor)
+    is_crop = (bottom - top, right - left) == size and left % 1 == top % 1 == 0
+    if kernel is None or is_crop:
+        rows, cols = _nearest(top, bottom, size[0], height), _nearest(left, right, size[1], width)
+        engine.pick(source, target, channels_last, rows, cols)
+    elif engine.is_sliver(height, width) and target.size <= source.size:
+        engine.resize_sliver(source, target, channels_last, kernel, box)
+    else:
+        engine.resize(source, target, channels_last, kernel, box)
+    return target
 
 
 @outside_compiler
@@ -55,8 +84,8 @@ def resize(
     """Resize with Pillow's filters, which antialias. uint8 is rounded as Pillow rounds it, horizontal pass first.
 
     Args:
-        image: a tensor `[..., C, H, W]`, an array `[..., H, W, C]`, or one plane `[H, W]`. It is uint8, or floats
-            of at most 32 bits; "nearest" takes any dtype.
+        image: a tensor `[..., C, H, W]`, an array `[..., H, W, C]`, or one plane `[H, W]`. It is uint8, uint16, or
+            floats of at most 32 bits; "nearest" takes any dtype.
         size: the output's `(height, width)`, or one integer for both.
         interpolation: "nearest", "box", "bilinear", "hamming", "bicubic" or "lanczos", or an `InterpolationMode`.
         box: the part to resize, as `(left, top, right, bottom)` in pixels, which need not be whole.
@@ -64,10 +93,13 @@ def resize(
     """
     given = Image(image, layout)
     view, channels_last = given.view, given.channels_last
-    height, width = size = size_pair(size, "size", engine.MAX_SIDE)
+    size = size_pair(size, "size", engine.MAX_SIDE)
     kernel = choice(interpolation, "interpolation", _FILTERS)
-    if kernel is not None and view.dtype != UINT8 and not (view.is_float and view.itemsize <= 4):
-        raise TypeError(f'image must be uint8 or floats of at most 32 bits, not {view.dtype}, except for "nearest"')
+    is_filterable = view.itemsize <= 4 if view.is_float else view.dtype in (UINT8, np.uint16)
+    if kernel is not None and not is_filterable:
+        raise TypeError(
+            f'image must be uint8, uint16 or floats of at most 32 bits, not {view.dtype}, except for "nearest"'
+        )
     if max(given.height, given.width) > engine.MAX_SIDE:
         raise ValueError(f"image is {given.height}x{given.width} pixels, past the limit of {engine.MAX_SIDE} a side")
     shape = resized(view.shape, size, channels_last)
@@ -76,14 +108,15 @@ def resize(
     if not view.size:
         raise ValueError("image has no pixels")
 
-    left, top, right, bottom = corners = _box(box, given)
-    is_half = kernel is not None and view.is_float and view.itemsize < 4
-    source = view.converted(FLOAT32) if is_half else engine.with_whole_rows(view, channels_last)
-    target = engine.allocate_like(source, channels_last, size, view.is_tensor)
-    is_crop = (bottom - top, right - left) == size and left % 1 == top % 1 == 0
-    if kernel is None or is_crop:
-        rows, cols = _nearest(top, bottom, height, given.height), _nearest(left, right, width, given.width)
-        engine.pick(source, target, channels_last, rows, cols)
+    corners = _box(box, given)
+    if kernel is not None and view.is_float and view.itemsize < 4:
+        result = _resized(view.converted(FLOAT32), channels_last, size, kernel, corners)
+        with np.errstate(all="ignore"):  # small values underflow
+            result = result.converted(view.data.dtype)
+    elif _has_reversed_channels(view, channels_last) and size[0] * size[1] < given.height * given.width:
+        # The channels are resized in the order that they lie in, since the result is the cheaper one to copy.
+        backwards = _resized(View(view.numpy()[..., ::-1]), channels_last, size, kernel, corners)
+        result = engine.packed(View(backwards.numpy()[..., ::-1]), channels_last)
     else:
-        engine.resize(source, target, channels_last, kernel, corners)
-    return (target.converted(view.data.dtype) if is_half else target).data  # type: ignore[return-value]
+        result = _resized(view, channels_last, size, kernel, corners)
+    return result.data  # type: ignore[return-value]

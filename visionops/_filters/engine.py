@@ -1,17 +1,21 @@
 """Plans the filter family's jobs."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .. import _kernels
 from .._core.images import dimensions, resized
-from .._core.types import FLOAT32, Size
+from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View, allocate
 from .._kernels.common.enums import BOX_KERNEL, TRIANGLE_KERNEL, Kernel, Summing
 
 MAX_SIDE = 2**23
+_SLIVER_SIDES = 16, 2**16  # a sliver's short side is under the first, and its long side is over the second
+_FEWEST_SHUFFLED_ROWS = 16  # planning the shuffles of a row costs as much as copying several
 
 Box = Sequence[float]  # left, top, right and bottom
 
@@ -20,7 +24,34 @@ def with_whole_rows(image: View, channels_last: bool) -> View:
     """The image, or a copy of it, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
     if image.is_aligned and image.has_whole_rows(channels_last):
         return image
-    return image.converted(image.data.dtype)
+    return packed(image, channels_last)
+
+
+def packed(image: View, channels_last: bool) -> View:
+    """A contiguous copy.
+
+    NumPy and torch copy an element at a time unless a row is contiguous. Shuffles are several times quicker where its
+    elements lie close together, as they do in `image[..., ::-1]`, `image[:, ::-1]` and `rgba[..., :3]`.
+    """
+    row_axes = 2 if channels_last and len(image.shape) > 2 else 1
+    sides, strides = image.shape[-row_axes:], image.strides[-row_axes:]
+    length = math.prod(sides)
+    span = 1 + sum((side - 1) * abs(stride) for side, stride in zip(sides, strides)) // image.itemsize
+    is_close = span * image.itemsize <= 4 * length
+    if not (is_close and image.is_aligned and image.dtype is not None and image.size >= _FEWEST_SHUFFLED_ROWS * length):
+        return image.converted(image.data.dtype)
+
+    # Each row becomes the run of memory that it lies in, from which its elements are picked.
+    places = np.arange(sides[0], dtype=np.int64) * (strides[0] // image.itemsize)
+    if row_axes == 2:
+        places = (places[:, None] + np.arange(sides[1]) * (strides[1] // image.itemsize)).ravel()
+    lowest_first = np.flip(image.numpy(), [axis for axis in range(-row_axes, 0) if strides[axis] < 0])
+    rows_shape = image.shape[:-row_axes]
+    runs = as_strided(lowest_first, (*rows_shape, span), (*image.strides[:-row_axes], image.itemsize))
+    copy = allocate(image.shape, image.dtype, image.is_tensor, "a contiguous copy")
+    rows = copy.numpy().reshape(*rows_shape, length)
+    pick(View(runs), View(rows), False, np.arange(rows_shape[-1], dtype=np.int64), places - places.min())
+    return copy
 
 
 def allocate_like(source: View, channels_last: bool, size: Size, tensor: bool) -> View:
@@ -42,6 +73,34 @@ def resize(source: View, target: View, channels_last: bool, kernel: Kernel, box:
         down = down or family.resampling_taps(BOX_KERNEL, height, height, 0, 1, 1)
         across = across or family.resampling_taps(BOX_KERNEL, width, width, 0, 1, 1)
         family.Separable(source, target, channels_last, down, across, None).complete()
+
+
+def is_sliver(height: int, width: int) -> bool:
+    """Whether an image is so long and thin that the vector kernels' scratch would be many times its own memory."""
+    return min(height, width) < _SLIVER_SIDES[0] and max(height, width) > _SLIVER_SIDES[1]
+
+
+def resize_sliver(source: View, target: View, channels_last: bool, kernel: Kernel, box: Box) -> None:
+    """As `resize`, but with no scratch. Bytes go across first, and other dtypes along their long side first."""
+    family = _kernels.active.filter
+    image, result = source.numpy(), target.numpy()
+    down_axis = -3 if channels_last and image.ndim > 2 else -2
+    passes = [(down_axis + 1, box[0], box[2]), (down_axis, box[1], box[3])]
+    if source.dtype != UINT8 and image.shape[down_axis] > image.shape[down_axis + 1]:
+        passes.reverse()
+    first_axis, shape = passes[0][0], list(image.shape)
+    shape[first_axis] = result.shape[first_axis]
+    between = allocate(tuple(shape), UINT8 if source.dtype == UINT8 else FLOAT32, False, "a half-resized copy").numpy()
+    for (axis, low, high), before, after in zip(passes, (image, between), (between, result)):
+        inputs, outputs = before.shape[axis], after.shape[axis]
+        taps = family.box_taps(kernel, inputs, outputs, low, high)
+        taps = taps or family.resampling_taps(BOX_KERNEL, inputs, inputs, 0, 1, 1)
+        family.SliverPass(View(np.moveaxis(before, axis, -1)), View(np.moveaxis(after, axis, -1)), taps).complete()
+
+
+def resize_bilinear_as_torch(source: View, target: View, *, by_corners: bool, fuses: bool) -> None:
+    """Resize [..., C, H, W] in float32 without antialiasing, as torch's corners kernel or its separable one does."""
+    _kernels.active.filter.Bilinear(source, target, by_corners=by_corners, fuses=fuses).complete()
 
 
 def resize_as_torch(
@@ -98,7 +157,9 @@ def scale(source: View, down: Scaling, across: Scaling, rescale: bytes | None) -
 def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, is_exact: bool = True) -> None:
     """By the outer product of two float32 vectors, with the image mirrored about its edge pixels."""
     vectors = (None, None) if is_exact and source.itemsize > 1 else (View(down), View(across))
-    _kernels.active.filter.Convolve(source, target, View(down[:, None] * across), *vectors).complete()
+    with np.errstate(all="ignore"):  # the outer weights underflow, whatever the user has asked NumPy to do about that
+        weights = down[:, None] * across
+    _kernels.active.filter.Convolve(source, target, View(weights), *vectors).complete()
 
 
 def convolve_floats(source: View, target: View, weights: np.ndarray) -> None:
