@@ -19,6 +19,7 @@ class Kernels:
 
     if TYPE_CHECKING:
         from .box import family as box
+        from .codec import family as codec
         from .filter import family as filter
         from .pixel import family as pixel
         from .pool import family as pool
@@ -28,16 +29,17 @@ class Kernels:
         if name not in instruction_sets():  # a module's start-up code alone would crash this CPU
             raise ImportError(f"VISIONOPS_ISA is {name!r}, but this machine runs only: {', '.join(instruction_sets())}")
         self.name = name
+        names = instruction_sets()
+        self._usable = [each for each in INSTRUCTION_SETS if each.name in names[names.index(name) :]]
+
+    def has(self, family: str) -> bool:
+        """Say whether this set, or a slower one, has the family."""
+        return any(each.has(family) for each in self._usable)
 
     def __getattr__(self, family: str) -> ModuleType:
-        if family.startswith("_"):
+        if family.startswith("_") or not self.has(family):
             raise AttributeError(family)
-        usable = instruction_sets()
-        name = next(
-            each.name
-            for each in INSTRUCTION_SETS
-            if each.name in usable[usable.index(self.name) :] and each.has(family)
-        )
+        name = next(each.name for each in self._usable if each.has(family))
         module = importlib.import_module(f"{__name__}.{family}._{name}")
         setattr(self, family, module)
         return module

@@ -10,9 +10,10 @@ class InstructionSet(NamedTuple):
     gnu_flags: tuple[str, ...] = ()
     msvc_flags: tuple[str, ...] = ()
     families: tuple[str, ...] | None = None  # those that gain from it, if not all; the others take the next set
+    lacks: tuple[str, ...] = ()  # families that are not built for it. Their callers do without.
 
     def has(self, family: str) -> bool:
-        return self.families is None or family in self.families
+        return family not in self.lacks and (self.families is None or family in self.families)
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma", "-falign-loops=64")  # where a short loop happens to lie moves its speed by 5%
@@ -27,5 +28,5 @@ INSTRUCTION_SETS = [
     ),
     InstructionSet("avx2", "x86-64", frozenset({"avx2"}), _AVX2_FLAGS, ("/arch:AVX2",)),
     InstructionSet("neon", "arm64", frozenset({"neon"})),
-    InstructionSet("portable", None),
+    InstructionSet("portable", None, lacks=("codec",)),
 ]

@@ -1,0 +1,14 @@
+"""The interface of this family's module for every instruction set."""
+
+from ..._core.views import View
+
+class Jpeg:
+    obstacle: str | None
+    width: int
+    height: int
+    channels: int
+    has_metadata: bool
+    def __init__(self, file: bytes | View) -> None: ...
+    def decode(self, target: View, left: int = 0, top: int = 0) -> str | None: ...
+
+def unfilter(filtered: View, target: View, pixel_bytes: int, *, is_16_bit: bool) -> str | None: ...

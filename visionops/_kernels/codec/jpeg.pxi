@@ -1,0 +1,114 @@
+# A JPEG file as Python sees it, and the memory that decoding it needs.
+#
+# That is a workspace of 1.2 MB, of which a file touches only what it uses; a copy of the scan; 4 bytes for each restart
+# marker; and rows of samples, which are under 4 MB for the widest image.
+
+cdef enum:
+    MAX_SPARE_WORKSPACES = 8
+
+# Fresh memory costs page faults, which would be a third of a small file's time. A list's methods are atomic.
+cdef list spare_workspaces = []
+
+
+@cython.final
+cdef class Workspace:
+    """The scratch whose size does not depend on the file. Each part is allocated alone, for the sanitizers to guard."""
+    cdef list parts
+    cdef Tables* tables
+    cdef Assembly* assembly
+    cdef Stream* streams
+
+    def __cinit__(self):
+        cdef uintptr_t unaligned
+        cdef int i
+        self.parts = []
+        self.tables = <Tables*>self.allocate(sizeof(Tables))
+        self.assembly = <Assembly*>self.allocate(sizeof(Assembly))
+        self.streams = <Stream*>self.allocate(STREAMS * sizeof(Stream))
+        for i in range(STREAMS):
+            unaligned = <uintptr_t>self.allocate((BUFFER_BLOCKS + 1) * BLOCK_BYTES)
+            self.streams[i].buffer = end_of_block(unaligned)
+            self.streams[i].tables = self.tables
+
+    cdef char* allocate(self, Py_ssize_t size_bytes) except NULL:
+        cdef Scratch part = Scratch(size_bytes)
+        self.parts.append(part)
+        return part.data
+
+
+cdef Workspace borrow_workspace():
+    try:
+        return spare_workspaces.pop(-1)
+    except IndexError:
+        return Workspace()
+
+
+cdef Py_ssize_t count_intervals(const Header* header) noexcept:
+    if header.restart_mcus == 0:
+        return 1
+    return divide_up(<Py_ssize_t>header.mcus_across * header.mcus_down, header.restart_mcus)
+
+
+@cython.final
+cdef class Jpeg:
+    """A file, as bytes or a packed view of bytes, whose header has been read.
+
+    If `obstacle` is not None, it says why the file is left to the library, and nothing else here may be used.
+    """
+    cdef object file
+    cdef const uint8_t* scan_start
+    cdef Py_ssize_t scan_bytes
+    cdef Header header
+    cdef readonly object obstacle
+    cdef readonly int width, height, channels
+    cdef readonly bint has_metadata
+
+    def __cinit__(self, file not None):
+        cdef Py_ssize_t size = len(file) if type(file) is bytes else (<View?>file).array.size
+        cdef const uint8_t* data = <const uint8_t*>packed_data(file, size)
+        self.file = file
+        self.obstacle = text_of(read_header(&self.header, data, size))
+        if self.obstacle is not None:
+            return
+        self.width, self.height, self.channels = self.header.width, self.header.height, self.header.component_count
+        self.has_metadata = self.header.has_metadata
+        self.scan_start, self.scan_bytes = data + self.header.scan_offset, size - self.header.scan_offset
+        # A block takes at least 2 bits, and a marker 2 bytes. So a short file cannot make us allocate much.
+        cdef int64_t blocks = <int64_t>self.header.mcus_across * self.header.mcus_down * self.header.mcu_blocks
+        if self.scan_bytes < blocks // 4 + 2 * count_intervals(&self.header):
+            self.obstacle = text_of(TRUNCATED)
+
+    def decode(self, View target not None, int left=0, int top=0):
+        """Write the pixels from (left, top) on into `target`. Return None, or an obstacle that the scan has shown.
+
+        The target is [H, W, C]. C is 1 for luma, 3 for RGB, or 4 for RGB and 255. After an obstacle it holds anything.
+        """
+        cdef Image image = image_to_fill(target)
+        require(self.obstacle is None, "the file was declined")
+        require(image.channels == 1 or image.channels == 3 or image.channels == 4, "the wrong number of channels")
+        require(0 <= left <= self.width - image.width and 0 <= top <= self.height - image.height, "a region outside")
+        cdef Workspace workspace = borrow_workspace()
+        plan_assembly(workspace.assembly, &self.header, image, left, top)
+        obstacle = self.decode_with(workspace)
+        if len(spare_workspaces) < MAX_SPARE_WORKSPACES:
+            spare_workspaces.append(workspace)
+        return obstacle
+
+    cdef object decode_with(self, Workspace workspace):
+        cdef Py_ssize_t interval_count = count_intervals(&self.header)
+        cdef Scratch data = Scratch(self.scan_bytes + SCAN_PADDING)
+        cdef Scratch bounds = Scratch((interval_count + 1) * sizeof(uint32_t))
+        cdef Scratch rows = Scratch(bytes_of_rows(workspace.assembly))
+        cdef Scan scan = Scan(<uint8_t*>data.data, <uint32_t*>bounds.data, interval_count)
+        cdef Obstacle obstacle
+        cdef int i
+        for i in range(STREAMS):
+            workspace.streams[i].scan_data = scan.data
+        share_out_rows(workspace.assembly, <uint8_t*>rows.data)
+        with nogil:
+            obstacle = copy_scan(&scan, self.scan_start, self.scan_bytes)
+            if obstacle == NULL:
+                fill_tables(workspace.tables, &self.header)
+                if not decode_scan(&self.header, &scan, workspace.streams, workspace.assembly):
+                    obstacle = DAMAGED_SCAN
+        return text_of(obstacle)

@@ -1,0 +1,197 @@
+# Look-up tables that turn the next 10 bits of a scan into one or two coefficients.
+#
+# A block is a DC symbol, and then AC symbols until its 64 coefficients are full. A symbol's Huffman code gives a `run`
+# of zeros to skip and a `size`. Then come `size` bits of value. If the first of them, the sign bit, is 0, the value is
+# negative: those bits less 2**size - 1. Two AC symbols have size 0: with run 15, sixteen zeros; with run 0, the end of
+# the block. A DC value is the difference from the component's previous block.
+#
+# An entry says all that a step does (see `take` in streams.pxi), so that a step needs no branch:
+#
+#     | first code | first value | last code | sign | rest of the last value |
+#     |<------------ these must fit in the index -->|
+#     |<--------------------------- at most 18 bits ------------------------>|
+#
+# The last value need not fit in the index. The step reads all of these bits as one number and subtracts `excess`,
+# modulo 2**16. That removes the bits before the value, which the index has fixed, and makes a negative value negative.
+#
+# Each component has three tables: DC then AC, two ACs, and one AC. `Tables.choices` says which to use at each
+# coefficient of an MCU. The last of the three serves the end of a block, so that no pair crosses into the next.
+
+cdef enum:
+    INDEX_BITS = 10
+    TABLE_ENTRIES = 1 << INDEX_BITS
+    MAX_ENTRY_BITS = 18  # so that one refill serves three steps
+    MAX_SYMBOL_BITS = 27  # the longest code, and the largest value
+    MAX_DC_SIZE = 11
+    MAX_AC_SIZE = 10
+    MIN_RARE_BITS = MAX_ENTRY_BITS - MAX_DC_SIZE + 1  # every valid symbol with a shorter code is in the tables
+    MAX_FIRST_RUN = 3  # of a pair's first symbol
+    LAST_PAIR_START = COEFFICIENTS - MAX_FIRST_RUN - 2  # from here, the first symbol cannot fill the block
+    BLOCK_BYTES = 2 * COEFFICIENTS
+    LAST_COEFFICIENT = BLOCK_BYTES - 2  # its offset, which is also a mask of every coefficient's offset
+    DC_BIAS = 0x4000  # added to DC values, so that neither a zero nor an AC value can pass for one
+    BURST_STEPS = 24  # between two checks of a stream. No step advances by more than a block.
+
+cdef enum TableKind:
+    DC_THEN_AC
+    TWO_ACS
+    ONE_AC
+    TABLE_KINDS
+
+cdef struct Entry:
+    uint8_t shift  # 64 less the number of bits used
+    uint8_t first_advance  # bytes from the last coefficient written to the first symbol's
+    uint8_t advance  # and to the last symbol's. It is 0 if the index is too short to tell.
+    uint8_t end  # LAST_COEFFICIENT if the last symbol ends the block, else 0
+    uint16_t first_value
+    uint16_t excess
+
+cdef struct Tables:
+    Entry[MAX_COMPONENTS * TABLE_KINDS * TABLE_ENTRIES] entries
+    const HuffmanCode* first_codes[MAX_COMPONENTS * TABLE_KINDS]  # the code of each table's first symbol
+    # For each coefficient, where its table starts in `entries`. The MCU is repeated as far as a burst can go.
+    uint16_t[(MAX_MCU_BLOCKS + BURST_STEPS) * COEFFICIENTS] choices
+    uint32_t period  # the bytes of coefficients after which `choices` repeats
+
+
+cdef inline bint is_valid(int symbol, bint is_dc) noexcept nogil:
+    if is_dc:
+        return symbol <= MAX_DC_SIZE
+    return 1 <= symbol & 15 <= MAX_AC_SIZE or symbol == 0x00 or symbol == 0xF0
+
+
+cdef inline Entry lone_entry(int symbol, bint is_dc, int code, int code_bits, bint is_negative) noexcept nogil:
+    """Make the entry for one valid symbol. The end of a block is written as one more zero."""
+    cdef int run = symbol >> 4, size = symbol & 15
+    cdef int excess = code << size
+    cdef Entry entry
+    if is_negative:
+        excess += (1 << size) - 1
+    if is_dc:
+        excess -= DC_BIAS
+    entry.shift = <uint8_t>(64 - code_bits - size)
+    entry.first_advance = entry.advance = <uint8_t>(2 * (run + 1))
+    entry.end = LAST_COEFFICIENT if symbol == 0 and not is_dc else 0
+    entry.first_value = 0  # which the last value overwrites
+    entry.excess = <uint16_t>excess
+    return entry
+
+
+cdef Entry rare_entry(const HuffmanCode* code, uint64_t bits) noexcept nogil:
+    """Make the entry for the symbol that starts `bits`, without a table. About one step in a hundred needs this.
+
+    Bits that are no valid symbol cannot stop the stream, since one that guessed its start is bound to meet some. They
+    skip a block's worth of coefficients instead. That leaves a DC at zero, which is noticed if the block is ever used.
+    """
+    cdef int length, leading, rank, symbol
+    for length in range(MIN_RARE_BITS, MAX_CODE_BITS + 1):
+        leading = <int>(bits >> (64 - length))
+        rank = leading - code.first_code[length]
+        if 0 <= rank < code.count[length]:
+            symbol = code.symbols[code.first_symbol[length] + rank]
+            if not is_valid(symbol, code.is_dc):
+                break
+            return lone_entry(symbol, code.is_dc, leading, length, is_negative=(bits << length) >> 63 == 0)
+    return Entry(shift=63, first_advance=BLOCK_BYTES, advance=BLOCK_BYTES, end=0, first_value=0, excess=0)
+
+
+cdef void fill_lone_table(Entry* table, uint8_t* deciding_bits, const HuffmanCode* code) noexcept nogil:
+    """Fill a table with one symbol to an entry, and note how many bits of each index decide its entry."""
+    cdef int length, rank, symbol, leading, sign_bits, sign, spare_bits, start, index
+    cdef Entry entry
+    memset(table, 0, TABLE_ENTRIES * sizeof(Entry))
+    memset(deciding_bits, INDEX_BITS + 1, TABLE_ENTRIES)
+    for length in range(1, INDEX_BITS + 1):
+        for rank in range(code.count[length]):
+            symbol = code.symbols[code.first_symbol[length] + rank]
+            leading = code.first_code[length] + rank
+            sign_bits = 1 if symbol & 15 else 0
+            spare_bits = INDEX_BITS - length - sign_bits
+            if spare_bits < 0 or length + (symbol & 15) > MAX_ENTRY_BITS or not is_valid(symbol, code.is_dc):
+                continue
+            for sign in range(1 << sign_bits):
+                entry = lone_entry(symbol, code.is_dc, leading, length, is_negative=sign == 0)
+                start = (leading << sign_bits | sign) << spare_bits
+                for index in range(start, start + (1 << spare_bits)):
+                    table[index] = entry
+                    deciding_bits[index] = <uint8_t>(length + sign_bits)
+
+
+cdef void add_second_symbols(Entry* table, const Entry* lone_acs, const uint8_t* deciding_bits) noexcept nogil:
+    """Extend each entry of a table of lone symbols by the AC symbol that follows it, where both fit."""
+    cdef int start = 0, first_bits, spare_bits, leading, rest, second_bits
+    cdef Entry first
+    cdef const Entry* second
+    cdef Entry* pair
+    while start < TABLE_ENTRIES:
+        first = table[start]
+        first_bits = 64 - first.shift
+        spare_bits = INDEX_BITS - first_bits
+        if spare_bits <= 0 or first.end or first.advance > 2 * (MAX_FIRST_RUN + 1):
+            start += 1
+            continue
+        # These indices all start with the same code and value.
+        leading = start >> spare_bits
+        for rest in range(1 << spare_bits):
+            second = &lone_acs[rest << first_bits]
+            second_bits = 64 - second.shift
+            if deciding_bits[rest << first_bits] <= spare_bits and first_bits + second_bits <= MAX_ENTRY_BITS:
+                pair = &table[start + rest]
+                pair.shift = <uint8_t>(second.shift - first_bits)
+                pair.advance = first.advance + second.advance
+                pair.end = second.end
+                pair.first_value = <uint16_t>(leading - first.excess)
+                pair.excess = <uint16_t>((leading << second_bits) + second.excess)
+        start += 1 << spare_bits
+
+
+cdef void fill_component_tables(Tables* tables, int first, const HuffmanCode* dc, const HuffmanCode* ac) noexcept nogil:
+    """Fill the three tables from number `first` on."""
+    cdef Entry* dc_then_ac = &tables.entries[(first + DC_THEN_AC) * TABLE_ENTRIES]
+    cdef Entry* two_acs = &tables.entries[(first + TWO_ACS) * TABLE_ENTRIES]
+    cdef Entry* one_ac = &tables.entries[(first + ONE_AC) * TABLE_ENTRIES]
+    cdef uint8_t[TABLE_ENTRIES] deciding_bits
+    fill_lone_table(dc_then_ac, deciding_bits, dc)
+    fill_lone_table(one_ac, deciding_bits, ac)  # last, since it is the ACs' deciding bits that matter
+    memcpy(two_acs, one_ac, TABLE_ENTRIES * sizeof(Entry))
+    add_second_symbols(dc_then_ac, one_ac, deciding_bits)
+    add_second_symbols(two_acs, one_ac, deciding_bits)
+    tables.first_codes[first + DC_THEN_AC] = dc
+    tables.first_codes[first + TWO_ACS] = tables.first_codes[first + ONE_AC] = ac
+
+
+cdef inline int component_of_block(const Header* header, int place) noexcept nogil:
+    """Say whose block has this place in an MCU."""
+    return max(0, place - header.luma_across * header.luma_down + 1)
+
+
+cdef inline bint have_same_codes(const Header* header, const Component* a, const Component* b) noexcept nogil:
+    """Compare the codes themselves, since some files repeat one in several slots."""
+    return (memcmp(&header.dc_codes[a.dc_slot], &header.dc_codes[b.dc_slot], sizeof(HuffmanCode)) == 0
+            and memcmp(&header.ac_codes[a.ac_slot], &header.ac_codes[b.ac_slot], sizeof(HuffmanCode)) == 0)
+
+
+cdef void fill_tables(Tables* tables, const Header* header) noexcept nogil:
+    cdef int[MAX_COMPONENTS] first_tables
+    cdef const Component* component
+    cdef uint16_t* choices
+    cdef int table_count = 0, i, block, first
+    for i in range(header.component_count):
+        component = &header.components[i]
+        if i > 0 and have_same_codes(header, component, component - 1):
+            first_tables[i] = first_tables[i - 1]
+            continue
+        fill_component_tables(tables, table_count, &header.dc_codes[component.dc_slot],
+                              &header.ac_codes[component.ac_slot])
+        first_tables[i] = table_count
+        table_count += TABLE_KINDS
+
+    # If all blocks are coded alike, nothing corrects a stream's guess of its place in the MCU, and nothing needs to.
+    tables.period = BLOCK_BYTES if table_count == TABLE_KINDS else BLOCK_BYTES * header.mcu_blocks
+
+    for block in range(MAX_MCU_BLOCKS + BURST_STEPS):
+        first = first_tables[component_of_block(header, block % header.mcu_blocks)]
+        choices = &tables.choices[block * COEFFICIENTS]
+        for i in range(COEFFICIENTS):
+            choices[i] = <uint16_t>((first + (TWO_ACS if i <= LAST_PAIR_START else ONE_AC)) * TABLE_ENTRIES)
+        choices[0] = <uint16_t>((first + DC_THEN_AC) * TABLE_ENTRIES)
