@@ -1,6 +1,7 @@
-"""Fast CPU kernels for vision: warps, resizing, pooling and boxes, for NumPy arrays and torch tensors."""
+"""Fast CPU kernels for vision: decoding, warps, resizing, pooling and boxes, for NumPy arrays and torch tensors."""
 
 from ._boxes import batched_nms, box_iou, decode_boxes, encode_boxes, match_boxes, nms, soft_nms
+from ._codecs import decode_image
 from ._core.threads import get_num_threads, set_num_threads
 from ._filters import resize
 from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_align_rotated, roi_pool
@@ -13,6 +14,7 @@ __all__ = [
     "batched_nms",
     "box_iou",
     "decode_boxes",
+    "decode_image",
     "encode_boxes",
     "get_num_threads",
     "match_boxes",

@@ -11,7 +11,7 @@ LAYERS = [
     ["_torch"],
     ["_core"],
     ["_kernels"],
-    ["_boxes", "_filters", "_pixels", "_pooling", "_warps"],
+    ["_boxes", "_codecs", "_filters", "_pixels", "_pooling", "_warps"],
     ["__init__", "_threads", "nn", "npu", "onnx", "transforms"],
     ["transforms_plugin"],
     ["_cli"],
