@@ -2,8 +2,8 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-CYTHON := $(shell find visionops -name "*.pyx" -o -name "*.pxd" -o -name "*.pxi")
-KERNELS := $(CYTHON) $(shell find visionops -name "*.h") visionops/_kernels/_sets.py
+CYTHON := $(shell find visionops transforms_plugin -name "*.pyx" -o -name "*.pxd" -o -name "*.pxi")
+KERNELS := $(CYTHON) $(shell find visionops transforms_plugin -name "*.h") visionops/_kernels/_sets.py
 ROUNDS ?= 20
 
 # Several tools start others by name.
@@ -57,7 +57,7 @@ build/pillow-simd: | $(BIN)/python
 	scripts/build-pillow-simd.sh
 
 clean:
-	rm -rf build dist wheelhouse *.egg-info .venv/built $(shell find visionops -name "*.so")
+	rm -rf build dist wheelhouse *.egg-info .venv/built $(shell find visionops transforms_plugin -name "*.so")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

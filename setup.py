@@ -111,7 +111,7 @@ class BuildKernels(build_ext):
         super().build_extension(ext)
 
 
-SOURCES = sorted(PACKAGE.rglob("*.pyx"))
+SOURCES = sorted([*PACKAGE.rglob("*.pyx"), *Path("transforms_plugin").rglob("*.pyx")])
 FAMILIES = [source for source in SOURCES if source.stem == "family"]
 setup(
     ext_modules=[
