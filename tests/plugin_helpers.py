@@ -1,5 +1,6 @@
 """Runs a call on stock torchvision or Pillow and on the fast path, and compares the two."""
 
+import contextlib
 import math
 import platform
 
@@ -13,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import transforms_plugin
 from transforms_plugin._targets import MISMATCH
-from transforms_plugin._torchvision.blur import ARM_3X3
+from transforms_plugin._torchvision.precision import ARM_3X3
 from visionops import _kernels
 
 # Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
@@ -21,6 +22,28 @@ X86 = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 PILLOW_SIMD = ".post" in PIL.__version__  # it has arithmetic of its own
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
+
+
+def has_onednn():
+    """torch's macOS wheel has none, and its convolutions are then left to it."""
+    return torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+
+
+def outcome(call):
+    """Return the call's result, or the type and message of its error."""
+    try:
+        return call()
+    except Exception as error:
+        return type(error), str(error)
+
+
+@contextlib.contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def stock(call):
@@ -37,6 +60,8 @@ def fast(call, *ops):
         must_match = X86 and not PILLOW_SIMD and _kernels.active.name != "portable"
         if {MISMATCH, ARM_3X3} & set(counts[op]["fallback"]) and not must_match:
             pytest.skip(f"{op} is left to its library here")
+        if "another kind of convolution" in counts[op]["fallback"] and not has_onednn():
+            pytest.skip(f"{op} needs oneDNN")
         assert counts[op]["fast"] > 0, counts
         assert not counts[op]["fallback"], counts
     return result
@@ -58,10 +83,6 @@ def _bits(tensor):
     return tensor.detach().masked_fill(tensor.isnan(), math.nan).view(getattr(torch, f"int{8 * tensor.itemsize}"))
 
 
-def _strides(tensor):
-    return [stride for stride, side in zip(tensor.stride(), tensor.shape) if side > 1 and tensor.numel()]
-
-
 def _assert_same_picture(ours, theirs):
     for field in ("__class__", "mode", "size", "info", "readonly", "format"):
         assert getattr(ours, field) == getattr(theirs, field), field
@@ -78,9 +99,10 @@ def assert_same(actual, expected):
             assert ours == theirs
             continue
         assert (type(ours), ours.dtype, ours.shape) == (type(theirs), theirs.dtype, theirs.shape)
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
-        assert torch.equal(_bits(ours), _bits(theirs))
-        assert _strides(ours) == _strides(theirs)
+        if not torch.equal(_bits(ours), _bits(theirs)):
+            torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)  # for its account of where
+            raise AssertionError("the signs of zeros differ")
+        assert ours.stride() == theirs.stride() or not theirs.numel()
 
 
 def check(call, *ops):

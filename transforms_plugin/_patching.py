@@ -7,27 +7,33 @@ from collections.abc import Iterable, Iterator
 from visionops import _kernels
 
 from . import _pillow, _state, _torchvision
-from ._dispatcher import patch_kernel
-from ._functions import patch_function
-from ._guard import Fallback, check_modes
-from ._targets import Target
+from ._guard import check_modes
+from ._places import Function
+from ._plans import Decline
+from ._targets import Patch, Saving, Target
 
-TARGETS = _torchvision.TARGETS + _pillow.TARGETS
+PATCHES: list[Patch] = [*_torchvision.PATCHES, *_pillow.PATCHES]
+TARGETS = [target for each in PATCHES if not isinstance(each, Saving) for target in each.targets]
 
 _is_applied = False
 
 
-def _names(target: Target, op: str) -> set[str]:
-    """Any of which skips this op of the target's."""
-    return {op, op.removesuffix("_backward"), *["pillow"] * (target.library == "Pillow")}
+def _names(target: Target) -> set[str]:
+    """Return the names that skip a target."""
+    names = {target.op, target.op.removesuffix("_backward")}
+    if target.library.name == "Pillow":
+        names.add("pillow")
+    return names
 
 
 def _skipped(given: Iterable[str], source: str) -> set[str]:
+    """Check the names of ops to skip. `source` says where they came from."""
     names = list(given.split(",") if isinstance(given, str) else given)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"{source} must hold the names of ops, not {given!r}")
     skipped = {name.strip().lower() for name in names} - {""}
-    known = {name for target in TARGETS for op in target.ops for name in _names(target, op)}
+    known = {name for target in TARGETS for name in _names(target)}
+    known |= {each.op for each in PATCHES if isinstance(each, Saving)}
     if unknown := skipped - known:
         raise ValueError(f"{source} names {', '.join(sorted(unknown))}, but the ops are: {', '.join(sorted(known))}")
     return skipped
@@ -46,39 +52,47 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
     _state.exact, _state.skipped = bool(exact), frozenset(skipped)
     _state.enabled = _is_applied = True
     for target in TARGETS:
-        if all(_names(target, op) & skipped for op in target.ops):
-            _revert(target)
-        elif target.undo is None:
-            _apply(target)
+        target.is_skipped = bool(_names(target) & skipped)
+    for each in PATCHES:
+        if _is_skipped(each):
+            each.place.unpatch()
+        elif not each.place.is_patched:
+            _apply(each)
 
 
-def _apply(target: Target) -> None:
-    target.forget()
-    if target.needs_vectors and _kernels.active.name == "portable" and _state.spares_slower:
-        target.problem = "the portable kernels would not be faster"
-        return
-    if target.is_possible is not None and not target.is_possible():
-        target.problem = "its images are not laid out as we know them"
-        return
-    try:
-        target.undo = patch_kernel(target) if "::" in target.place else patch_function(target)
-    except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
-        if target.is_counted:  # the others only spare some time
-            target.give_up(f"its internals are not the ones we know ({error})")
+def _is_skipped(each: Patch) -> bool:
+    if isinstance(each, Saving):
+        return each.op in _state.skipped
+    return all(target.is_skipped for target in each.targets)
 
 
-def _revert(target: Target) -> None:
-    if target.undo is not None:
-        target.undo()
-        target.undo = None
+def _apply(each: Patch) -> None:
+    """Patch one place. Where that cannot be done, leave its ops to their library."""
+    targets = [] if isinstance(each, Saving) else each.targets
+    problem, details = _problem_with_library(targets[0]) if targets else None, None
+    if problem is None:
+        try:
+            each.place.patch(each.attempt)
+        except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
+            problem, details = "its internals are not the ones we know", str(error)
+    for target in targets:
+        target.forget()
+        if problem is not None:  # without a shortcut or a preparation the op is still ours, so that needs no warning
+            target.give_up(problem, details if type(target) is Target else None)
+
+
+def _problem_with_library(target: Target) -> str | None:
+    if target.library.needs_vectors and _kernels.active.name == "portable" and _state.spares_slower:
+        return "the portable kernels would not be faster"
+    return target.library.find_problem()
 
 
 def unpatch() -> None:
     """Restore everything that `patch` changed."""
     global _is_applied
     _state.enabled = _is_applied = False
-    for target in TARGETS:
-        _revert(target)
+    for each in PATCHES:
+        each.place.unpatch()
 
 
 def is_patched() -> bool:
@@ -98,20 +112,20 @@ def disabled() -> Iterator[None]:
 
 
 def verdicts() -> dict[str, str | None]:
-    """Checks every op now. For each: None if it is identical, or else why some of it is left to its library."""
+    """Check every op now. Each gets None if it is identical, or else why some of it is left to its library."""
     found: dict[str, str | None] = {}
     for target in TARGETS:
-        for op in target.ops if target.is_counted and target.checks is not None else ():
-            reason = "skipped" if _names(target, op) & _state.skipped else _problem(target)
-            found[op] = found.get(op) or (reason and f"left to {target.library}: {reason}")
+        if target.checks is None:
+            continue
+        problem = _problem(target)
+        if type(target) is Target and found.get(target.op) is None:  # the others only make an op quicker still
+            found[target.op] = None if problem is None else f"left to {target.library.name}: {problem}"
     return found
 
 
 def _problem(target: Target) -> str | None:
-    try:
-        if "::" not in target.place and target.sees_tensors:
-            check_modes()
-        target.variant()
-    except Fallback as fallback:
-        return fallback.reason
-    return None
+    if target.is_skipped:
+        return "skipped"
+    is_guarded = isinstance(target.place, Function) and target.place.sees_tensors
+    variant = (check_modes() if is_guarded else None) or target.variant()
+    return variant.reason if isinstance(variant, Decline) else None

@@ -1,13 +1,13 @@
 """Compares an adapter with the installed original. Libraries change their arithmetic between releases and builds."""
 
-import copy
 import functools
 import math
 import platform
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -15,15 +15,44 @@ from PIL import Image
 from torch import Tensor
 
 from . import _state
-from ._guard import Fallback
+from ._differences import describe, first_difference
+from ._guard import flushes_denormals
+from ._places import Place
+from ._plans import Answer, Decline
 
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
-Trial = TypeVar("Trial")
+Variant = TypeVar("Variant")
+
+
+class Checkable(Protocol):
+    """What the check needs of a Target."""
+
+    place: Place
+    checks: Callable[[], Iterable[tuple[Any, ...]]] | None
+    variants: Sequence[Any]
+
+    @property
+    def plan(self) -> Callable[..., Any]: ...
+
+    @property
+    def run(self) -> Callable[[Any, Any], Any]: ...
+
+    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object: ...
+
+
+@dataclass
+class Match:
+    variant: Any
+
+
+@dataclass
+class Mismatch:
+    details: str  # the check's input, and the first difference
 
 
 def pattern(*shape: int, dtype: str = "float32") -> np.ndarray:
-    """Scattered values from 0 to 255, made without any random generator."""
+    """Make scattered values from 0 to 255, without any random generator."""
     steps = np.arange(math.prod(shape), dtype=np.int64)
     return ((steps * steps * 31 + steps * 7919) % 1789 / 7).astype(dtype).reshape(shape)
 
@@ -32,13 +61,13 @@ def tensor_pattern(*shape: int, dtype: str = "float32") -> Tensor:
     return torch.from_numpy(pattern(*shape, dtype=dtype))
 
 
-def likelier_first(plain: Trial, fused: Trial) -> tuple[Trial, Trial]:
-    """Of two variants of a library's plain C, in case a check cannot tell them apart. Compilers for Arm fuse it."""
+def likelier_first(plain: Variant, fused: Variant) -> tuple[Variant, Variant]:
+    """Order two variants of a library's plain C, in case a check cannot tell them apart. Compilers for Arm fuse it."""
     return (fused, plain) if IS_ARM else (plain, fused)
 
 
 def is_mocked(module: ModuleType) -> bool:
-    """A check must neither call a test's mocks nor take their answers for the library's."""
+    """Tell whether a test's mock stands in the library. A check must neither call it nor believe its answers."""
     mock = sys.modules.get("unittest.mock")
     if mock is None:
         return False
@@ -49,56 +78,80 @@ def is_mocked(module: ModuleType) -> bool:
     return any(type(value) is type(is_mocked) and "assert_called" in value.__dict__ for value in values)  # autospec
 
 
-def _summary(result: Any) -> object:
-    """Everything about a result that must match, in a form that == compares."""
-    if isinstance(result, (tuple, list)):
-        return [each if type(each) is int else _summary(each) for each in result]
-    if isinstance(result, dict):
-        return {name: _summary(each) for name, each in result.items()}
-    if isinstance(result, Image.Image):
-        pixels = result.tobytes("raw", "RGBX" if result.mode == "RGB" else result.mode)
-        return type(result), result.mode, result.size, result.info, pixels
-    if isinstance(result, Tensor):
-        values = result.detach().numpy()
-        strides = [stride for stride, side in zip(values.strides, values.shape) if side > 1 and values.size]
-        any_nan = np.where(values == values, values, np.nan) if values.dtype.kind == "f" else values
-        return values.dtype, values.shape, strides, any_nan.tobytes()
-    return result
+def settings() -> object:
+    """Return the settings of this process under which an adapter may decline its own checks."""
+    onednn: Any = torch.backends.mkldnn
+    precisions = onednn.conv.fp32_precision, onednn.matmul.fp32_precision
+    return torch.get_default_dtype(), flushes_denormals(), onednn.enabled, precisions, Image.MAX_IMAGE_PIXELS
 
 
-def first_match(
-    original: Callable[..., Any],
-    adapter: Callable[..., Any],
-    trials: Sequence[Trial],
-    checks: Callable[[], Iterable[tuple[Any, ...]]],
-    changes_arguments: bool,
-) -> Trial | None:
-    """The first trial for which the adapter gives the original's result on every check that it does not decline."""
-    expected: dict[int, object] = {}
+def compare(target: Checkable) -> Match | Mismatch | Decline:
+    """Find the first variant that gives the original's result on every check.
 
-    def outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
-        if not changes_arguments:
-            return _summary(function(*arguments))
-        first = copy.deepcopy(arguments[0])
-        return _summary([function(first, *arguments[1:]), first if isinstance(first, Tensor) else vars(first)])
-
-    def agrees(trial: Trial, number: int, arguments: tuple[Any, ...]) -> bool:
-        try:
-            ours = outcome(functools.partial(adapter, trial), arguments)
-        except Fallback:
-            return True
-        if number not in expected:
-            expected[number] = outcome(original, arguments)
-        return ours == expected[number]
-
-    _state.thread.is_checking = True  # so that what the original calls is original too
+    If the adapter declines a check, nothing is known, and its Decline is returned.
+    """
+    had_autocast = torch.is_autocast_enabled("cpu")
     try:
-        with torch.autocast("cpu", enabled=False), torch.no_grad():
-            cases = list(enumerate(checks()))
-            return next((trial for trial in trials if all(agrees(trial, *case) for case in cases)), None)
-    except MemoryError:
-        raise
-    except Exception:  # an original that refuses what it used to take has changed too
-        return None
+        _state.thread.is_checking = True  # so that what the original calls is original too
+        torch.set_autocast_enabled("cpu", False)
+        with np.errstate(all="ignore"):
+            return _compare_despite_errors(target)
     finally:
         _state.thread.is_checking = False
+        torch.set_autocast_enabled("cpu", had_autocast)
+
+
+def _compare_despite_errors(target: Checkable) -> Match | Mismatch | Decline:
+    """Take an error that repeats itself for a change in the library, and hand any other to the caller.
+
+    The others come from signal handlers and from a lack of memory, and say nothing about the library.
+    """
+    try:
+        return _compare(target)
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        first = error
+    if any(words in str(first) for words in ("allocate", "bad_alloc", "could not create")):  # torch's and oneDNN's
+        raise first
+    try:
+        _compare(target)
+    except Exception as second:
+        if repr(second) == repr(first):
+            return Mismatch(f"the check raises {first!r}")
+    raise first
+
+
+def _compare(target: Checkable) -> Match | Mismatch | Decline:
+    cases = [] if target.checks is None else list(target.checks())
+    if not cases:
+        return Decline("nothing to check it with")
+    expected: dict[int, object] = {}
+    closest, furthest = Mismatch("there is no variant"), -1
+    for variant in target.variants:
+        for number, arguments in enumerate(cases):
+            declines: list[Decline] = []
+            ours = target.observe(functools.partial(_adapt, target, variant, declines), arguments)
+            if declines:
+                return declines[0]
+            if number not in expected:
+                expected[number] = target.observe(target.place.original, arguments)
+            difference = first_difference(ours, expected[number])
+            if difference is not None:
+                if number > furthest:  # the variant that got furthest is the likeliest to be near the truth
+                    closest, furthest = Mismatch(f"for {describe(arguments)}, {difference}"), number
+                break
+        else:
+            return Match(variant)
+    return closest
+
+
+def _adapt(target: Checkable, variant: object, declines: list[Decline], *arguments: object) -> object:
+    """Return the adapter's result. If it computes none, add the reason to `declines`."""
+    plan = target.plan(*arguments)
+    if isinstance(plan, Answer):
+        plan = Decline("its check computes nothing")
+    outcome = plan if isinstance(plan, Decline) else target.run(plan, variant)
+    if isinstance(outcome, Decline):
+        declines.append(Decline(outcome.reason))
+    return outcome

@@ -14,6 +14,6 @@ def switch_is_on(name: str) -> bool:
 
 enabled = False
 exact = True
-spares_slower = True  # whether Target.too_small and needs_vectors count; tests turn it off to reach every kernel
+spares_slower = True  # whether size floors and `needs_vectors` apply; tests turn it off to reach every kernel
 skipped: frozenset[str] = frozenset()
 thread = _Thread()

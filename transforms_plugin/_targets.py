@@ -1,15 +1,23 @@
-"""A function or kernel that the plugin replaces, and what is known about it in this process."""
+"""What stands in a patched place: it decides, and then it computes.
 
-import copy
+An adapter is two functions:
+
+    plan(*arguments)    looks at shapes, strides, dtypes and numbers, and reads no pixel. It returns a plan of its own
+                        type, or a Decline.
+    run(plan, variant)  computes the result. It may still return a Decline, for what only the data shows.
+
+`Target.attempt` stands between them. It alone self-checks, counts and falls back.
+"""
+
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from types import ModuleType
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from . import _self_check, _state
 from ._counters import record
-from ._guard import Fallback
+from ._places import Place
+from ._plans import NOT_WORTH_IT, Answer, Decline
 
 MISMATCH = "its results differ from ours"
 
@@ -17,94 +25,157 @@ _UNCHECKED: Any = object()
 _warned: set[str] = set()
 
 
+@dataclass(frozen=True)
+class Library:
+    """Whose function is replaced, and what must hold before it can be."""
+
+    name: str
+    needs_vectors: bool = False  # since the portable kernels would be slower than the library
+    find_problem: Callable[[], str | None] = lambda: None  # asked before patching; it gives its own warning
+
+
+TORCHVISION = Library("torchvision")
+
+
 @dataclass(eq=False)
 class Target:
-    """The adapter takes this object and then the original's own parameters. It raises Fallback to decline.
-
-    Just before it computes, it calls `variant`. The first time, that runs each of `checks`, a tuple of arguments,
-    through both the adapter and the original.
-    """
+    """One op at one place: its adapter, and what is known about that in this process."""
 
     op: str  # its name in stats(), skip and `visionops info`
-    place: str  # "module:attribute.path" of a Python function, or "library::name" of a kernel
-    adapter: Callable[..., Any]
-    checks: Callable[[], Iterable[tuple[Any, ...]]] | None = None  # None if it never computes with exact=True
-    variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which they are tried
-    helpers: Mapping[str, str] = field(default_factory=dict)  # private functions beside it, with their parameters
-    parameters: str | None = None  # the original's, if the adapter has other names for them
-    is_counted: bool = True
-    library: str = "torchvision"
-    sees_tensors: bool = True  # so that torch.compile must be kept out of the adapter
-    has_own_arithmetic: bool = True  # for exact=False
-    changes_arguments: bool = False  # so that a check must compare them too
-    # A condition on the parameters, for calls too small to repay any of our Python. They go to the original uncounted.
-    too_small: str | None = None
-    needs_vectors: bool = False  # since the portable kernels would be slower than the library
-    is_possible: Callable[[], bool] | None = None  # asked before patching; it gives its own warning
-    # A function that serves several ops has their names, and a way to tell from its arguments. None is no op of ours.
-    other_ops: Sequence[str] = ()
-    name_call: Callable[..., str | None] | None = None
+    place: Place
+    plan: Callable[..., Any]
+    run: Callable[[Any, Any], Any]
+    # Makes the arguments of each call of the self-check. None for an op that runs only with exact=False.
+    checks: Callable[[], Iterable[tuple[Any, ...]]] | None
+    variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which the self-check tries them
+    library: Library = TORCHVISION
+    has_own_arithmetic: bool = False  # with exact=False, `run` then gets None for a variant, and nothing is checked
+    # For an original that crashes on some inputs, this runs in place of `run` if the self-check found no match.
+    # It takes the plan, the self-check's Decline and the call's arguments, and returns a result or a Decline.
+    without_match: Callable[[Any, Decline, tuple[Any, ...]], Any] | None = None
 
-    # Patching sets these.
-    original: Callable[..., Any] = field(init=False, repr=False)
-    module: ModuleType = field(init=False, repr=False)
-    undo: Callable[[], None] | None = field(default=None, init=False, repr=False)
-    problem: str | None = field(default=None, init=False)
-    _variant: Any = field(default=_UNCHECKED, init=False, repr=False)
+    def __post_init__(self) -> None:
+        self.is_skipped = False
+        self._variant: Any = _UNCHECKED
+        self._undecided: tuple[object, Decline] | None = None  # the settings of a check that learnt nothing, and why
 
     @property
-    def ops(self) -> tuple[str, ...]:
-        return self.op, *self.other_ops
+    def targets(self) -> Sequence["Target"]:
+        return [self]
 
     def attempt(self, *arguments: object) -> object:
-        """The call's result, or NotImplemented if the original must give it."""
-        if not _state.enabled or _state.thread.is_checking:
+        """Return the call's result, or NotImplemented if the original must give it."""
+        if not _state.enabled or _state.thread.is_checking or self.is_skipped:
             return NotImplemented
-        op = self.op if self.name_call is None else self.name_call(*arguments)
-        if op is None or op in _state.skipped:
+        plan = self.plan(*arguments)
+        if plan is NOT_WORTH_IT:
             return NotImplemented
-        try:
-            result = self.adapter(self, *arguments)
-        except Fallback as fallback:
-            reason, instead = fallback.reason, fallback.instead
+        outcome: object
+        if type(plan) is Decline:
+            outcome = plan
+        elif type(plan) is Answer:
+            outcome = plan.result
         else:
-            if self.is_counted:
-                record(op)
-            return result
-        if self.is_counted:
-            record(op, reason)
-        return NotImplemented if instead is None else instead()
+            variant = self.variant()
+            if type(variant) is not Decline:
+                outcome = self.run(plan, variant)
+            elif self.without_match is not None:
+                outcome = self.without_match(plan, variant, arguments)
+            else:
+                outcome = variant
+
+        if type(outcome) is not Decline:
+            self.count(None)
+            return outcome
+        self.count(outcome.reason)
+        return NotImplemented if outcome.instead is None else outcome.instead()
+
+    def count(self, fallback_reason: str | None) -> None:
+        record(self.op, fallback_reason)
+
+    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
+        """Make a call for the self-check, and return what must be the same on both sides."""
+        return function(*arguments)
 
     def variant(self) -> Any:
-        """The one of `variants` that gives the original's bits, or None if exact=False asks for our own arithmetic."""
+        """Return the variant that gives the original's bits, or a Decline. The first call runs the self-check."""
         if self.has_own_arithmetic and not _state.exact:
             return None
-        if self._variant is _UNCHECKED:
-            if self.problem is None:
-                self._check()
-            if self.problem is not None:
-                raise Fallback(self.problem)
+        if self._variant is not _UNCHECKED:
+            return self._variant
+        if _self_check.is_mocked(self.place.module):
+            return Decline("mocked")
+        settings = _self_check.settings()
+        if self._undecided is not None and self._undecided[0] == settings:
+            return self._undecided[1]
+
+        verdict = _self_check.compare(self)
+        if isinstance(verdict, _self_check.Match):
+            self._variant = verdict.variant
+        elif isinstance(verdict, _self_check.Mismatch):
+            self.give_up(MISMATCH, verdict.details)
+        else:  # nothing was learnt, so the check runs again once a setting has changed
+            self._undecided = settings, verdict
+            return verdict
         return self._variant
 
-    def _check(self) -> None:
-        if _self_check.is_mocked(self.module):
-            raise Fallback("mocked")  # no verdict: the next call asks again
-        trials = [copy.copy(self) for _ in self.variants]
-        for trial, variant in zip(trials, self.variants):
-            trial._variant = variant
-        match = _self_check.first_match(
-            self.original, self.adapter, trials, self.checks or tuple, self.changes_arguments
-        )
-        if match is None:
-            self.give_up(MISMATCH)
-        else:
-            self._variant = match._variant
-
-    def give_up(self, problem: str) -> None:
-        self.problem = problem
-        if self.op not in _warned:
+    def give_up(self, problem: str, details: str | None = None) -> None:
+        """Leave the op to its library from now on. With details, warn, once for each op."""
+        self._variant = Decline(problem)
+        if details is not None and self.op not in _warned:
             _warned.add(self.op)
-            warnings.warn(f"transforms_plugin leaves {self.op} to {self.library}: {problem}", RuntimeWarning, 2)
+            message = f"transforms_plugin leaves {self.op} to {self.library.name}: {problem} ({details})"
+            warnings.warn(message, RuntimeWarning, 2)
 
     def forget(self) -> None:
-        self.problem, self._variant = None, _UNCHECKED
+        """Make the next call run the self-check again."""
+        self._variant = _UNCHECKED
+        self._undecided = None
+
+
+class Shortcut(Target):
+    """A target whose original goes on to call another target, which counts the calls that this one declines."""
+
+    def count(self, fallback_reason: str | None) -> None:
+        if fallback_reason is None:
+            record(self.op)
+
+
+class Preparation(Target):
+    """A target that does an early step of an op. Another target does the op itself, and counts it."""
+
+    def count(self, fallback_reason: str | None) -> None:
+        pass
+
+
+@dataclass(eq=False)
+class Choice:
+    """A place that serves several targets. `choose` takes its arguments, and returns one of them or None."""
+
+    choose: Callable[..., Target | None]
+    targets: Sequence[Target]
+
+    @property
+    def place(self) -> Place:
+        return self.targets[0].place
+
+    def attempt(self, *arguments: object) -> object:
+        target = self.choose(*arguments)
+        return NotImplemented if target is None else target.attempt(*arguments)
+
+
+@dataclass(eq=False)
+class Saving:
+    """A patch that computes nothing and only spares the library some time, so it is neither checked nor counted."""
+
+    op: str  # the name that skips it
+    place: Place
+    replacement: Callable[..., object]  # returns the result, or NotImplemented
+
+    def attempt(self, *arguments: object) -> object:
+        if not _state.enabled or _state.thread.is_checking:
+            return NotImplemented
+        return self.replacement(*arguments)
+
+
+Patch = Target | Choice | Saving

@@ -20,9 +20,16 @@ if HAS_TORCHSCRIPT:
     torch.jit._builtins._register_builtin = register_and_keep
 
 
-@pytest.fixture(autouse=True)
-def _patched(monkeypatch):
+@pytest.fixture
+def without_floors(monkeypatch):
+    """Lets small calls reach the kernels, and the portable kernels take image ops."""
     monkeypatch.setattr(_state, "spares_slower", False)
+
+
+@pytest.fixture(autouse=True)
+def _patched(request):
+    if "isa" in request.fixturenames:  # such a test is of the kernels, on small images and on the portable set too
+        request.getfixturevalue("without_floors")
     threads = torch.get_num_threads()
     transforms_plugin.patch()
     transforms_plugin.stats(reset=True)

@@ -1,9 +1,11 @@
+import functools
+import itertools
 import math
 
 import pytest
 import torch
 from helpers import pick, random_boxes
-from plugin_helpers import X86, assert_same, check, falls_back, fast, needs_torchscript, stock
+from plugin_helpers import X86, assert_same, check, falls_back, fast, needs_torchscript, outcome, stock
 from torchvision import ops, tv_tensors
 
 import transforms_plugin
@@ -89,7 +91,9 @@ def test_what_goes_to_stock(rng):
     boxes = torch.from_numpy(random_boxes(rng, 5, 99, 99))
     assert falls_back(lambda: ops.box_iou(boxes.clone().requires_grad_(), boxes), "box_iou", "needs a gradient").grad_fn
     falls_back(lambda: pytest.raises(ValueError, ops.box_iou, boxes, boxes, "x"), "box_iou", "unknown format")
-    falls_back(lambda: pytest.raises(RuntimeError, ops.nms, boxes, torch.ones(2), 0.5), "nms", "unusual argument")
+    falls_back(
+        lambda: pytest.raises(RuntimeError, ops.nms, boxes, torch.ones(2), 0.5), "nms", "unusual shape of scores"
+    )
 
 
 @needs_torchscript
@@ -138,3 +142,18 @@ def test_rows_too_short_for_a_vector_equal_stock(rng, shapes):
 def test_the_threshold_is_compared_as_in_stock():
     boxes = torch.tensor([[0.0, 0, 3, 1], [0, 0, 10, 1]])
     assert len(check(lambda: ops.nms(boxes, boxes[:, 2], 0.3), "nms")) == 1
+
+
+@pytest.mark.parametrize("op", ["box_iou", "generalized_box_iou", "distance_box_iou", "complete_box_iou"])
+@pytest.mark.parametrize("batch", [(), (1,), (2,), (1, 2)])
+def test_a_lone_box_or_batch_has_stocks_strides(rng, op, batch):
+    def layouts(count):
+        boxes = torch.from_numpy(random_boxes(rng, count * math.prod(batch), 99, 99)).reshape(*batch, count, 4)
+        with_scores = torch.cat([boxes, boxes[..., :1]], -1)
+        return boxes, with_scores[..., :4], torch.empty(*batch, 4, count).mT.copy_(boxes)
+
+    for count1, count2 in [(1, 1), (1, 5), (5, 1), (5, 3)]:
+        for first, second in itertools.product(layouts(count1), layouts(count2)):
+            call = functools.partial(getattr(ops, op), first, second)
+            assert_same(outcome(call), stock(lambda: outcome(call)))
+    assert transforms_plugin.stats()[op]["fast"] >= 16

@@ -135,11 +135,16 @@ def test_what_deform_conv2d_refuses():
     image, offset, weight = torch.ones(1, 2, 5, 5), torch.zeros(1, 18, 3, 3), torch.ones(4, 2, 3, 3)
     with pytest.raises(RuntimeError, match="stride must be positive"):
         ops.deform_conv2d(image, offset, weight, stride=0)
-    for arguments in [(image, offset[..., :2], weight), (image, offset, weight, torch.ones(3))]:
-        falls_back(
-            lambda: pytest.raises(RuntimeError, ops.deform_conv2d, *arguments), "deform_conv2d", "unusual argument"
-        )
-    empty = falls_back(lambda: ops.deform_conv2d(image[:0], offset[:0], weight), "deform_conv2d", "unusual argument")
+    for arguments, reason in [
+        ((image, offset[..., :2], weight), "unusual shape of offset"),
+        ((image, offset, weight, torch.ones(3)), "unusual shape of weight or bias"),
+    ]:
+        falls_back(lambda: pytest.raises(RuntimeError, ops.deform_conv2d, *arguments), "deform_conv2d", reason)
+    empty = falls_back(
+        lambda: ops.deform_conv2d(image[:0], offset[:0], weight),
+        "deform_conv2d",
+        "an empty tensor, or one without 4 dimensions",
+    )
     assert empty.shape == (0, 4, 3, 3)
 
 

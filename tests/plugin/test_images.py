@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import pick
 from pictures import random_picture, random_pixels, random_side
-from plugin_helpers import HAS_TORCHSCRIPT, assert_same, check, falls_back, fast, stock
+from plugin_helpers import HAS_TORCHSCRIPT, assert_same, check, falls_back, fast, outcome, stock
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
@@ -15,7 +15,8 @@ from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
 import visionops
-from transforms_plugin._torchvision.blur import ARM_3X3
+from transforms_plugin._self_check import IS_ARM
+from transforms_plugin._torchvision.precision import ARM_3X3
 
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
 both_dtypes = pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=["uint8", "float32"])
@@ -50,6 +51,7 @@ def check_image(call, image, op, allowed=()):
     transforms_plugin.stats(reset=True)
     result = call(image)
     if set(transforms_plugin.stats().get(op, {}).get("fallback", ())) & set(allowed):
+        assert_same(result, stock(lambda: call(image)))
         return False
     print(image.shape, image.stride(), torch.get_num_threads())  # pytest shows the last of these on a failure
     assert_same(check(lambda: call(image), op), result)
@@ -87,7 +89,11 @@ def test_colour(rng, isa, F, dtype, op):
     taken = 0
     for _ in range(40):
         image, arguments = random_tensor(rng, F, dtype), COLOUR_OPS[op](rng, dtype)
-        taken += check_image(lambda x: getattr(F, op)(x, *arguments), image, op, ["already grey", *ONE_CHANNEL])
+        if op == "adjust_contrast" and min(image.shape[-2:]) >= 8 and rng.random() < 0.7:  # so that it fills vectors
+            image = image[..., image.shape[-2] % 8 :, image.shape[-1] % 8 :]
+            torch.set_num_threads(1)
+        allowed = ["already grey", "torch fuses only part of this blend", *ONE_CHANNEL]
+        taken += check_image(lambda x: getattr(F, op)(x, *arguments), image, op, allowed)
     assert taken > 15
 
 
@@ -148,10 +154,9 @@ def test_blur(rng, isa, F, dtype):
         image = random_tensor(rng, F, dtype, (1, 2, 3, 3, 3, 5), least=2)
         counts = [min(pick(rng, 3, 3, 5, 9, 23, 41), 2 * side - 1) for side in image.shape[:-3:-1]]
         sigma = pick(rng, None, [rng.uniform(0.1, 2)], rng.uniform(0.1, 9, 2).tolist())
-        taken += check_image(
-            lambda x: F.gaussian_blur(x, counts, sigma), image, "gaussian_blur", [*ONE_CHANNEL, ARM_3X3]
-        )
-    assert taken > 25
+        allowed = [*ONE_CHANNEL, ARM_3X3] if IS_ARM else ONE_CHANNEL
+        taken += check_image(lambda x: F.gaussian_blur(x, counts, sigma), image, "gaussian_blur", allowed)
+    assert taken > (25 if IS_ARM else 30)
 
 
 @both_apis
@@ -197,15 +202,18 @@ def test_normalize(rng, isa, F):
 @both_dtypes
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
 def test_pad(rng, isa, F, dtype, mode):
-    taken = 0
     for _ in range(60):
         image = random_tensor(rng, F, dtype, (1, 2, 3, 3, 4), least=2)
         padding = rng.integers(1, min(image.shape[-2:]), pick(rng, 1, 2, 4)).tolist()
-        transforms_plugin.stats(reset=True)
-        result = F.pad(image, padding, 1, mode)
-        taken += transforms_plugin.stats().get("pad", {"fast": 0})["fast"]
-        assert_same(result, stock(lambda: F.pad(image, padding, 1, mode)))
-    assert taken > 2
+        is_split_into_planes = image.ndim == 3 and image.stride(-1) > 1
+        if mode == "constant":
+            is_ours = is_split_into_planes and dtype is torch.uint8
+        else:
+            is_ours = is_split_into_planes or dtype is torch.uint8 or mode == "symmetric"
+        if is_ours:
+            check_image(lambda x: F.pad(x, padding, 1, mode), image, "pad")
+        else:
+            assert_same(F.pad(image, padding, 1, mode), stock(lambda: F.pad(image, padding, 1, mode)))
 
 
 CALLS = {
@@ -218,13 +226,6 @@ CALLS = {
     **{op: lambda F, image, op=op: getattr(F, op)(image) for op in ("rgb_to_grayscale", "autocontrast", "equalize")},
 }
 FIRST, SECOND = torch.rand(2, 3, 20, 24, generator=torch.Generator().manual_seed(0))
-
-
-def outcome(call):
-    try:
-        return call()
-    except Exception as error:
-        return type(error), str(error)
 
 
 @both_apis
@@ -273,7 +274,7 @@ def test_odd_arguments_keep_stocks_results_and_errors(F):
 
 @both_apis
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("how", ["trace", "compile", "export", "vmap", "autograd", "script"])
+@pytest.mark.parametrize("how", ["trace", "compile", "export", "autograd", "script"])
 def test_what_watches_a_call_sees_torchvisions_code(F, how):
     if how in ("script", "trace") and not HAS_TORCHSCRIPT:
         pytest.skip("this torch has no TorchScript")
@@ -293,7 +294,6 @@ def test_what_watches_a_call_sees_torchvisions_code(F, how):
             "trace": lambda: torch.jit.trace(Pipeline(), FIRST, check_trace=False, strict=False),
             "compile": lambda: torch.compile(Pipeline(), backend="eager"),
             "export": lambda: torch.export.export(Pipeline(), (FIRST,)).module(),
-            "vmap": lambda: lambda image: torch.vmap(Pipeline())(image[None]),
             "autograd": lambda: gradient,
             "script": lambda: (
                 lambda image: [
@@ -308,8 +308,22 @@ def test_what_watches_a_call_sees_torchvisions_code(F, how):
         }[how]()
         return captured(FIRST), captured(SECOND)
 
-    assert_same(outcome(run), stock(lambda: outcome(run)))
+    assert_same(run(), stock(run))
     assert how == "compile" or not any(counts["fast"] for counts in transforms_plugin.stats().values())
+
+
+@both_apis
+@pytest.mark.filterwarnings("ignore")
+def test_vmap_sees_torchvisions_code(F):
+    batch, refused = torch.stack([FIRST, SECOND]), set()
+    for op, call in CALLS.items():
+        mapped = torch.vmap(lambda image: call(F, image))
+        expected = stock(lambda: outcome(lambda: mapped(batch)))
+        assert_same(outcome(lambda: mapped(batch)), expected)
+        if not isinstance(expected, torch.Tensor):
+            refused.add(op)
+    assert len(refused) < len(CALLS) / 2, refused
+    assert not any(counts["fast"] for counts in transforms_plugin.stats().values())
 
 
 def test_another_kind_of_convolution_goes_to_torchvision():

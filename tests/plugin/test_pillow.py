@@ -171,8 +171,7 @@ def test_torchvision_reaches_the_kernels(rng, F):
         ("adjust_brightness", lambda image: ImageEnhance.Brightness(image).enhance(0.7)),
     ],
 )
-def test_the_cheapest_calls_on_small_images_stay_with_pillow(monkeypatch, op, call):
-    monkeypatch.setattr("transforms_plugin._state.spares_slower", True)
+def test_the_cheapest_calls_on_small_images_stay_with_pillow(op, call):
     large = Image.radial_gradient("L").convert("RGB")
     small = large.crop((0, 0, 32, 32))
     assert_same(call(small), stock(lambda: call(small)))

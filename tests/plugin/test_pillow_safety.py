@@ -12,7 +12,7 @@ from helpers import ROOT, native_linux, peak_growth, run_code
 from memory_guards import at_either_end, guarded, needs_mprotect
 from pictures import random_picture, random_pixels
 from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, PngImagePlugin
-from plugin_helpers import PILLOW_SIMD, assert_same, check, falls_back, stock
+from plugin_helpers import PILLOW_SIMD, assert_same, check, falls_back, outcome, stock
 from torchvision.transforms import functional as F
 
 import transforms_plugin
@@ -42,13 +42,6 @@ CALLS = {
     "pil_to_tensor": F.pil_to_tensor,
 }
 each_op = pytest.mark.parametrize("op", CALLS)
-
-
-def outcome(call):
-    try:
-        return call()
-    except Exception as error:
-        return type(error), str(error)
 
 
 def assert_as_stock(call):
@@ -84,7 +77,7 @@ def test_a_file_that_turns_as_it_loads(rng, op):
 
 
 @each_op
-def test_read_only_mapped_subclassed_and_thin_images(rng, tmp_path, op):
+def test_read_only_mapped_subclassed_and_thin_images(rng, tmp_path, op, without_floors):
     class Mine(Image.Image):
         pass
 
@@ -184,7 +177,7 @@ def test_kernels_beside_guard_pages(rng, isa, mode, at_end):
     def fenced(width, height, mode=mode):
         memory = guarded(rng.integers(0, 256, (height, width, 4 if mode == "RGB" else 1), "u1"), at_end)
         core = Image.core.map_buffer(memory, (width, height), "raw", 0, (mode, memory[0].size, 1))
-        return read(Image.Image()._new(core), True)
+        return read(Image.Image()._new(core), writable=True)
 
     for width in [*range(1, 19), 31, 33, 47, 65, 130]:
         height = int(rng.integers(1, 20))
@@ -220,7 +213,7 @@ def test_a_resize_of_24_megapixels_takes_no_more_memory_than_pillows(size):
     assert ours <= theirs + 2**19
 
 
-def test_skipping_pillow_or_one_of_a_functions_ops(rng):
+def test_skipping_pillow_or_one_of_a_functions_ops(rng, without_floors):
     image = random_picture(rng, least=9)
     transforms_plugin.patch(skip=["rotate"])
     transforms_plugin.stats(reset=True)

@@ -175,7 +175,11 @@ def test_stock_keeps_its_own_errors():
     with pytest.raises(RuntimeError) as actual:
         ops.roi_align(MAPS, ROIS.double(), 2)
     assert str(actual.value).splitlines()[0] == str(expected.value).splitlines()[0]
-    falls_back(lambda: pytest.raises(RuntimeError, ops.ps_roi_pool, MAPS, ROIS, 3), "ps_roi_pool", "unusual argument")
+    falls_back(
+        lambda: pytest.raises(RuntimeError, ops.ps_roi_pool, MAPS, ROIS, 3),
+        "ps_roi_pool",
+        "channels that output_size does not divide",
+    )
 
 
 def test_inexact_mode_gives_the_true_gradient_at_the_border():

@@ -8,17 +8,16 @@ from unittest import mock
 import pytest
 import torch
 from helpers import run_code
-from plugin_helpers import X86, assert_same, check, falls_back, stock
+from plugin_helpers import X86, assert_same, check, default_dtype, falls_back, has_onednn, stock
 from torchvision import ops
-from torchvision.transforms import InterpolationMode, _functional_tensor
+from torchvision.transforms import InterpolationMode, _functional_tensor, v2
 from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
 from transforms_plugin import _patching, _self_check, _targets
-from transforms_plugin._guard import Fallback
+from transforms_plugin._plans import Decline
 from transforms_plugin._targets import MISMATCH
-from transforms_plugin._torchvision.blur import ARM_3X3
 
 BILINEAR = InterpolationMode.BILINEAR
 IMAGE = torch.rand(3, 30, 40, generator=torch.Generator().manual_seed(0))
@@ -50,11 +49,16 @@ def border_sampler(image, grid, mode, padding_mode, align_corners):
     return torch.nn.functional.grid_sample(image, grid, mode, "border", align_corners)
 
 
+def target_of(op):
+    """Return an op's first target, which is v1's for an op on images."""
+    return next(target for target in _patching.TARGETS if target.op == op)
+
+
 def left_to_torchvision():
     return {op for op, verdict in _patching.verdicts().items() if verdict}
 
 
-@pytest.mark.skipif(not X86, reason="elsewhere an op may rightly be left to its library")
+@pytest.mark.skipif(not (X86 and has_onednn()), reason="elsewhere an op may rightly be left to its library")
 def test_every_op_is_identical_here_and_checking_leaves_no_trace():
     state = torch.get_rng_state()
     assert not left_to_torchvision()
@@ -62,18 +66,75 @@ def test_every_op_is_identical_here_and_checking_leaves_no_trace():
     assert transforms_plugin.stats() == {}
 
 
-def test_no_check_is_declined():
-    """It would pass without comparing anything."""
-    left_to_torchvision()
-    for target in _patching.TARGETS:
-        if target.checks is not None and target.undo is not None and target.problem is None:
-            cases = list(target.checks())
-            assert len(cases) > 1
-            for case in cases:
-                try:
-                    target.adapter(target, *case)
-                except Fallback as fallback:
-                    assert fallback.reason == ARM_3X3  # real calls are declined too
+def test_a_check_that_is_declined_gives_no_verdict():
+    with default_dtype(torch.float64):  # under which the adapter takes masks, and no other image
+        mask = (IMAGE > 0.5).to(torch.uint8)
+        falls_back(lambda: F2.resize(mask, [9, 11], InterpolationMode.NEAREST), "resize", "another default dtype")
+        assert _patching.verdicts()["resize"] == "left to torchvision: another default dtype"
+    check(lambda: F2.resize(IMAGE, [9, 11]), "resize")
+
+
+def test_blur_is_not_called_identical_without_onednn():
+    with torch.backends.mkldnn.flags(enabled=False):
+        assert _patching.verdicts()["gaussian_blur"] == "left to torchvision: another kind of convolution"
+
+
+def test_a_target_with_no_checks_has_no_verdict(monkeypatch):
+    monkeypatch.setattr(target_of("solarize"), "checks", lambda: [])
+    falls_back(lambda: F1.solarize(IMAGE, 0.5), "solarize", "nothing to check it with")
+
+
+@pytest.mark.parametrize("error", [TimeoutError, MemoryError, KeyboardInterrupt, RuntimeError, ValueError])
+def test_an_error_from_outside_reaches_the_caller_and_the_next_call_checks_again(monkeypatch, error):
+    real, errors = _functional_tensor.interpolate, [error("from a signal handler")]
+
+    def interrupted(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(_functional_tensor, "interpolate", interrupted)
+    with torch.autocast("cpu"), pytest.raises(error, match="from a signal handler"):
+        try:
+            target_of("resize").variant()
+        finally:
+            assert torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+    check(lambda: F1.resize(IMAGE, [9, 11]), "resize")
+
+
+def test_an_error_that_repeats_itself_is_a_change_in_the_library(edit):
+    def refuse(*arguments, **options):
+        raise TypeError("a new argument")
+
+    edit(_functional_tensor, "interpolate", refuse)
+    with pytest.warns(RuntimeWarning, match="the check raises TypeError.*a new argument"):
+        assert target_of("resize").variant() == Decline(MISMATCH)
+
+
+def test_a_mismatch_names_its_input_and_the_first_difference(edit):
+    real = _functional_tensor.invert
+
+    def brighter(image):
+        return real(image).add(image.new_ones(()))
+
+    edit(_functional_tensor, "invert", brighter)
+    given = r"for \(a torch.float32 tensor of shape \(2, 3, 11, 13\) and strides \(429, 1, 39, 3\), 1\)"
+    difference = r"element \(0, 0, \d+, \d+\) in the data of the result is \S+ for us and \S+ for the library"
+    with pytest.warns(RuntimeWarning, match=f"leaves solarize to torchvision: .*{given}, {difference}"):
+        falls_back(lambda: F1.solarize(IMAGE, 0.5), "solarize", MISMATCH)
+
+
+def test_a_check_sees_the_stride_of_a_side_of_one(edit):
+    real = _functional_tensor.interpolate
+
+    def restrided(*arguments, **options):
+        result = real(*arguments, **options)
+        strides = [7 if side == 1 else stride for side, stride in zip(result.shape, result.stride())]
+        return result.as_strided(result.shape, strides)
+
+    edit(_functional_tensor, "interpolate", restrided)
+    with pytest.warns(RuntimeWarning, match="the stride of the result is"):
+        falls_back(lambda: F1.resize(IMAGE, [9, 11]), "resize", MISMATCH)
 
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")
@@ -121,7 +182,7 @@ def test_a_clamped_union_costs_only_the_overlaps(edit):
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")
 def test_pooling_that_does_not_match_still_refuses_what_crashes_torchvision(monkeypatch):
-    monkeypatch.setattr(_self_check, "first_match", lambda *_: None)
+    monkeypatch.setattr(_self_check, "compare", lambda target: _self_check.Mismatch("by order"))
     result = falls_back(lambda: ops.roi_align(MAPS, ROIS, 2), "roi_align", MISMATCH)
     assert_same(result, stock(lambda: ops.roi_align(MAPS, ROIS, 2)))
     with pytest.raises(ValueError, match="row 0 has image index 7"):
@@ -193,18 +254,37 @@ def test_a_mock_is_neither_called_by_a_check_nor_remembered():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("context", ["float64", "autocast", "inference"])
+@pytest.mark.parametrize("context", ["autocast", "inference", "no_grad"])
 def test_a_verdict_does_not_depend_on_the_callers_settings(context):
     with warnings.catch_warnings(action="ignore"):
         expected = left_to_torchvision()
     transforms_plugin.unpatch()
     transforms_plugin.patch()
-    torch.set_default_dtype(torch.float64 if context == "float64" else torch.float32)
-    try:
-        with torch.autocast("cpu", enabled=context == "autocast"), torch.inference_mode(context == "inference"):
-            assert left_to_torchvision() == expected
-    finally:
-        torch.set_default_dtype(torch.float32)
+    with {"autocast": torch.autocast("cpu"), "inference": torch.inference_mode(), "no_grad": torch.no_grad()}[context]:
+        assert left_to_torchvision() == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_checks_under_another_default_dtype_leave_no_verdict_behind():
+    with warnings.catch_warnings(action="ignore"):
+        expected = _patching.verdicts()
+    transforms_plugin.unpatch()
+    transforms_plugin.patch()
+    with default_dtype(torch.float64):
+        changed = {verdict for op, verdict in _patching.verdicts().items() if verdict != expected[op]}
+    assert {verdict.partition(": ")[2] for verdict in changed} == {"another default dtype"}
+    assert _patching.verdicts() == expected
+
+
+def test_every_name_in_stats_can_be_skipped():
+    names = {target.op for target in _patching.TARGETS}
+    assert {"elastic_blur", "roi_align_backward"} <= names
+    transforms_plugin.patch(exact=False, skip=names)
+    v2.ElasticTransform()(IMAGE)
+    assert transforms_plugin.stats() == {}
+    transforms_plugin.patch(exact=False, skip=["elastic_blur"])
+    v2.ElasticTransform()(IMAGE)
+    assert set(transforms_plugin.stats()) == {"elastic", "gaussian_blur"}
 
 
 def test_skipping_leaves_an_op_as_it_was(monkeypatch):
@@ -231,11 +311,8 @@ def test_an_unknown_name_to_skip_is_an_error(monkeypatch):
         transforms_plugin.patch()
 
 
-def test_a_nan_offset_never_reaches_torchvisions_kernel(monkeypatch):
-    (target,) = (each for each in _patching.TARGETS if each.op == "deform_conv2d")
-    transforms_plugin.unpatch()
-    transforms_plugin.patch()
-    monkeypatch.setattr(target, "problem", MISMATCH)
+def test_a_nan_offset_never_reaches_torchvisions_kernel():
+    target_of("deform_conv2d").give_up(MISMATCH)
     offset, weight = torch.zeros(1, 2, 30, 40), torch.ones(2, 3, 1, 1)
     falls_back(lambda: ops.deform_conv2d(MAPS, offset, weight), "deform_conv2d", MISMATCH)
     with pytest.raises(ValueError, match="offset must not hold NaN"):

@@ -1,5 +1,6 @@
-"""What is patched for PIL images. Each file holds a family's adapters, their check inputs and their targets."""
+"""What is patched for PIL images. Each file holds a family's adapters, their check inputs and their patches."""
 
-from . import colour, conversions, filters, warps
+from .._targets import Patch
+from . import colour, conversions, enhancers, filters, warps
 
-TARGETS = [*filters.TARGETS, *warps.TARGETS, *colour.TARGETS, *conversions.TARGETS]
+PATCHES: list[Patch] = [*filters.PATCHES, *warps.PATCHES, *enhancers.PATCHES, *colour.PATCHES, *conversions.PATCHES]

@@ -1,221 +1,200 @@
-"""ImageEnhance, torchvision's hue shift, and ops that look each level up in a table."""
+"""torchvision's brightness, grey and hue of PIL images, and Pillow's ops that look each level up in a table."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageOps
 
 from visionops._core.pictures import new, read
 from visionops._core.views import View
 from visionops._kernels.common import enums
 from visionops._pixels import engine
 
-from .._guard import UNUSUAL, Fallback, real
-from .._self_check import likelier_first
-from .._targets import Target
-from .common import MODES, NO_INFO, pillow_target, sample
+from .._places import Function, private_module
+from .._plans import NOT_WORTH_IT, Answer, Decline, applies_floors, real, unusual
+from .._targets import Shortcut, Target
+from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
-_TORCHVISION = "torchvision.transforms._functional_pil"
-_FEWEST_BRIGHTENED = 3500  # pixels
-_ENHANCERS: dict[type, str] = {
-    ImageEnhance.Brightness: "adjust_brightness",
-    ImageEnhance.Contrast: "adjust_contrast",
-    ImageEnhance.Color: "adjust_saturation",
-    ImageEnhance.Sharpness: "adjust_sharpness",
-}
+_TORCHVISION = private_module("torchvision.transforms._functional_pil")
+
+
+@dataclass(slots=True)
+class PixelPlan:
+    picture: Image.Image
+    op: enums.PixelOp
+    mode: str  # of the result
+    keeps_info: bool
+    amount: float = 0.0
+    table: bytes | None = None
+
+
+Planned = PixelPlan | Answer | Decline
+
+
+def run(plan: PixelPlan, variant: None) -> Image.Image | Decline:
+    source = read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    result, pixels = new(plan.picture if plan.keeps_info else NO_INFO, plan.mode, plan.picture.size)
+    engine.convert(plan.op, source, pixels, plan.table, plan.amount)
+    return result
+
+
+def plan_brightness(picture: Image.Image, factor: float) -> Planned:
+    """Plan torchvision's brightness, which needs no black image at all."""
+    decline, amount = check_picture(picture), real(factor)
+    if decline is not None:
+        return decline
+    if amount is None:
+        return unusual("brightness_factor")
+    if amount in (0, 1) and applies_floors():  # Pillow then copies an image
+        return NOT_WORTH_IT
+    return PixelPlan(picture, enums.SCALE, picture.mode, keeps_info=False, amount=amount)
+
+
+def plan_grey(picture: Image.Image, num_output_channels: int) -> Planned:
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
+    if picture.mode == "L":
+        return Decline("mode L")
+    if num_output_channels == 1:
+        return PixelPlan(picture, enums.TO_GREY, "L", keeps_info=True)
+    if num_output_channels == 3:
+        return PixelPlan(picture, enums.DESATURATE, "RGB", keeps_info=False)
+    return unusual("num_output_channels")
+
+
+def run_grey(plan: PixelPlan, variant: None) -> Image.Image | Decline:
+    plan.picture.load()  # which may add to its info
+    return Decline("transparency in its info") if "transparency" in plan.picture.info else run(plan, variant)
+
+
+def plan_hue(picture: Image.Image, factor: float) -> Planned:
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
+    if not isinstance(factor, (float, int)) or not -0.5 <= factor <= 0.5:
+        return unusual("hue_factor")
+    if picture.mode == "L":
+        return Answer(picture)
+    return PixelPlan(picture, enums.SHIFT_HUE, "RGB", keeps_info=False, amount=int(factor * 255) % 256)
+
+
+def _table(lut: Any, length: int) -> bytes | None:
+    """Return a list of levels as bytes, rounded and clipped as Pillow does it. Anything else gives None."""
+    if type(lut) not in (list, tuple) or len(lut) != length:
+        return None
+    try:
+        return bytes(lut)
+    except (TypeError, ValueError):
+        if not {int, float}.issuperset(map(type, lut)):
+            return None
+    levels = np.array(lut)
+    if levels.dtype.kind not in "if" or not np.abs(levels).max() < 1e9:
+        return None
+    return levels.round().clip(0, 255).astype(np.uint8).tobytes()
+
+
+def plan_point(picture: Image.Image, lut: Any, mode: str | None) -> Planned:
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
+    if mode is not None:
+        return Decline("a change of mode")
+    table = _table(lut, 256 * len(picture.mode))
+    if table is None:
+        return unusual("lut")
+    return PixelPlan(picture, enums.LOOK_UP, picture.mode, keeps_info=True, table=table)
+
+
+def _plan_stretch(picture: Image.Image) -> Planned:
+    return check_picture(picture) or PixelPlan(picture, enums.LOOK_UP, picture.mode, keeps_info=True)
+
+
+def plan_equalize(picture: Image.Image, mask: object) -> Planned:
+    return _plan_stretch(picture) if mask is None else Decline("a mask")
+
+
+def plan_autocontrast(picture: Image.Image, cutoff: object, ignore: object, mask: object, tone: object) -> Planned:
+    if cutoff or ignore is not None or mask is not None or tone:
+        return Decline("cutoff, ignore, mask or preserve_tone")
+    return _plan_stretch(picture)
+
+
+def run_stretch(make_table: Callable[[View], bytes], plan: PixelPlan, variant: None) -> Image.Image | Decline:
+    """Look the levels up in a table that is made from the image."""
+    source = read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    plan.table = make_table(source)
+    return run(plan, variant)
 
 
 def _samples() -> list[Image.Image]:
     return [sample(mode, 37, 19) for mode in MODES]
 
 
-def enhance(target: Target, self: Any, factor: float) -> Image.Image:
-    base = self.degenerate
-    start, end, amount = read(base), read(self.image), real(factor)
-    if start.shape != end.shape:
-        raise Fallback(UNUSUAL)
-    blend = target.variant()
-    result, pixels = new(base, base.mode, base.size)
-    engine.convert(blend, start, pixels, end, amount)
-    return result
-
-
-def _enhance_checks() -> Iterator[tuple[object, ...]]:
-    """A factor of 1.1 lands near ties, which a build that fuses its steps decides in another way."""
-    for image in _samples():
-        for enhancer in (ImageEnhance.Contrast(image), ImageEnhance.Sharpness(image)):
-            yield from ((enhancer, factor) for factor in (0.3, 1.1, -0.7))
-
-
-def prepare_contrast(target: Target, self: Any, image: Image.Image) -> None:
-    """Finds the mean without a grey image or a histogram."""
-    if not isinstance(image, Image.Image):
-        raise Fallback(UNUSUAL)
-    source = read(image)
-    if "transparency" in image.info:
-        raise Fallback(UNUSUAL)
-    target.variant()
-    mean = int(engine.grey_total(source) / (image.width * image.height) + 0.5)
-    self.image, self.degenerate = image, Image.new(image.mode, image.size, (mean,) * len(image.mode))
-
-
-def prepare_colour(target: Target, self: Any, image: Image.Image) -> None:
-    """Goes to grey and back in one pass."""
-    if not isinstance(image, Image.Image) or image.mode != "RGB":
-        raise Fallback(UNUSUAL)
-    source = read(image)
-    if "transparency" in image.info:
-        raise Fallback(UNUSUAL)
-    target.variant()
-    self.image, self.intermediate_mode = image, "L"
-    self.degenerate, pixels = new(image, "RGB", image.size)
-    engine.convert(enums.DESATURATE, source, pixels)
-
-
-def _preparation(enhancer: type, adapter: Callable[..., None], too_small: str | None = None) -> Target:
-    def checks() -> list[tuple[object, ...]]:
-        return [(object.__new__(enhancer), sample("RGB", side, 19)) for side in (5, 37)]
-
-    place = f"PIL.ImageEnhance:{enhancer.__name__}.__init__"
-    return pillow_target(
-        _ENHANCERS[enhancer], place, adapter, checks, is_counted=False, changes_arguments=True, too_small=too_small
-    )
-
-
-def prepare_brightness(target: Target, self: Any, image: Image.Image) -> None:
-    """A new image is black already."""
-    if not isinstance(image, Image.Image) or image.mode not in MODES:
-        raise Fallback(UNUSUAL)
-    target.variant()
-    self.image, self.degenerate = image, new(NO_INFO, image.mode, image.size)[0]
-
-
-def adjust_brightness(target: Target, img: Image.Image, brightness_factor: float) -> Image.Image:
-    """torchvision's, which needs no black image at all."""
-    if not isinstance(img, Image.Image):
-        raise Fallback(UNUSUAL)
-    source, amount = read(img), real(brightness_factor)
-    target.variant()
-    result, pixels = new(NO_INFO, img.mode, img.size)
-    engine.convert(enums.SCALE, source, pixels, None, amount)
-    return result
-
-
-def to_grayscale(target: Target, img: Image.Image, num_output_channels: int) -> Image.Image:
-    if not isinstance(img, Image.Image) or num_output_channels not in (1, 3):
-        raise Fallback(UNUSUAL)
-    source = read(img)
-    if img.mode == "L" or "transparency" in img.info:
-        raise Fallback("mode L" if img.mode == "L" else UNUSUAL)
-    target.variant()
-    result, pixels = new(img, "L", img.size) if num_output_channels == 1 else new(NO_INFO, "RGB", img.size)
-    engine.convert(enums.TO_GREY if num_output_channels == 1 else enums.DESATURATE, source, pixels)
-    return result
-
-
-def adjust_hue(target: Target, img: Image.Image, hue_factor: float) -> Image.Image:
-    if not isinstance(img, Image.Image) or not isinstance(hue_factor, (float, int)) or not -0.5 <= hue_factor <= 0.5:
-        raise Fallback(UNUSUAL)
-    if img.mode == "L":
-        return img
-    source = read(img)
-    target.variant()
-    result, pixels = new(NO_INFO, "RGB", img.size)
-    engine.convert(enums.SHIFT_HUE, source, pixels, None, int(hue_factor * 255) % 256)
-    return result
-
-
-def _table(lut: Any, length: int) -> bytes:
-    if type(lut) not in (list, tuple) or len(lut) != length:
-        raise Fallback(UNUSUAL)
-    try:
-        return bytes(lut)
-    except (TypeError, ValueError):  # Pillow rounds and clips
-        if not {int, float}.issuperset(map(type, lut)):
-            raise Fallback(UNUSUAL) from None
-    levels = np.array(lut)
-    if levels.dtype.kind not in "if" or not np.abs(levels).max() < 1e9:
-        raise Fallback(UNUSUAL)
-    return levels.round().clip(0, 255).astype(np.uint8).tobytes()
-
-
-def point(target: Target, self: Image.Image, lut: Any, mode: str | None) -> Image.Image:
-    source = read(self)
-    if mode is not None:
-        raise Fallback(UNUSUAL)
-    table = _table(lut, 256 * len(self.mode))
-    target.variant()
-    result, pixels = new(self, self.mode, self.size)
-    engine.convert(enums.LOOK_UP, source, pixels, table)
-    return result
-
-
 def _point_checks() -> Iterator[tuple[object, ...]]:
-    for image in _samples():
-        yield image, [level * 7 % 251 for level in range(256 * len(image.mode))], None
-    yield image, [level * 1.5 - 20 for level in range(256)], None
-
-
-def _stretched(target: Target, image: Image.Image, make_table: Callable[[View], bytes]) -> Image.Image:
-    source = read(image)
-    target.variant()
-    result, pixels = new(image, image.mode, image.size)
-    engine.convert(enums.LOOK_UP, source, pixels, make_table(source))
-    return result
-
-
-def equalize(target: Target, image: Image.Image, mask: object) -> Image.Image:
-    if mask is not None or not isinstance(image, Image.Image):
-        raise Fallback(UNUSUAL)
-    return _stretched(target, image, engine.equalizing_table)
-
-
-def autocontrast(
-    target: Target, image: Image.Image, cutoff: object, ignore: object, mask: object, preserve_tone: object
-) -> Image.Image:
-    if cutoff or ignore is not None or mask is not None or preserve_tone or not isinstance(image, Image.Image):
-        raise Fallback(UNUSUAL)
-    return _stretched(target, image, engine.stretching_table)
+    for picture in _samples():
+        yield picture, [level * 7 % 251 for level in range(256 * len(picture.mode))], None
+    yield sample("L", 37, 19), [level * 1.5 - 20 for level in range(256)], None
 
 
 def _dull_samples() -> list[Image.Image]:
     return [sample("L", 3, 2), *_samples(), *(each.point(lambda level: 7 + level * 0.7) for each in _samples())]
 
 
-_FIRST_ENHANCER, *_OTHER_ENHANCERS = _ENHANCERS.values()
-TARGETS = [
-    pillow_target(
-        _FIRST_ENHANCER,
-        "PIL.ImageEnhance:_Enhance.enhance",
-        enhance,
-        _enhance_checks,
-        variants=likelier_first(enums.BLEND, enums.FUSED_BLEND),
-        other_ops=_OTHER_ENHANCERS,
-        name_call=lambda self, factor: _ENHANCERS.get(type(self)),
-        too_small=f"type(self) is Brightness and self.image.width * self.image.height < {_FEWEST_BRIGHTENED}",
+PATCHES = [
+    Shortcut(
+        "adjust_brightness",
+        Function(_TORCHVISION, "adjust_brightness(img, brightness_factor)", sees_tensors=False),
+        plan_brightness,
+        run,
+        lambda: zip(_samples(), (1.1, 0.3)),
+        library=PILLOW,
     ),
-    pillow_target(
-        "adjust_brightness", f"{_TORCHVISION}:adjust_brightness", adjust_brightness, lambda: zip(_samples(), (1.1, 0.3))
+    Target(
+        "rgb_to_grayscale",
+        Function(_TORCHVISION, "to_grayscale(img, num_output_channels)", sees_tensors=False),
+        plan_grey,
+        run_grey,
+        lambda: [(sample("RGB", 37, 19), channels) for channels in (1, 3)],
+        library=PILLOW,
     ),
-    pillow_target(
-        "rgb_to_grayscale", f"{_TORCHVISION}:to_grayscale", to_grayscale, lambda: [(_samples()[0], n) for n in (1, 3)]
-    ),
-    _preparation(ImageEnhance.Brightness, prepare_brightness, f"image.width * image.height < {_FEWEST_BRIGHTENED}"),
-    _preparation(ImageEnhance.Contrast, prepare_contrast),
-    _preparation(ImageEnhance.Color, prepare_colour),
-    pillow_target(
+    Target(
         "adjust_hue",
-        f"{_TORCHVISION}:adjust_hue",
-        adjust_hue,
+        Function(_TORCHVISION, "adjust_hue(img, hue_factor)", sees_tensors=False),
+        plan_hue,
+        run,
         lambda: [(sample("RGB", 61, 47), factor) for factor in (-0.31, 0.0, 0.17)],
+        library=PILLOW,
     ),
-    pillow_target("point", "PIL.Image:Image.point", point, _point_checks),
-    pillow_target("equalize", "PIL.ImageOps:equalize", equalize, lambda: [(each, None) for each in _dull_samples()]),
-    pillow_target(
+    Target(
+        "point",
+        Function(Image, "Image.point(self, lut, mode)", sees_tensors=False),
+        plan_point,
+        run,
+        _point_checks,
+        library=PILLOW,
+    ),
+    Target(
+        "equalize",
+        Function(ImageOps, "equalize(image, mask)", sees_tensors=False),
+        plan_equalize,
+        partial(run_stretch, engine.equalizing_table),
+        lambda: [(each, None) for each in _dull_samples()],
+        library=PILLOW,
+    ),
+    Target(
         "autocontrast",
-        "PIL.ImageOps:autocontrast",
-        autocontrast,
+        Function(ImageOps, "autocontrast(image, cutoff, ignore, mask, preserve_tone)", sees_tensors=False),
+        plan_autocontrast,
+        partial(run_stretch, engine.stretching_table),
         lambda: [(each, 0, None, None, False) for each in _dull_samples()],
+        library=PILLOW,
     ),
 ]

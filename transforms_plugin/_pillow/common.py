@@ -1,69 +1,97 @@
-"""What the adapters for PIL images share."""
+"""What the adapters for PIL images share.
+
+A plan looks at an image's mode and size alone. Only `run` loads it, through `pictures.read`.
+"""
 
 import functools
 import operator
 import warnings
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from PIL import Image
 
 from visionops._core.pictures import find_layout
 
-from .._guard import UNUSUAL, Fallback
+from .._guard import MAX_SIDE
+from .._plans import NOT_WORTH_IT, Decline, unusual
 from .._self_check import pattern
-from .._targets import Target
+from .._targets import Library
 
-MAX_SIDE = 2**23
 MODES = ("RGB", "L")
 NO_INFO = Image.new("L", (0, 0))  # for a result that inherits none
+UNREADABLE = Decline("empty or very large image")
 
 # Byte offsets of the sizes, the row pointers and the steps in Pillow's structure: from 12.0, and before.
 _LAYOUTS = [(12, 48, 72), (16, 56, 80)]
+# Pillow passes through these on its way from RGBA and LA, by calling the same method again. That was counted already.
+_PREMULTIPLIED = ("RGBa", "La")
+# The methods that stock calls on an image, and that we do not.
+_BYPASSED = [
+    "__array_interface__",
+    "_copy_info",
+    "_new",
+    "convert",
+    "copy",
+    "crop",
+    "filter",
+    "getbands",
+    "histogram",
+    "point",
+    "resize",
+    "split",
+    "tobytes",
+]
 
 
 @functools.cache
-def _is_layout_known() -> bool:
+def _layout_problem() -> str | None:
     try:
         probes = [(sample(mode, 7, 5), len(mode)) for mode in MODES]
         if find_layout([(image.im, image.tobytes(), bands, 7, 5) for image, bands in probes], _LAYOUTS):
-            return True
+            return None
     except (AttributeError, TypeError, ValueError):
         pass
     warnings.warn("transforms_plugin leaves PIL images to Pillow: they are not laid out as we know", RuntimeWarning, 2)
-    return False
+    return "its images are not laid out as we know them"
+
+
+PILLOW = Library("Pillow", needs_vectors=True, find_problem=_layout_problem)
 
 
 def sample(mode: str, width: int, height: int) -> Image.Image:
-    """An input for a check."""
+    """Make an input for a check."""
     image = Image.frombytes(mode, (width, height), pattern(height, width, len(mode), dtype="uint8").tobytes())
     image.info["dpi"] = (72, 72)
     return image
 
 
-def check_mode(image: Image.Image) -> None:
-    """This decodes nothing."""
-    if image.mode not in MODES:
-        raise Fallback(f"mode {image.mode}")
+@functools.lru_cache(maxsize=256)
+def _overrides_methods(kind: Any) -> bool:
+    return any(getattr(kind, name, None) is not getattr(Image.Image, name, None) for name in _BYPASSED)
 
 
-def output_size(size: Any) -> tuple[int, int]:
-    if type(size) is not tuple and type(size) is not list:
-        raise Fallback(UNUSUAL)
+def check_picture(image: Any) -> Decline | None:
+    """Decline anything but an ordinary PIL image of mode RGB or L."""
+    if type(image) is not Image.Image:
+        if not isinstance(image, Image.Image):
+            return Decline("not a PIL image")
+        kind: Any = type(image)
+        if _overrides_methods(kind):
+            return Decline("a subclass with methods of its own")
+    mode = image.mode
+    if mode in MODES:
+        return None
+    return NOT_WORTH_IT if mode in _PREMULTIPLIED else Decline(f"mode {mode}")
+
+
+def output_size(size: Any) -> tuple[int, int] | Decline:
+    """Return a pair of whole numbers as a plain tuple. It may be a subclass, as fastai makes every image's size."""
+    if not isinstance(size, (tuple, list)):
+        return unusual("size")
     try:
         width, height = size
         if type(width) is not int or type(height) is not int:
             width, height = operator.index(width), operator.index(height)
     except (TypeError, ValueError):
-        raise Fallback(UNUSUAL) from None
-    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
-        raise Fallback("empty or very large image")
-    return width, height
-
-
-def pillow_target(
-    op: str, place: str, adapter: Callable[..., Any], checks: Callable[[], Iterable[tuple[Any, ...]]], **options: Any
-) -> Target:
-    options.setdefault("sees_tensors", False)
-    options.update(library="Pillow", has_own_arithmetic=False, needs_vectors=True, is_possible=_is_layout_known)
-    return Target(op, place, adapter, checks, **options)
+        return unusual("size")
+    return (width, height) if 0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE else UNREADABLE

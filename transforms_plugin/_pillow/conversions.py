@@ -1,73 +1,85 @@
 """Between PIL images and tensors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from PIL import Image
+from torchvision.transforms import functional
 
-from visionops._core.admission import any_image
 from visionops._core.pictures import new, read
 from visionops._core.types import FLOAT32, UINT8, Array
-from visionops._core.views import View, allocate
+from visionops._core.views import View
 from visionops._kernels.common import enums
 from visionops._pixels import engine
 
-from .._guard import Fallback, check_modes
+from .._guard import any_image, check_modes
+from .._layouts import SCALAR, Layout, elementwise, ordered
+from .._places import Function
+from .._plans import Decline
 from .._self_check import tensor_pattern
 from .._targets import Target
-from .common import MODES, NO_INFO, pillow_target, sample
+from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 
-def _pixels(target: Target, picture: object) -> tuple[View, tuple[int, int, int]]:
-    """And the shape of its tensor."""
-    if not isinstance(picture, Image.Image):
-        raise Fallback("not a PIL image")
-    check_modes()
-    source = read(picture)
-    target.variant()
-    height, width, step = source.shape
-    return source, (min(step, 3), height, width)
+@dataclass(slots=True)
+class TensorPlan:
+    picture: Image.Image
+    op: enums.PixelOp
 
 
-def to_tensor(target: Target, pic: object) -> Array:
+def plan_to_tensor(picture: Any) -> TensorPlan | Decline:
     if torch.get_default_dtype() is not torch.float32:
-        raise Fallback("another default dtype")
-    source, shape = _pixels(target, pic)
-    result = allocate(shape, FLOAT32, True, interleaved=shape[0] == 1)
-    engine.convert(enums.TO_UNIT_PLANES, source, result)
+        return Decline("another default dtype")
+    return check_picture(picture) or check_modes() or TensorPlan(picture, enums.TO_UNIT_PLANES)
+
+
+def plan_pil_to_tensor(picture: Any) -> TensorPlan | Decline:
+    return check_picture(picture) or check_modes() or TensorPlan(picture, enums.DROP_PADDING)
+
+
+def _layout(pixels: View, op: enums.PixelOp) -> Layout:
+    """Give the layout of stock's tensor. It waits for the pixels, since an image may turn as it loads."""
+    height, width, step = pixels.shape
+    permuted = ordered((min(step, 3), height, width), UINT8, (1, 2, 0))
+    return permuted if op == enums.DROP_PADDING else elementwise(permuted.contiguous().to(FLOAT32), SCALAR)
+
+
+def run_to_tensor(plan: TensorPlan, variant: None) -> Array | Decline:
+    source = read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    result = _layout(source, plan.op).allocate()
+    engine.convert(plan.op, source, result)
     return result.data
 
 
-def pil_to_tensor(target: Target, pic: object) -> Array:
-    source, shape = _pixels(target, pic)
-    result = allocate(shape, UINT8, True, interleaved=True)
-    engine.convert(enums.DROP_PADDING, source, result)
-    return result.data
+def plan_to_picture(value: object, mode: str | None) -> View | Decline:
+    image = any_image(value)
+    if isinstance(image, View) and (image.dtype is not UINT8 or image.shape[:-2] != (3,) or mode not in (None, "RGB")):
+        return Decline("not uint8 RGB")
+    return image
 
 
-def to_pil_image(target: Target, pic: object, mode: str | None) -> Image.Image:
-    source, _ = any_image(pic)
-    if source.dtype is not UINT8 or source.shape[:-2] != (3,) or mode not in (None, "RGB"):
-        raise Fallback("not uint8 RGB")
-    target.variant()
-    result, pixels = new(NO_INFO, "RGB", (source.shape[2], source.shape[1]))
-    engine.fill_picture(source, pixels)
+def run_to_picture(image: View, variant: None) -> Image.Image:
+    result, pixels = new(NO_INFO, "RGB", (image.shape[2], image.shape[1]))
+    engine.fill_picture(image, pixels)
     return result
 
 
-def _samples() -> list[tuple[Any, ...]]:
+def _picture_checks() -> list[tuple[Any, ...]]:
     return [(sample(mode, 37, 19),) for mode in MODES]
 
 
-_FUNCTIONAL = "torchvision.transforms.functional"
-TARGETS = [
-    pillow_target(
-        "to_pil_image",
-        f"{_FUNCTIONAL}:to_pil_image",
-        to_pil_image,
-        lambda: [(tensor_pattern(3, 5, 37, dtype="uint8"), mode) for mode in (None, "RGB")],
-        sees_tensors=True,
-    ),
-    pillow_target("to_tensor", f"{_FUNCTIONAL}:to_tensor", to_tensor, _samples, sees_tensors=True),
-    pillow_target("pil_to_tensor", f"{_FUNCTIONAL}:pil_to_tensor", pil_to_tensor, _samples, sees_tensors=True),
+def _tensor_checks() -> list[tuple[Any, ...]]:
+    return [(tensor_pattern(3, 5, 37, dtype="uint8"), mode) for mode in (None, "RGB")]
+
+
+_TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)")
+_TO_TENSOR = Function(functional, "to_tensor(pic)")
+_PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")
+PATCHES = [
+    Target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks, library=PILLOW),
+    Target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks, library=PILLOW),
+    Target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks, library=PILLOW),
 ]

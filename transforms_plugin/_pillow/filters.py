@@ -1,20 +1,22 @@
 """Pillow's resize, GaussianBlur and SMOOTH."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from PIL import Image, ImageFilter
-from torchvision.transforms import InterpolationMode
+from torchvision.transforms import InterpolationMode, functional
 
 from visionops._core.pictures import crop, new, read
 from visionops._filters import engine
 from visionops._kernels.common import enums
 
-from .. import _state
-from .._counters import record
-from .._guard import UNUSUAL, Fallback, real
-from .._targets import Target
-from .common import MAX_SIDE, check_mode, output_size, pillow_target, sample
+from .._guard import MAX_SIDE
+from .._places import Function, private_module
+from .._plans import NOT_WORTH_IT, Decline, real, unusual
+from .._targets import Choice, Patch, Shortcut, Target
+from .common import PILLOW, UNREADABLE, check_picture, output_size, sample
 
 _NAMED = {
     "BOX": enums.BOX_KERNEL,
@@ -31,45 +33,103 @@ _STEADY_FORMATS = {None, "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "WEBP"}
 _SMOOTH = ((3, 3), 13, 0, (1, 1, 1, 1, 5, 1, 1, 1, 1))
 
 # Whether the vertical pass comes first, from the old and new widths and heights: Pillow 13, 12.2 and 12.3, and before.
-_PASS_ORDERS: list[Callable[[int, int, int, int], bool]] = [
+PassOrder = Callable[[int, int, int, int], bool]
+_PASS_ORDERS: list[PassOrder] = [
     lambda width, height, new_width, new_height: height - new_height > max(2 * (width - new_width), 0),
     lambda width, height, new_width, new_height: height > new_height and height > 100 * width,
     lambda width, height, new_width, new_height: False,
 ]
+_MOST_CROPPED_PIXELS = 2**24
+_NO_CHANGE_OF_SCALE = Decline("no change of scale")
 
 
-def _box(box: Any, image: Image.Image, size: tuple[int, int]) -> engine.Box:
+@dataclass(slots=True)
+class ResizePlan:
+    picture: Image.Image
+    before: tuple[int, int]  # the width and height of the picture, or of its crop
+    size: tuple[int, int]
+    kernel: enums.Kernel
+    box: engine.Box
+    corner: tuple[int, int] | None = None  # the left and top of a crop
+
+
+def _box(box: Any, picture: Image.Image, size: tuple[int, int]) -> engine.Box | Decline:
     if type(box) not in (tuple, list) or len(box) != 4:
-        raise Fallback(UNUSUAL)
-    left, top, right, bottom = corners = [real(value, MAX_SIDE) for value in box]
+        return unusual("box")
+    corners: list[Any] = [real(value, MAX_SIDE) for value in box]
+    if None in corners:
+        return unusual("box")
+    left, top, right, bottom = corners
     # Pillow rounds these to float32, and treats one that is then empty or a plain crop in its own way.
     blur = max(right, bottom) * 2**-22
-    if not (0 <= left < right - blur and right <= image.width and 0 <= top < bottom - blur and bottom <= image.height):
-        raise Fallback(UNUSUAL)
+    if not (0 <= left < right - blur and 0 <= top < bottom - blur) or right > picture.width or bottom > picture.height:
+        return unusual("box")
     if abs(right - left - size[0]) <= blur and abs(bottom - top - size[1]) <= blur:
-        raise Fallback("no change of scale")
+        return _NO_CHANGE_OF_SCALE
     return corners
 
 
-def resize(target: Target, self: Image.Image, size: Any, resample: Any, box: Any, reducing_gap: Any) -> Image.Image:
-    check_mode(self)
-    kernel = enums.CUBIC_KERNEL if resample is None else _KERNELS.get(resample) if isinstance(resample, int) else None
-    if kernel is None:
-        raise Fallback("nearest" if resample == 0 else UNUSUAL)
+def plan_resize(picture: Image.Image, size: Any, resample: Any, box: Any, reducing_gap: Any) -> ResizePlan | Decline:
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
+    if resample is None:
+        resample = Image.Resampling.BICUBIC
+    if not isinstance(resample, int):
+        return unusual("resample")
+    if resample not in _KERNELS:
+        return Decline("nearest") if resample == Image.Resampling.NEAREST else unusual("resample")
     if reducing_gap is not None:
-        raise Fallback("reducing_gap")
-    if self.format not in _STEADY_FORMATS and getattr(self, "tile", None):
-        raise Fallback("not loaded yet")  # a TIFF may turn as it loads, and releases differ in which size they take
-    size, before = output_size(size), self.size
-    if box is None and size == before:
-        raise Fallback("no change of scale")
-    corners = (0, 0, *before) if box is None else _box(box, self, size)
-    down_first = target.variant()(*before, *size)
-    source = read(self)
-    if self.size != before:
-        raise Fallback(UNUSUAL)
-    result, pixels = new(self, self.mode, size)
-    engine.resize(source, pixels, True, kernel, corners, down_first)
+        return Decline("reducing_gap")
+    if picture.format not in _STEADY_FORMATS and getattr(picture, "tile", None):
+        return Decline("not loaded yet")  # a TIFF may turn as it loads, and releases differ in which size they take
+    size, (width, height) = output_size(size), picture.size
+    if isinstance(size, Decline):
+        return size
+    if box is None and size == (width, height):
+        return _NO_CHANGE_OF_SCALE
+    box = (0, 0, width, height) if box is None else _box(box, picture, size)
+    return box if isinstance(box, Decline) else ResizePlan(picture, (width, height), size, _KERNELS[resample], box)
+
+
+def plan_resized_crop(
+    picture: Any, top: int, left: int, height: int, width: int, size: Any, mode: Any, antialias: Any = True
+) -> ResizePlan | Decline:
+    """Plan torchvision's resized_crop, without a copy of the crop. Where this declines, its resize is still ours."""
+    if type(picture) is not Image.Image:
+        return NOT_WORTH_IT
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
+    if type(mode) is not InterpolationMode or mode not in _MODES or antialias is False:
+        return unusual("interpolation or antialias")
+    if not (type(top) is int and type(left) is int and type(height) is int and type(width) is int):
+        return unusual("top, left, height or width")
+    if top < 0 or left < 0 or not 0 < height <= picture.height - top or not 0 < width <= picture.width - left:
+        return Decline("a crop past the edge")
+    if height * width >= min(Image.MAX_IMAGE_PIXELS or _MOST_CROPPED_PIXELS, _MOST_CROPPED_PIXELS):
+        return UNREADABLE  # Pillow's crop may warn of a bomb
+    size = output_size(size)
+    if isinstance(size, Decline):
+        return size
+    new_height, new_width = size
+    if (new_height, new_width) == (height, width):
+        return _NO_CHANGE_OF_SCALE
+    box = (0, 0, width, height)
+    return ResizePlan(picture, (width, height), (new_width, new_height), _MODES[mode], box, (left, top))
+
+
+def run_resize(plan: ResizePlan, goes_down_first: PassOrder) -> Image.Image | Decline:
+    source, (width, height) = read(plan.picture), plan.before
+    if source is None:
+        return UNREADABLE
+    if plan.corner is not None and not crop(source, plan.corner[1], plan.corner[0], height, width):
+        return Decline("a crop of a very large image")
+    if source.shape[:2] != (height, width):
+        return Decline("its size changed as it loaded")
+    result, pixels = new(plan.picture, plan.picture.mode, plan.size)
+    down_first = goes_down_first(width, height, *plan.size)
+    engine.resize(source, pixels, channels_last=True, kernel=plan.kernel, box=plan.box, down_first=down_first)
     return result
 
 
@@ -83,96 +143,81 @@ def _resize_checks() -> Iterator[tuple[object, ...]]:
         yield grey, (45, 40), resample, (1.3, 2, 30.1, 27.7), None
 
 
-def resized_crop(
-    target: Target,
-    image: Image.Image,
-    top: int,
-    left: int,
-    height: int,
-    width: int,
-    size: Any,
-    mode: Any,
-    antialias: Any = True,
-) -> Image.Image:
-    """torchvision's, without a copy of the crop. Where this declines, its resize is still ours."""
-    kernel = _MODES.get(mode) if type(mode) is InterpolationMode else None
-    if kernel is None or antialias is False or not type(top) is type(left) is type(height) is type(width) is int:
-        raise Fallback(UNUSUAL)
-    size = output_size(size)[::-1]
-    if size == (width, height) or not 0 < height * width < min(Image.MAX_IMAGE_PIXELS or 2**24, 2**24):
-        raise Fallback(UNUSUAL)
-    if max(abs(top), abs(left), height, width) > MAX_SIDE:
-        raise Fallback(UNUSUAL)
-    crop(source := read(image), top, left, height, width)
-    down_first = target.variant()(width, height, *size)
-    result, pixels = new(image, image.mode, size)
-    engine.resize(source, pixels, True, kernel, (0, 0, width, height), down_first)
-    if not _state.thread.is_checking:
-        record("resize")
-    return result
+def _crop_checks(*rest: object) -> Iterator[tuple[object, ...]]:
+    yield sample("L", 4, 303), 1, 1, 301, 3, [7, 2], InterpolationMode.BILINEAR, *rest
+    for mode in _MODES:
+        yield sample("RGB", 37, 29), 2, 3, 25, 31, [9, 28], mode, *rest
 
 
-def _crop_target(place: str, parameters: str) -> Target:
-    def checks() -> Iterator[tuple[object, ...]]:
-        rest = [True] * parameters.endswith("antialias")
-        yield sample("L", 4, 303), 1, 1, 301, 3, [7, 2], InterpolationMode.BILINEAR, *rest
-        for mode in _MODES:
-            yield sample("RGB", 37, 29), 2, 3, 25, 31, [9, 28], mode, *rest
-
-    options = {"variants": _PASS_ORDERS, "parameters": parameters, "is_counted": False}
-    name = lambda image, *_: "resize" if type(image) is Image.Image else None  # noqa: E731
-    return pillow_target("resize", place, resized_crop, checks, name_call=name, **options)
+@dataclass(slots=True)
+class FilterPlan:
+    picture: Image.Image
+    sigmas: tuple[float, float] | None  # of a blur, for x and y; None to smooth
 
 
-def _filter_name(self: Image.Image, filter: object) -> str | None:
-    if type(filter) is ImageFilter.GaussianBlur:
-        return "gaussian_blur"
-    return "filter" if filter is ImageFilter.SMOOTH or type(filter) is ImageFilter.SMOOTH else None
+def plan_smooth(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
+    if filter.filterargs != _SMOOTH:
+        return unusual("filter")
+    if picture.width < 3 or picture.height < 3:
+        return Decline("all rim")
+    return check_picture(picture) or FilterPlan(picture, None)
 
 
-def apply_filter(target: Target, self: Image.Image, filter: Any) -> Image.Image:
-    source = read(self)
-    if type(filter) is not ImageFilter.GaussianBlur:
-        if filter.filterargs != _SMOOTH or min(self.size) < 3:
-            raise Fallback(UNUSUAL)
-        target.variant()
-        result, pixels = new(self, self.mode, self.size)
-        engine.smooth(source, pixels)
-        return result
+def plan_blur(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
+    decline = check_picture(picture)
+    if decline is not None:
+        return decline
     radius = filter.radius
     sigmas: Any = radius if type(radius) in (tuple, list) else (radius, radius)
     if len(sigmas) != 2 or not all(isinstance(sigma, (int, float)) for sigma in sigmas):
-        raise Fallback(UNUSUAL)
-    if not all(real(sigma) > 1e-3 and engine.can_box_blur(sigma) for sigma in sigmas):
-        raise Fallback("very large or small radius")
-    target.variant()
-    result, pixels = new(self, self.mode, self.size)
-    engine.box_blur(source, pixels, *sigmas)
+        return unusual("radius")
+    if not all(1e-3 < sigma < 1e6 and engine.can_box_blur(sigma) for sigma in sigmas):
+        return Decline("very large or small radius")
+    return FilterPlan(picture, sigmas)
+
+
+def run_filter(plan: FilterPlan, variant: None) -> Image.Image | Decline:
+    source = read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    result, pixels = new(plan.picture, plan.picture.mode, plan.picture.size)
+    if plan.sigmas is None:
+        engine.smooth(source, pixels)
+    else:
+        engine.box_blur(source, pixels, *plan.sigmas)
     return result
 
 
-def _filter_checks() -> Iterator[tuple[object, ...]]:
-    for image in (sample("RGB", 23, 17), sample("L", 37, 11)):
-        yield image, ImageFilter.SMOOTH
-        for radius in (0.3, 1.5, (7, 2.2)):
-            yield image, ImageFilter.GaussianBlur(radius)
+def _filter_checks(*filters: object) -> Iterator[tuple[object, ...]]:
+    return ((image, each) for image in (sample("RGB", 23, 17), sample("L", 37, 11)) for each in filters)
 
 
-TARGETS = [
-    _crop_target(
-        "torchvision.transforms.functional:resized_crop", "img top left height width size interpolation antialias"
-    ),
-    _crop_target(
-        "torchvision.transforms.v2.functional._geometry:_resized_crop_image_pil",
-        "image top left height width size interpolation",
-    ),
-    pillow_target("resize", "PIL.Image:Image.resize", resize, _resize_checks, variants=_PASS_ORDERS),
-    pillow_target(
-        "gaussian_blur",
-        "PIL.Image:Image.filter",
-        apply_filter,
-        _filter_checks,
-        other_ops=["filter"],
-        name_call=_filter_name,
-    ),
+_FILTER = Function(Image, "Image.filter(self, filter)", sees_tensors=False)
+_RADII: list[Any] = [0.3, 1.5, (7, 2.2)]
+_blur_checks = partial(_filter_checks, *map(ImageFilter.GaussianBlur, _RADII))
+_smooth_checks = partial(_filter_checks, ImageFilter.SMOOTH)
+_BLUR = Target("gaussian_blur", _FILTER, plan_blur, run_filter, _blur_checks, library=PILLOW)
+_SMOOTHING = Target("filter", _FILTER, plan_smooth, run_filter, _smooth_checks, library=PILLOW)
+
+
+def _choose_filter(picture: Image.Image, filter: object) -> Target | None:
+    if type(filter) is ImageFilter.GaussianBlur:
+        return _BLUR
+    return _SMOOTHING if filter is ImageFilter.SMOOTH or type(filter) is ImageFilter.SMOOTH else None
+
+
+_RESIZE = Function(Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False)
+_CROP_V1 = Function(
+    functional, "resized_crop(img, top, left, height, width, size, interpolation, antialias)", sees_tensors=False
+)
+_CROP_V2 = Function(
+    private_module("torchvision.transforms.v2.functional._geometry"),
+    "_resized_crop_image_pil(image, top, left, height, width, size, interpolation)",
+    sees_tensors=False,
+)
+PATCHES: list[Patch] = [
+    Shortcut("resize", _CROP_V1, plan_resized_crop, run_resize, lambda: _crop_checks(True), _PASS_ORDERS, PILLOW),
+    Shortcut("resize", _CROP_V2, plan_resized_crop, run_resize, _crop_checks, _PASS_ORDERS, PILLOW),
+    Target("resize", _RESIZE, plan_resize, run_resize, _resize_checks, _PASS_ORDERS, PILLOW),
+    Choice(_choose_filter, [_BLUR, _SMOOTHING]),
 ]

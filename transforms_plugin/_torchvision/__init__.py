@@ -1,5 +1,6 @@
-"""What is patched in torchvision. Each file holds a family's adapters, their check inputs and their targets."""
+"""What is patched in torchvision. Each file holds a family's adapters, their check inputs and their patches."""
 
+from .._targets import Patch
 from . import (
     blur,
     boxes,
@@ -29,4 +30,4 @@ _FILES = [
     pooling_shortcuts,
     deform,
 ]
-TARGETS = [target for file in _FILES for target in file.TARGETS]
+PATCHES: list[Patch] = [patch for file in _FILES for patch in file.PATCHES]

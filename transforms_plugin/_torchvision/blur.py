@@ -1,32 +1,45 @@
 """Gaussian blur, which also makes ElasticTransform's noise. With exact=False, that one is separable."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision import transforms
+from torchvision.transforms import v2
 
-from visionops._core.admission import numeric_image
-from visionops._core.types import Array
+from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
 from visionops._filters import engine
 
 from .. import _state
-from .._guard import UNUSUAL, Fallback
+from .._guard import numeric_image
+from .._layouts import Layout, elementwise, layout_of
+from .._places import Function
+from .._plans import Decline, is_above, is_below, unusual
 from .._self_check import IS_ARM, tensor_pattern
-from .._targets import Target
-from .images import V1, V2, as_batch, image_target, is_v1, like, samples, shaped
-
-ARM_3X3 = "a 3×3 convolution on Arm"
+from .._targets import Choice, Patch, Saving, Target
+from .images import (
+    IMAGE_OPS,
+    MANY_CHANNELS,
+    MOST_INTERLEAVED_CHANNELS,
+    UNUSUAL_STRIDES,
+    V1,
+    V2_MISC,
+    batch_of_one,
+    keeps_order_or_splits,
+    samples,
+)
+from .precision import check_convolution, check_products
 
 _CPU = torch.device("cpu")
-_ONEDNN: Any = torch.backends.mkldnn
-_HAS_ONEDNN = _ONEDNN.is_available()
-_FULL_PRECISION = ("none", "ieee")
-_SMALLEST_FOR_ONEDNN = 20481  # elements; torch gives a smaller single plane and a short kernel to its BLAS
-_MOST_TAPS = 4096  # past this, v1 may multiply its two vectors of weights in bfloat16
+_FEWEST_PIXELS_OF_MANY_PLANES = 2048  # oneDNN puts channels side by side in its vectors, and has no rim to pay for
+_MOST_SMALL_PLANES = 8
 
 
 class _Thread(threading.local):
@@ -36,103 +49,144 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def check_convolution(image: View, down: int, across: int) -> None:
-    """torch's sum has the order that we know only when oneDNN does it, in float32."""
-    if not (_HAS_ONEDNN and _ONEDNN.enabled) or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:
-        raise Fallback("another kind of convolution")
-    if IS_ARM and down == across == 3:  # Arm's library has kernels for this size, which sum in other orders
-        raise Fallback(ARM_3X3)
-    height, width = image.shape[-2:]
-    if min(down, across) <= 3 and image.size == height * width < _SMALLEST_FOR_ONEDNN:
-        raise Fallback("one small plane")
-    if len(image.shape) > 3 and image.shape[-3] == 1 and image.strides[-3] == image.itemsize:
-        raise Fallback("one interleaved channel")  # oneDNN may then multiply matrices
+@dataclass(slots=True)
+class BlurPlan:
+    image: View
+    result: Layout
+    across: tuple[int, float]  # the count of taps, and sigma
+    down: tuple[int, float]
 
 
-def _weights(target: Target, count: int, sigma: float) -> np.ndarray:
-    """Their last bits depend on torch's exp."""
-    return target.module._get_gaussian_kernel1d(count, sigma, torch.float32, _CPU).numpy()
+def _are_odd_counts(counts: Any) -> bool:
+    if type(counts) not in (list, tuple) or len(counts) != 2:
+        return False
+    return all(type(count) is int and count > 0 and count % 2 == 1 for count in counts)
 
 
-def _pairs(kernel_size: Any, sigma: Any) -> tuple[list[int], list[float]]:
-    counts = [kernel_size] * 2 if type(kernel_size) is int else kernel_size
-    if type(counts) not in (list, tuple) or [type(count) is int and count > 0 and count % 2 for count in counts] != [
-        1,
-        1,
-    ]:
-        raise Fallback(UNUSUAL)
-    if sigma is None:
-        return counts, [count * 0.15 + 0.35 for count in counts]
-    sigmas = sigma if type(sigma) in (list, tuple) else [sigma]
-    if len(sigmas) not in (1, 2) or not all(isinstance(each, (float, int)) and 1e-6 < each < 1e6 for each in sigmas):
-        raise Fallback(UNUSUAL)
-    return counts, [sigmas[0], sigmas[-1]]
+def _are_sigmas(sigmas: Any) -> bool:
+    if type(sigmas) not in (list, tuple) or len(sigmas) != 2:
+        return False
+    return all(isinstance(sigma, (float, int)) and 1e-6 < sigma < 1e6 for sigma in sigmas)
 
 
-def gaussian_blur(target: Target, image: Tensor, kernel_size: Any, sigma: Any) -> Array:
-    given, interleaved = numeric_image(image)
-    (count_x, count_y), (sigma_x, sigma_y) = _pairs(kernel_size, sigma)
-    if count_x // 2 >= given.shape[-1] or count_y // 2 >= given.shape[-2] or count_x == count_y == 1:
-        raise Fallback(UNUSUAL)
-    if is_v1(target) and (
-        len(given.shape) > 4 or type(sigma) not in (list, tuple) or len(sigma) != 2 or type(kernel_size) is int
-    ):
-        raise Fallback(UNUSUAL)
-    source, stays_whole = as_batch(given, interleaved)
-    if is_exact := not _thread.is_drawing_noise:
-        check_convolution(source, count_y, count_x)
-        if count_x * count_y > _MOST_TAPS and _ONEDNN.matmul.fp32_precision not in _FULL_PRECISION:
-            raise Fallback("another kind of convolution")
-        target.variant()
-    across = _weights(target, count_x, sigma_x)
-    down = across if (count_y, sigma_y) == (count_x, sigma_x) else _weights(target, count_y, sigma_y)
-    engine.convolve(source, result := like(source, stays_whole), down, across, is_exact)
-    return shaped(result, given.shape[:-3])
+def _plan(retrace: Callable[[Layout], Layout], image: View, counts: Any, sigmas: Any) -> BlurPlan | Decline:
+    """Plan a blur whose counts of taps and whose sigmas are each for x and then y."""
+    channels, height, width = image.shape[-3:]
+    if not _are_odd_counts(counts) or counts[0] // 2 >= width or counts[1] // 2 >= height or max(counts) == 1:
+        return unusual("kernel_size")
+    if not _are_sigmas(sigmas):
+        return unusual("sigma")
+    if image.has_whole_pixels() and is_above(channels, MOST_INTERLEAVED_CHANNELS):
+        return MANY_CHANNELS
+    if is_below(height * width, _FEWEST_PIXELS_OF_MANY_PLANES) and channels > _MOST_SMALL_PLANES:
+        return Decline("many small planes")
+    result = retrace(layout_of(image))
+    if not keeps_order_or_splits(image, result):
+        return UNUSUAL_STRIDES
+    return BlurPlan(image, result, (counts[0], sigmas[0]), (counts[1], sigmas[1]))
+
+
+def _convolved(batch: Layout) -> Layout:
+    """Give the floats that come of padding a batch and convolving it."""
+    height, width = batch.shape[-2:]
+    return batch.to(FLOAT32).resampled(height + 2, width + 2).resampled(height, width)
+
+
+def _layout_v1(image: Layout) -> Layout:
+    result = _convolved(image.unsqueeze(0)).select(0) if image.ndim == 3 else _convolved(image)
+    return elementwise(result).to(UINT8) if image.dtype is UINT8 else result  # the rounding
+
+
+def _layout_v2(image: Layout) -> Layout:
+    if image.ndim == 3:
+        return _convolved(image.unsqueeze(0)).select(0).to(image.dtype)
+    if image.ndim == 4:
+        return _convolved(image).to(image.dtype)
+    return _convolved(image.as_batch()).reshape(image.shape).to(image.dtype)
+
+
+def plan_v1(value: Tensor, kernel_size: Any, sigma: Any) -> BlurPlan | Decline:
+    image = numeric_image(value)
+    if isinstance(image, Decline):
+        return image
+    if len(image.shape) > 4:
+        return Decline("unsupported number of dimensions")
+    return check_products() or _plan(_layout_v1, image, kernel_size, sigma)  # its weights are a matrix product
+
+
+def plan_v2(value: Tensor, kernel_size: Any, sigma: Any) -> BlurPlan | Decline:
+    image = numeric_image(value)
+    if isinstance(image, Decline):
+        return image
+    counts = [kernel_size, kernel_size] if type(kernel_size) is int else kernel_size
+    if sigma is None and _are_odd_counts(counts):
+        sigma = [count * 0.15 + 0.35 for count in counts]
+    elif type(sigma) not in (list, tuple):
+        sigma = [sigma, sigma]
+    elif len(sigma) == 1:
+        sigma = [sigma[0], sigma[0]]
+    return _plan(_layout_v2, image, counts, sigma)
+
+
+def plan_exact(plan_any: Callable[..., BlurPlan | Decline], *arguments: object) -> BlurPlan | Decline:
+    """Plan a blur that has the bits of torch's convolution."""
+    plan = plan_any(*arguments)
+    if isinstance(plan, Decline):
+        return plan
+    return check_convolution(plan.image, plan.down[0], plan.across[0]) or plan
+
+
+def run(module: ModuleType, plan: BlurPlan, variant: None, *, is_exact: bool) -> Array:
+    def weights(count: int, sigma: float) -> np.ndarray:  # their last bits depend on torch's exp
+        return module._get_gaussian_kernel1d(count, sigma, torch.float32, _CPU).numpy()
+
+    across = weights(*plan.across)
+    down = across if plan.down == plan.across else weights(*plan.down)
+    result = plan.result.allocate()
+    engine.convolve(plan.image, result, down, across, is_exact=is_exact)
+    return result.data
 
 
 def _checks() -> Iterator[tuple[object, ...]]:
     """oneDNN has a kernel for each of these."""
-    whole, planes, whole_bytes, _ = samples()
-    yield whole, [5, 3], [1.1, 0.7]
-    yield whole, [3, 3], [1.1, 0.7]
-    yield whole, [5, 5], [1.1, 0.7]
-    yield planes, [23, 9], [2.0, 3.0]
+    interleaved, planar, interleaved_bytes, _ = samples()
+    yield interleaved, [5, 3], [1.1, 0.7]
+    if not IS_ARM:
+        yield interleaved, [3, 3], [1.1, 0.7]
+    yield interleaved, [5, 5], [1.1, 0.7]
+    yield planar, [23, 9], [2.0, 3.0]
     yield tensor_pattern(1, 1, 12, 25), [23, 11], [5.0, 3.0]
-    yield whole_bytes, [5, 5], [1.0, 1.0]
+    yield interleaved_bytes, [5, 5], [1.0, 1.0]
+    yield batch_of_one(interleaved_bytes), [5, 5], [1.0, 1.0]
 
 
-def draw_noise(target: Target, *arguments: object) -> object:
-    _thread.is_drawing_noise = not _state.exact
-    try:
-        return target.original(*arguments)
-    finally:
-        _thread.is_drawing_noise = False
+def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> Choice:
+    place = Function(module, signature, helpers=["_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"])
+    run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
+    exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
+    noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS, has_own_arithmetic=True)
+    return Choice(lambda *_: noise if _thread.is_drawing_noise and not noise.is_skipped else exact, [exact, noise])
 
 
-def _blur_target(place: str, parameters: str) -> Target:
-    return image_target(
-        "gaussian_blur",
-        place,
-        gaussian_blur,
-        _checks,
-        parameters=parameters,
-        helpers={"_get_gaussian_kernel1d": "kernel_size sigma dtype device"},
-        name_call=lambda *_: "elastic_blur" if _thread.is_drawing_noise else "gaussian_blur",
-    )
+def _noise(module: ModuleType, signature: str) -> Saving:
+    """Patch the function of ElasticTransform that draws its noise, so that its blurs are known for what they are."""
+    place = Function(module, signature)
+
+    def draw_noise(*arguments: object) -> object:
+        if _state.exact:
+            return NotImplemented
+        try:
+            _thread.is_drawing_noise = True
+            return place.original(*arguments)
+        finally:
+            _thread.is_drawing_noise = False
+
+    return Saving("elastic", place, draw_noise)
 
 
-_ROOT = "torchvision.transforms"
-TARGETS = [
-    _blur_target(f"{V1}:gaussian_blur", "img kernel_size sigma"),
-    _blur_target(f"{V2}._misc:gaussian_blur_image", "image kernel_size sigma"),
-    Target(
-        "elastic", f"{_ROOT}:ElasticTransform.get_params", draw_noise, parameters="alpha sigma size", is_counted=False
-    ),
-    Target(
-        "elastic",
-        f"{_ROOT}.v2:ElasticTransform.make_params",
-        draw_noise,
-        parameters="self flat_inputs",
-        is_counted=False,
-    ),
+PATCHES: Sequence[Patch] = [
+    _blurs(V1, "gaussian_blur(img, kernel_size, sigma)", plan_v1),
+    _blurs(V2_MISC, "gaussian_blur_image(image, kernel_size, sigma)", plan_v2),
+    _noise(transforms, "ElasticTransform.get_params(alpha, sigma, size)"),
+    _noise(v2, "ElasticTransform.make_params(self, flat_inputs)"),
 ]

@@ -1,24 +1,46 @@
-"""torchvision's box operations."""
+"""torchvision's overlaps of upright boxes, its NMS, and the boxes of masks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision.ops import boxes as stock_boxes
 
 from visionops._boxes import engine
+from visionops._boxes.extents import extents
 from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 
 from .. import _state
-from .._guard import UNUSUAL, Fallback, plain, real
+from .._guard import plain
+from .._places import Function, Kernel
+from .._plans import NOT_WORTH_IT, Decline, is_below, real, unusual
 from .._self_check import pattern
 from .._targets import Target
 
 _LARGEST_EXACT_CORNER = 1448  # two areas of twice this side sum to less than 2**24, so float32 holds every step
-_NARROWEST_MASK = 96  # that repays a call of NumPy for each mask
+_NARROWEST_MASK = 96  # that repays the calls of NumPy for each mask
+_FEWEST_MASK_PIXELS = 2**14
+_UNSUPPORTED_DTYPE = Decline("unsupported dtype")
+
+_BOX_IOU = Function(stock_boxes, "box_iou(boxes1, boxes2, fmt)")
+_GENERALIZED_IOU = Function(stock_boxes, "generalized_box_iou(boxes1, boxes2)")
+_DISTANCE_IOU = Function(stock_boxes, "distance_box_iou(boxes1, boxes2, eps)")
+_COMPLETE_IOU = Function(stock_boxes, "complete_box_iou(boxes1, boxes2, eps)")
+_MASKS_TO_BOXES = Function(stock_boxes, "masks_to_boxes(masks)")
+
+
+@dataclass(slots=True)
+class OverlapPlan:
+    first: View
+    second: View
+    metric: engine.Metric
+    widened_original: Callable[[], object]  # torchvision's own call, on boxes that cannot overflow
 
 
 def _precision(view: View) -> np.dtype:
@@ -26,140 +48,189 @@ def _precision(view: View) -> np.dtype:
 
 
 def _is_exact_in_float32(boxes: View) -> bool:
+    if boxes.is_float or not boxes.size:
+        return True
     corners = boxes.numpy()
-    return not boxes.size or max(-int(corners.min()), int(corners.max())) <= _LARGEST_EXACT_CORNER
+    return max(-int(corners.min()), int(corners.max())) <= _LARGEST_EXACT_CORNER
 
 
 def _is_row_major(boxes: View) -> bool:
-    """torchvision's result follows the order of its inputs in memory."""
+    """Tell whether torchvision's result is contiguous. It follows the order of its inputs in memory."""
     strides = [stride for stride, side in zip(boxes.strides, boxes.shape) if stride and side > 1]
     return strides == sorted(strides, reverse=True)
 
 
-def _widened(boxes: Tensor) -> Tensor:
-    """As torchvision can take them with no overflow, and with its own result wherever it had none."""
+def _widened(boxes: Any) -> Tensor:
+    """Convert boxes so that torchvision cannot overflow on them, and keeps its result wherever it did not."""
     return boxes.to(torch.promote_types(boxes.dtype, torch.float32) if boxes.is_floating_point() else torch.int64)
 
 
-def _overlap(target: Target, boxes1: Tensor, boxes2: Tensor, measure: str, *rest: Any) -> Any:
-    """The rest is the original's last argument, if it has one: a format for IoU, and an epsilon for DIoU."""
-    first, second, box_format = plain(boxes1), plain(boxes2), rest[0] if rest and measure == "iou" else "xyxy"
-    epsilon = real(rest[0]) if measure == "diou" else 0.0
-    if type(box_format) is not str or box_format not in engine.FORMATS:
-        raise Fallback("unknown format")
+def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Tell whether two shapes of batches broadcast together."""
+    return first == second or all(a == b or 1 in (a, b) for a, b in zip(reversed(first), reversed(second)))
+
+
+def _plan_overlap(
+    place: Function, arguments: tuple[Any, ...], box_format: str, measure: str, epsilon: float
+) -> OverlapPlan | Decline:
+    boxes1, boxes2, *rest = arguments
+    first, second = plain(boxes1), plain(boxes2)
+    if isinstance(first, Decline):
+        return first
+    if isinstance(second, Decline):
+        return second
     if torch.bool in (first.data.dtype, second.data.dtype):
-        raise Fallback("unsupported dtype")
-    if len(first.shape) < 2 or len(second.shape) < 2 or not first.shape[-1] == second.shape[-1] == 4:
-        raise Fallback(UNUSUAL)
-    try:
-        engine.batch_shape(first.shape, second.shape)
-    except ValueError:
-        raise Fallback(UNUSUAL) from None
-    try:
-        if _precision(first) is not _precision(second):
-            raise Fallback("unsupported dtype")
-        for boxes in (first, second):
-            if not (boxes.is_packed or _is_row_major(boxes)):
-                raise Fallback("transposed boxes")
-            is_plain = boxes.is_float or (box_format == "xyxy" and torch.get_default_dtype() is torch.float32)
-            if not is_plain or not (boxes.is_float or _is_exact_in_float32(boxes)):
-                raise Fallback("integer boxes")
-        target.variant()
-    except Fallback as fallback:
-        raise Fallback(fallback.reason, lambda: target.original(_widened(boxes1), _widened(boxes2), *rest)) from None
+        return _UNSUPPORTED_DTYPE
+    for boxes, name in ((first, "boxes1"), (second, "boxes2")):
+        if len(boxes.shape) < 2 or boxes.shape[-1] != 4:
+            return unusual(f"shape of {name}")
+    if not _broadcast(first.shape[:-2], second.shape[:-2]):
+        return unusual("shape of boxes2")
+
+    def widened_original() -> object:
+        return place.original(_widened(boxes1), _widened(boxes2), *rest)
+
+    if _precision(first) is not _precision(second):
+        return Decline(_UNSUPPORTED_DTYPE.reason, widened_original)
+    for boxes in (first, second):
+        if not (boxes.is_packed or _is_row_major(boxes)):
+            return Decline("transposed boxes", widened_original)
+        if not boxes.is_float and (box_format != "xyxy" or torch.get_default_dtype() is not torch.float32):
+            return Decline("integer boxes", widened_original)
     metric = engine.Metric(engine.FORMATS[box_format], engine.MEASURES[measure], 0.0, 0.0, _state.exact, epsilon)
-    return engine.overlap(first, second, _precision(first), metric).data
+    return OverlapPlan(first, second, metric, widened_original)
 
 
-def box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, fmt: str) -> Array:
-    return _overlap(target, boxes1, boxes2, "iou", fmt)
+def plan_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> OverlapPlan | Decline:
+    if type(fmt) is str and fmt in engine.FORMATS:
+        return _plan_overlap(_BOX_IOU, (boxes1, boxes2, fmt), fmt, "iou", 0.0)
+    if type(fmt) is str and fmt in engine.ROTATED_FORMATS:  # they go on to a kernel that is patched too
+        return NOT_WORTH_IT
+    return Decline("unknown format")
 
 
-def generalized_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor) -> Array:
-    return _overlap(target, boxes1, boxes2, "giou")
+def plan_generalized_iou(boxes1: Tensor, boxes2: Tensor) -> OverlapPlan | Decline:
+    return _plan_overlap(_GENERALIZED_IOU, (boxes1, boxes2), "xyxy", "giou", 0.0)
 
 
-def distance_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, eps: float) -> Array:
-    return _overlap(target, boxes1, boxes2, "diou", eps)
+def plan_distance_iou(place: Function, boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan | Decline:
+    epsilon = real(eps)
+    if epsilon is None:
+        return unusual("eps")
+    return _plan_overlap(place, (boxes1, boxes2, eps), "xyxy", "diou", epsilon)
 
 
-def complete_box_iou(target: Target, boxes1: Tensor, boxes2: Tensor, eps: float) -> Tensor:
-    """The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes."""
-    if not (plain(boxes1).is_float and plain(boxes2).is_float):
-        raise Fallback("integer boxes")
-    result = _overlap(target, boxes1, boxes2, "diou", eps)
-    divisor = _overlap(target, boxes1, boxes2, "iou").neg_().add_(1)
-    first, second = (_widened(plain(boxes).data) for boxes in (boxes1, boxes2))  # type: ignore[arg-type]
-    slants = [((each[..., 2] - each[..., 0]) / (each[..., 3] - each[..., 1])).atan_() for each in (first, second)]
+def plan_complete_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan | Decline:
+    plan = plan_distance_iou(_COMPLETE_IOU, boxes1, boxes2, eps)
+    if isinstance(plan, OverlapPlan) and not (plan.first.is_float and plan.second.is_float):
+        return Decline("integer boxes")
+    return plan
+
+
+def run_overlap(plan: OverlapPlan, variant: None) -> Array | Decline:
+    if not (_is_exact_in_float32(plan.first) and _is_exact_in_float32(plan.second)):
+        return Decline("integer boxes", plan.widened_original)
+    return engine.overlap(plan.first, plan.second, _precision(plan.first), plan.metric).data
+
+
+def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor:
+    """The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes to the DIoU."""
+    first, second, dtype = plan.first, plan.second, _precision(plan.first)
+    result: Any = engine.overlap(first, second, dtype, plan.metric).data
+    iou: Any = engine.overlap(first, second, dtype, plan.metric._replace(measure=engine.MEASURES["iou"])).data
+    slants = []
+    for view in (first, second):
+        boxes = _widened(view.data)
+        slants.append(((boxes[..., 2] - boxes[..., 0]) / (boxes[..., 3] - boxes[..., 1])).atan_())
     skew = (slants[0].unsqueeze(-1) - slants[1].unsqueeze(-2)).square_().mul_(4 / math.pi**2)
-    return result.sub_(torch.div(skew, divisor.add_(skew).add_(eps), out=divisor).mul_(skew))
+    divisor = iou.neg_().add_(1).add_(skew).add_(plan.metric.epsilon)
+    return result.sub_(torch.div(skew, divisor, out=divisor).mul_(skew))
 
 
-def masks_to_boxes(target: Target, masks: Tensor) -> Tensor:
-    """NumPy's maximum of bytes runs at the speed of memory."""
+def _without_overflow(plan: OverlapPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
+    return Decline(decline.reason, plan.widened_original)
+
+
+def plan_masks(masks: Tensor) -> View | Decline:
     view = plain(masks)
+    if isinstance(view, Decline):
+        return view
     if len(view.shape) != 3 or not view.size or view.dtype is None:
-        raise Fallback(UNUSUAL)
+        return unusual("masks")
     if view.strides[2] != view.itemsize or view.shape[2] < _NARROWEST_MASK:
-        raise Fallback("narrow or interleaved masks")
-    target.variant()
-    boxes = np.empty((view.shape[0], 4), np.float32)
-    for box, mask in zip(boxes, view.numpy()):
-        marks = (mask if view.itemsize == 1 else mask != 0).view(np.uint8)
-        if len(rows := marks.max(axis=1).nonzero()[0]):
-            cols = marks[rows[0] : rows[-1] + 1].max(axis=0).nonzero()[0]
-            box[:] = cols[0], rows[0], cols[-1], rows[-1]
-        else:
-            box[:] = target.original(torch.zeros(1, 1, 1, device="cpu"))[0].tolist()  # older releases raise
+        return Decline("narrow or interleaved masks")
+    return Decline("small masks") if is_below(view.shape[1] * view.shape[2], _FEWEST_MASK_PIXELS) else view
+
+
+def run_masks(masks: View, variant: None) -> Tensor:
+    boxes, empty = extents(masks.numpy())
+    if empty:  # releases differ in the box of an empty mask, and older ones raise
+        boxes[empty] = _MASKS_TO_BOXES.original(torch.zeros(1, 1, 1, device="cpu"))[0].tolist()
     return torch.tensor(boxes, device="cpu")
 
 
-def _check_nms(target: Target, boxes: View, scores: View) -> None:
-    if len(boxes.shape) != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
-        raise Fallback(UNUSUAL)
+@dataclass(slots=True)
+class NmsPlan:
+    boxes: View
+    scores: View
+    classes: View | None
+    threshold: float
+
+
+def _plan_nms(boxes: View, scores: View, classes: View | None, threshold: float) -> NmsPlan | Decline:
+    if len(boxes.shape) != 2 or boxes.shape[1] != 4:
+        return unusual("shape of boxes")
+    if scores.shape != boxes.shape[:1]:
+        return unusual("shape of scores")
     is_real = boxes.is_float and scores.is_float and min(boxes.itemsize, scores.itemsize) > 1
     if not is_real or _precision(boxes) is not _precision(scores):
-        raise Fallback("unsupported dtype")
-    if boxes.itemsize > 2:  # torchvision refuses half precision, so there is nothing to match
-        target.variant()
+        return _UNSUPPORTED_DTYPE
+    return NmsPlan(boxes, scores, classes, threshold)
 
 
-def nms(target: Target, dets: Tensor, scores: Tensor, iou_threshold: float) -> Array:
+def plan_nms(dets: Tensor, scores: Tensor, iou_threshold: float) -> NmsPlan | Decline:
     if dets.is_complex() or scores.is_complex():
-        raise Fallback("unsupported dtype")
-    boxes, confidence = View(dets), View(scores)
-    _check_nms(target, boxes, confidence)
-    return engine.nms(boxes, confidence, None, _precision(boxes), iou_threshold)
+        return _UNSUPPORTED_DTYPE
+    return _plan_nms(View(dets), View(scores), None, iou_threshold)
 
 
-def _by_class(target: Target, boxes: Tensor, scores: Tensor, idxs: Tensor, threshold: float, shifts: bool) -> Tensor:
-    # Indices have no gradient to lose.
-    corners, confidence, classes = (
-        plain(each.detach() if type(each) is Tensor and each.requires_grad else each) for each in (boxes, scores, idxs)
-    )
-    if classes.shape != confidence.shape or not isinstance(threshold, (int, float, np.floating)):
-        raise Fallback(UNUSUAL)
-    _check_nms(target, corners, confidence)
-    dtype = _precision(corners)
-    return engine.nms(corners, confidence, classes, dtype, float(threshold), shifts=shifts)  # type: ignore[return-value]
+def plan_batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> NmsPlan | Decline:
+    views = []
+    for tensor in (boxes, scores, idxs):
+        # Indices have no gradient to lose.
+        view = plain(tensor.detach() if type(tensor) is Tensor and tensor.requires_grad else tensor)
+        if isinstance(view, Decline):
+            return view
+        views.append(view)
+    corners, confidence, classes = views
+    if classes.shape != confidence.shape:
+        return unusual("shape of idxs")
+    if not isinstance(iou_threshold, (int, float, np.floating)):
+        return unusual("iou_threshold")
+    return _plan_nms(corners, confidence, classes, float(iou_threshold))
 
 
-def batched_nms_shifting(target: Target, boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+def run_nms(plan: NmsPlan, variant: None, *, shifts: bool = False) -> Any:
+    return engine.nms(plan.boxes, plan.scores, plan.classes, _precision(plan.boxes), plan.threshold, shifts=shifts)
+
+
+def run_nms_shifting(plan: NmsPlan, variant: None) -> Tensor:
     """torchvision parts the classes by shifting their boxes. Its rounding is kept, but classes never meet."""
-    return _by_class(target, boxes, scores, idxs, iou_threshold, _state.exact)
+    return run_nms(plan, variant, shifts=_state.exact)
 
 
-def batched_nms_by_class(target: Target, boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    keep = _by_class(target, boxes, scores, idxs, iou_threshold, False)
-    ranked = View(scores).numpy()[View(keep).numpy()]
+def run_nms_by_class(plan: NmsPlan, variant: None) -> Tensor:
+    keep = run_nms(plan, variant)
+    ranked = plan.scores.numpy()[View(keep).numpy()]
     if not _state.exact or (ranked[:-1] > ranked[1:]).all():
         return keep
     keep = keep.sort().values  # ties fall as torch's unstable sort leaves them
-    return keep[scores.detach()[keep].sort(descending=True).indices]
+    scores: Any = plan.scores.data
+    return keep[scores[keep].sort(descending=True).indices]
 
 
 def _boxes(count: int, dtype: str = "float32") -> Tensor:
-    """The first are empty, inverted, tiny, and a pair whose IoU is 0.3."""
+    """Make boxes for checks. The first are empty, inverted, tiny, and a pair whose IoU is 0.3."""
     boxes = pattern(count, 4) / 3
     boxes[:, 2:] += boxes[:, :2]
     boxes[:5] = [[2, 2, 2, 2], [9, 9, 4, 12], [0, 0, 1e-5, 1e-5], [200, 0, 203, 1], [200, 0, 210, 1]]
@@ -167,27 +238,28 @@ def _boxes(count: int, dtype: str = "float32") -> Tensor:
 
 
 def _overlap_checks() -> Iterator[tuple[Tensor, Tensor]]:
-    for dtype in ("float32", "float64", "int32"):
+    for dtype in ("float32", "float64"):
         yield _boxes(11, dtype), _boxes(19, dtype)
 
 
+def _checks_with_integers() -> Iterator[tuple[Tensor, Tensor]]:
+    yield from _overlap_checks()
+    if torch.get_default_dtype() is torch.float32:  # otherwise all integer boxes are declined
+        yield _boxes(11, "int32"), _boxes(19, "int32")
+
+
 def _iou_checks() -> Iterator[tuple[object, ...]]:
-    yield from ((*boxes, "xyxy") for boxes in _overlap_checks())
+    yield from ((*boxes, "xyxy") for boxes in _checks_with_integers())
     yield from ((_boxes(11), _boxes(19), fmt) for fmt in ("xywh", "cxcywh"))
 
 
 def _distance_checks() -> Iterator[tuple[object, ...]]:
-    return ((*boxes, epsilon) for boxes in list(_overlap_checks())[:2] for epsilon in (1e-7, 0.3))
+    return ((*boxes, epsilon) for boxes in _overlap_checks() for epsilon in (1e-7, 0.3))
 
 
 def _mask_checks() -> Iterator[tuple[Tensor]]:
     for dtype in ("bool", "float32"):
         yield (torch.from_numpy((pattern(3, 9, _NARROWEST_MASK) > 253).astype(dtype)),)
-
-
-def _iou_name(boxes1: object, boxes2: object, fmt: object) -> str | None:
-    """Rotated boxes go on to a kernel that is patched too."""
-    return None if type(fmt) is str and fmt in engine.ROTATED_FORMATS else "box_iou"
 
 
 def _nms_checks() -> Iterator[tuple[Tensor, Tensor, float]]:
@@ -200,15 +272,34 @@ def _batched_checks() -> Iterator[tuple[object, ...]]:
         yield boxes, scores, torch.from_numpy(np.arange(60) // 5 % 3), threshold
 
 
-_BOXES = "torchvision.ops.boxes"
-TARGETS = [
-    Target("box_iou", f"{_BOXES}:box_iou", box_iou, _iou_checks, name_call=_iou_name),
-    Target("generalized_box_iou", f"{_BOXES}:generalized_box_iou", generalized_box_iou, _overlap_checks),
-    Target("distance_box_iou", f"{_BOXES}:distance_box_iou", distance_box_iou, _distance_checks),
-    Target("complete_box_iou", f"{_BOXES}:complete_box_iou", complete_box_iou, _distance_checks),
-    Target("masks_to_boxes", f"{_BOXES}:masks_to_boxes", masks_to_boxes, _mask_checks),
-    Target("nms", "torchvision::nms", nms, _nms_checks),
-    # These two are behind wrappers that script them while tracing.
-    Target("batched_nms", f"{_BOXES}:_batched_nms_coordinate_trick.__wrapped__", batched_nms_shifting, _batched_checks),
-    Target("batched_nms", f"{_BOXES}:_batched_nms_vanilla.__wrapped__", batched_nms_by_class, _batched_checks),
+Checks = Callable[[], Iterator[tuple[Any, ...]]]
+
+
+def _overlap(op: str, place: Function, plan: Callable[..., Any], run: Callable[..., Any], checks: Checks) -> Target:
+    return Target(op, place, plan, run, checks, has_own_arithmetic=True, without_match=_without_overflow)
+
+
+def _nms(
+    op: str, place: Function | Kernel, plan: Callable[..., Any], run: Callable[..., Any], checks: Checks
+) -> Target:
+    def run_halves(plan: NmsPlan, decline: Decline, arguments: tuple[Any, ...]) -> object:
+        """torchvision refuses half precision, so there is nothing to match."""
+        return run(plan, None) if plan.boxes.itemsize == 2 else decline
+
+    return Target(op, place, plan, run, checks, has_own_arithmetic=True, without_match=run_halves)
+
+
+# These two are behind wrappers that script them while tracing.
+_SHIFTING = Function(stock_boxes, "_batched_nms_coordinate_trick.__wrapped__(boxes, scores, idxs, iou_threshold)")
+_BY_CLASS = Function(stock_boxes, "_batched_nms_vanilla.__wrapped__(boxes, scores, idxs, iou_threshold)")
+_plan_distance_iou = partial(plan_distance_iou, _DISTANCE_IOU)
+PATCHES: Sequence[Target] = [
+    _overlap("box_iou", _BOX_IOU, plan_iou, run_overlap, _iou_checks),
+    _overlap("generalized_box_iou", _GENERALIZED_IOU, plan_generalized_iou, run_overlap, _checks_with_integers),
+    _overlap("distance_box_iou", _DISTANCE_IOU, _plan_distance_iou, run_overlap, _distance_checks),
+    _overlap("complete_box_iou", _COMPLETE_IOU, plan_complete_iou, run_complete_iou, _distance_checks),
+    Target("masks_to_boxes", _MASKS_TO_BOXES, plan_masks, run_masks, _mask_checks, has_own_arithmetic=True),
+    _nms("nms", Kernel("nms(dets, scores, iou_threshold)"), plan_nms, run_nms, _nms_checks),
+    _nms("batched_nms", _SHIFTING, plan_batched_nms, run_nms_shifting, _batched_checks),
+    _nms("batched_nms", _BY_CLASS, plan_batched_nms, run_nms_by_class, _batched_checks),
 ]

@@ -1,208 +1,371 @@
 """Colour ops on tensors. A variant says whether torch fuses `a.add_(b, alpha=k)`, which only v2 calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from visionops._core.admission import numeric_image
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
 from visionops._kernels.common import enums
 from visionops._pixels import engine
 
-from .._guard import UNUSUAL, Fallback
-from .._targets import Target
-from .blur import check_convolution
+from .._guard import numeric_image
+from .._layouts import Layout, layout_of
+from .._places import Function
+from .._plans import Answer, Decline, is_below, unusual
+from .._targets import Choice, Patch, Target
+from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
-from .images import V1, V2, as_batch, colour_image, image_target, is_v1, like, pair, samples, shaped, strength
+from .images import (
+    IMAGE_OPS,
+    MANY_CHANNELS,
+    UNUSUAL_STRIDES,
+    V1,
+    V2_COLOUR,
+    ImagePlan,
+    batch_of_one,
+    has_many_interleaved_channels,
+    keeps_order,
+    pair,
+    samples,
+)
+from .precision import check_convolution, check_products
+
+Retrace = Callable[[Layout], Layout]  # from the image's layout to that of stock's result
+Planned = ImagePlan | Answer | Decline
 
 _TORCH_GRAIN = 32768  # it gives fewer elements than this to one thread
-_LEVELS = np.arange(256, dtype=FLOAT32)
+_FEWEST_GREY_PIXELS = 4096  # of an image of one channel, whose contrast is ours
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], FLOAT32) / np.float32(13)
+_PARTLY_FUSED = "torch fuses only part of this blend"
 
 
-def _grey(image: View, dtype: np.dtype, fuses: bool) -> View:
-    result = allocate((*image.shape[:-3], 1, *image.shape[-2:]), dtype, True)
-    engine.mix_colours(enums.GREY, image, result, 0, False, fuses)
-    return result
+def _colour_image(value: object) -> View | Decline:
+    image = numeric_image(value)
+    if isinstance(image, View) and image.shape[-3] not in (1, 3):
+        return Decline("neither 1 nor 3 channels")
+    return image
 
 
-def grey(target: Target, value: Tensor, num_output_channels: int) -> Array:
-    image, _ = colour_image(value)
-    if image.shape[-3] == 1 or num_output_channels not in (1, 3):
-        raise Fallback("already grey" if image.shape[-3] == 1 else UNUSUAL)
-    result: Any = _grey(image, image.dtype or FLOAT32, target.variant()).data
-    return result if num_output_channels == 1 else result.expand(image.shape)
+def _plan_with_factor(retrace: Retrace, value: object, factor: object, name: str) -> ImagePlan | Decline:
+    """Plan an op that has a factor which is not negative, and whose result is in the image's order."""
+    image = _colour_image(value)
+    if isinstance(image, Decline):
+        return image
+    if not (isinstance(factor, (float, int)) and 0 <= factor < 1e6):
+        return unusual(name)
+    result = retrace(layout_of(image))
+    return ImagePlan(image, result, float(factor)) if keeps_order(image, result) else UNUSUAL_STRIDES
 
 
-def brightness(target: Target, value: Tensor, factor: float) -> Array:
-    (image, interleaved), amount = colour_image(value), strength(factor)
-    if not isinstance(factor, float) and not is_v1(target):  # bytes times an integer wrap round
-        raise Fallback(UNUSUAL)
-    target.variant()
-    op = enums.MIXTURE if is_v1(target) else enums.PRODUCT
-    engine.map_elements(op, image, result := like(image, interleaved), pair(0, amount), 1 - amount)
+def plan_grey(retrace: Retrace, value: Tensor, num_output_channels: int) -> Planned:
+    image = _colour_image(value)
+    if isinstance(image, Decline):
+        return image
+    if image.shape[-3] == 1:
+        return Decline("already grey")
+    if num_output_channels not in (1, 3):
+        return unusual("num_output_channels")
+    result = retrace(layout_of(image))
+    return ImagePlan(image, result, num_output_channels) if result.is_contiguous() else UNUSUAL_STRIDES
+
+
+def run_grey(plan: ImagePlan, fuses: bool) -> Array:
+    result = plan.result.allocate()
+    engine.mix_colours(enums.GREY, plan.image, result, 0, is_v1=False, fuses=fuses)
+    plane: Any = result.data
+    return plane if plan.amount == 1 else plane.expand(plan.image.shape)
+
+
+def plan_brightness_v1(value: Tensor, factor: float) -> Planned:
+    return _plan_with_factor(layouts.brightness_v1, value, factor, "brightness_factor")
+
+
+def plan_brightness_v2(value: Tensor, factor: float) -> Planned:
+    if not isinstance(factor, float):  # bytes times an integer wrap round
+        return unusual("brightness_factor")
+    return _plan_with_factor(layouts.blend_v2, value, factor, "brightness_factor")
+
+
+def run_brightness(op: enums.ElementOp, plan: ImagePlan, fuses: bool) -> Array:
+    result = plan.result.allocate()
+    engine.map_elements(op, plan.image, result, pair(0, plan.amount), 1 - plan.amount)
+    return result.data
+
+
+def plan_contrast(retrace: Retrace, value: Tensor, factor: float) -> Planned:
+    plan = _plan_with_factor(retrace, value, factor, "contrast_factor")
+    if isinstance(plan, ImagePlan):
+        channels, height, width = plan.image.shape[-3:]
+        if channels == 1 and is_below(height * width, _FEWEST_GREY_PIXELS):  # torch finds the mean in any case
+            return Decline("small grey images")
+    return plan
+
+
+def run_contrast(plan: ImagePlan, fuses: bool) -> Array | Decline:
+    image, amount = plan.image, plan.amount
+    means = _grey_means(image, fuses=fuses)
+    if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or engine.fusing_shows(means, amount)):
+        mean = torch.tensor(means).view(*image.shape[:-3], 1, 1, 1)
+        return Decline(_PARTLY_FUSED, lambda: V2_COLOUR._blend(image.data, mean, amount))
+    result = plan.result.allocate()
+    engine.mix_with_means(image, result, means, amount, fuses=fuses)
     return result.data
 
 
 def _is_all_in_vectors(image: View) -> bool:
-    """Whether torch adds each image's mean with no scalar steps left over, of which it fuses only some."""
+    """Tell whether torch adds each image's mean with no scalar steps left over, of which it fuses only some."""
     channels, height, width = image.shape[-3:]
     return channels * height * width % 64 == 0 and (image.size < _TORCH_GRAIN or torch.get_num_threads() == 1)
 
 
-def _fusing_shows(means: list[float], amount: float) -> bool:
-    """In any of the 256 levels of a byte."""
-    kept, terms = _LEVELS * np.float32(amount), np.array(means)[:, None] * float(np.float32(1 - amount))
-    return bool((np.floor((kept + terms).astype(FLOAT32)) != np.floor(kept + terms.astype(FLOAT32))).any())
-
-
-def _grey_means(image: View, fuses: bool) -> list[float]:
+def _grey_means(image: View, *, fuses: bool) -> list[float]:
+    """Find the mean grey level of each image."""
     channels, height, width = image.shape[-3:]
     if channels == 3 and image.dtype is UINT8 and height * width <= engine.MOST_SUMMED_PIXELS:
-        return engine.grey_means(image, fuses)
+        return engine.grey_means(image, fuses=fuses)
+    grey = image
+    if channels == 3:
+        grey = allocate((*image.shape[:-3], 1, height, width), FLOAT32, tensor=True)
+        engine.mix_colours(enums.GREY, image, grey, 0, is_v1=False, fuses=fuses)
     # The order of torch's sum depends on its build and its threads, so it does the sum.
-    levels: Any = _grey(image, FLOAT32, fuses).data if channels == 3 else image.data
+    levels: Any = grey.data
     return levels.to(torch.float32).mean((-3, -2, -1)).reshape(-1).tolist()
 
 
-def contrast(target: Target, value: Tensor, factor: float) -> Array:
-    (image, interleaved), amount, fuses = colour_image(value), strength(factor), target.variant()
-    means = _grey_means(image, fuses)
-    if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or _fusing_shows(means, amount)):
-        return target.module._blend(value, torch.tensor(means).view(*image.shape[:-3], 1, 1, 1), amount)
-    if not fuses:
-        with np.errstate(all="ignore"):
-            means = (np.array(means, FLOAT32) * np.float32(1 - amount)).tolist()
-    numbers = b"".join([pair(mean, amount) * image.shape[-3] for mean in means])
-    engine.map_elements(enums.MIXTURE, image, result := like(image, interleaved), numbers, 1 - amount if fuses else 1)
+def plan_saturation(retrace: Retrace, value: Tensor, factor: float) -> Planned:
+    plan = _plan_with_factor(retrace, value, factor, "saturation_factor")
+    if isinstance(plan, ImagePlan) and plan.image.shape[-3] == 1:
+        return Answer(value)
+    return plan
+
+
+def run_saturation(plan: ImagePlan, fuses: bool) -> Array:
+    result = plan.result.allocate()
+    engine.mix_colours(enums.SATURATION, plan.image, result, plan.amount, is_v1=False, fuses=fuses)
     return result.data
 
 
-def saturation(target: Target, value: Tensor, factor: float) -> Array:
-    (image, interleaved), amount = colour_image(value), strength(factor)
-    if image.shape[-3] == 1:
-        return value
-    fuses = target.variant()
-    engine.mix_colours(enums.SATURATION, image, result := like(image, interleaved), amount, False, fuses)
-    return result.data
-
-
-def hue(target: Target, value: Tensor, factor: float) -> Array:
-    image, _ = colour_image(value)
+def plan_hue(retrace: Retrace, value: Tensor, factor: float) -> Planned:
+    image = _colour_image(value)
+    if isinstance(image, Decline):
+        return image
     if not (isinstance(factor, (float, int)) and -0.5 <= factor <= 0.5):
-        raise Fallback(UNUSUAL)
+        return unusual("hue_factor")
     if image.shape[-3] == 1:
-        return value
-    target.variant()
-    engine.mix_colours(enums.HUE, image, result := like(image, is_v1(target)), factor, is_v1(target), False)
+        return Answer(value)
+    return ImagePlan(image, retrace(layout_of(image)), factor)
+
+
+def plan_hue_v1(value: Tensor, factor: float) -> Planned:
+    """v1 picks each channel by a matrix product."""
+    plan = plan_hue(layouts.hue_v1, value, factor)
+    return (check_products() or plan) if isinstance(plan, ImagePlan) else plan
+
+
+def run_hue(plan: ImagePlan, fuses: bool, *, is_v1: bool) -> Array:
+    result = plan.result.allocate()
+    engine.mix_colours(enums.HUE, plan.image, result, plan.amount, is_v1=is_v1, fuses=False)
     return result.data
 
 
-def sharpness(target: Target, value: Tensor, factor: float) -> Array:
-    (given, interleaved), amount = colour_image(value), strength(factor)
-    height, width = given.shape[-2:]
-    if height <= 2 or width <= 2:
-        return value
-    if len(given.shape) > 4 and is_v1(target):
-        raise Fallback("unsupported number of dimensions")
-    image = as_batch(given, interleaved)[0]
-    if image.dtype is FLOAT32:
-        check_convolution(image, 3, 3)
-    fuses, result = target.variant(), like(image, image.has_whole_pixels())
+def plan_sharpness(retrace: Retrace, value: Tensor, factor: float) -> Planned:
+    plan = _plan_with_factor(retrace, value, factor, "sharpness_factor")
+    if isinstance(plan, Decline):
+        return plan
+    if min(plan.image.shape[-2:]) <= 2:
+        return Answer(value)
+    if retrace is layouts.sharpness_v1 and len(plan.image.shape) > 4:
+        return Decline("unsupported number of dimensions")
+    if plan.image.dtype is FLOAT32:  # a sum of bytes, over 13, is never near a tie, so its order does not matter
+        return check_convolution(plan.image, 3, 3) or plan
+    return plan
+
+
+def _sharpen(plan: ImagePlan, op: enums.ElementOp, rim_amount: float | None) -> Array:
+    """Smooth the image into the result, and then mix the two. The rim is not smoothed."""
+    image, result = plan.image, plan.result.allocate()
     if image.dtype is UINT8:
-        filters.smooth(image, result, False)
+        filters.smooth(image, result, channels_last=False)
     else:
         filters.convolve_floats(image, result, _SMOOTHING)
-    op = enums.MIXTURE_WITH_TARGET if is_v1(target) else enums.FUSED_STEP_TO_TARGET if fuses else enums.STEP_TO_TARGET
-    engine.map_elements(op, image, result, pair(0, amount), 1 - amount)
+    engine.map_elements(op, image, result, pair(0, plan.amount), 1 - plan.amount)
     if image.dtype is FLOAT32:
-        _redo_rim(image.numpy(), result.numpy(), amount if is_v1(target) else None)
-    return shaped(result, given.shape[:-3])
-
-
-def _redo_rim(image: np.ndarray, result: np.ndarray, amount: float | None) -> None:
-    """It is not smoothed. v1 blends it with itself."""
-    for rim in (np.s_[..., :: image.shape[-2] - 1, :], np.s_[..., :: image.shape[-1] - 1]):
-        levels = image[rim]
-        if amount is not None:
-            with np.errstate(all="ignore"):
-                levels = np.float32(amount) * levels + np.float32(1 - amount) * levels
-        result[rim] = np.where(levels < 0, 0, np.minimum(levels, 1))
-
-
-def solarize(target: Target, value: Tensor, threshold: float) -> Array:
-    image, interleaved = colour_image(value)
-    bound = 255 if image.dtype is UINT8 else 1
-    if strength(threshold) > bound:
-        raise Fallback(UNUSUAL)
-    target.variant()
-    engine.map_elements(enums.FOLD, image, result := like(image, interleaved), pair(threshold, bound), 0, False)
+        engine.restore_rim(image, result, rim_amount)
     return result.data
 
 
-def autocontrast(target: Target, value: Tensor) -> Array:
-    image, interleaved = colour_image(value)
-    target.variant()
-    numbers, bound = engine.extremes(image), 255 if image.dtype is UINT8 else 1
-    least, scale = numbers.T
-    if bound == 1 and np.isnan(least).any():
-        least[:], scale[:] = (extreme((-2, -1)).numpy().ravel() for extreme in (value.amin, value.amax))
-    with np.errstate(all="ignore"):
-        if is_v1(target):  # a number over a tensor is a product with its reciprocal
-            scale[:] = 1 / (scale - least) * np.float32(bound)
-            numbers[~np.isfinite(scale)] = 0, 1
-        else:
-            is_flat = scale == least
-            scale[:] = (scale - least) * np.float32(1 / bound)
-            numbers[is_flat] = 0, 1
-    op = enums.PRODUCT if is_v1(target) else enums.QUOTIENT
-    engine.map_elements(op, image, result := like(image, interleaved), numbers.tobytes())
+def run_sharpness_v1(plan: ImagePlan, fuses: bool) -> Array:
+    return _sharpen(plan, enums.MIXTURE_WITH_TARGET, plan.amount)
+
+
+def run_sharpness_v2(plan: ImagePlan, fuses: bool) -> Array:
+    return _sharpen(plan, enums.FUSED_STEP_TO_TARGET if fuses else enums.STEP_TO_TARGET, None)
+
+
+def _brightest(image: View) -> int:
+    return 255 if image.dtype is UINT8 else 1
+
+
+def plan_solarize(retrace: Retrace, value: Tensor, threshold: float) -> Planned:
+    plan = _plan_with_factor(retrace, value, threshold, "threshold")
+    if isinstance(plan, ImagePlan) and threshold > _brightest(plan.image):
+        return unusual("threshold")  # torchvision then raises its own error
+    return plan
+
+
+def run_solarize(plan: ImagePlan, fuses: bool) -> Array:
+    result = plan.result.allocate()
+    engine.map_elements(enums.FOLD, plan.image, result, pair(plan.amount, _brightest(plan.image)), clamps=False)
     return result.data
 
 
-def equalize(target: Target, value: Tensor) -> Array:
-    image, interleaved = (colour_image if is_v1(target) else numeric_image)(value)
-    if is_v1(target) and (image.dtype is not UINT8 or len(image.shape) > 4):
-        raise Fallback(UNUSUAL)
-    if interleaved and image.shape[-3] > 4:
-        raise Fallback("many interleaved channels")
-    target.variant()
+def plan_autocontrast(retrace: Retrace, value: Tensor) -> Planned:
+    image = _colour_image(value)
+    if isinstance(image, Decline):
+        return image
+    result = retrace(layout_of(image))
+    return ImagePlan(image, result) if keeps_order(image, result) else UNUSUAL_STRIDES
+
+
+def run_autocontrast(plan: ImagePlan, fuses: bool, *, is_v1: bool) -> Array:
+    ranges = engine.extremes(plan.image)
+    if plan.image.dtype is FLOAT32 and np.isnan(ranges).any():  # which zero is the least depends on torch's order
+        image: Any = plan.image.data
+        ranges = torch.stack([image.amin((-2, -1)), image.amax((-2, -1))], -1).reshape(-1, 2).numpy()
+    result = plan.result.allocate()
+    engine.stretch(plan.image, result, ranges, is_v1=is_v1)
+    return result.data
+
+
+def plan_equalize_v1(value: Tensor) -> Planned:
+    image = _colour_image(value)
+    if isinstance(image, Decline):
+        return image
+    if image.dtype is not UINT8:
+        return Decline("unsupported dtype")
+    if len(image.shape) > 4:
+        return Decline("unsupported number of dimensions")
+    return ImagePlan(image, layouts.equalize_v1(layout_of(image)))
+
+
+def plan_equalize_v2(value: Tensor) -> Planned:
+    image = numeric_image(value)
+    if isinstance(image, Decline):
+        return image
+    if has_many_interleaved_channels(image):
+        return MANY_CHANNELS
+    levels = layout_of(image)
+    if image.dtype is FLOAT32:
+        levels = layouts.scaled(levels).to(UINT8)
+    result = layouts.equalize_v2(levels).to(image.dtype)
+    return ImagePlan(image, result) if result.is_contiguous() else UNUSUAL_STRIDES
+
+
+def run_equalize(plan: ImagePlan, fuses: bool) -> Array:
+    image, result = plan.image, plan.result.allocate()
     if image.dtype is UINT8:
-        engine.equalize(image, result := like(image, False))
+        engine.equalize(image, result)
         return result.data
-    engine.map_elements(enums.PRODUCT, image, levels := like(image, interleaved, UINT8), TO_BYTES, 0, False)
-    engine.equalize(levels, levels := like(levels, False))
-    engine.map_elements(enums.PRODUCT, levels, result := like(image, False), TO_FLOATS, 0, False)
+    levels = allocate(image.shape, UINT8, tensor=True, interleaved=image.has_whole_pixels())
+    equalized = allocate(image.shape, UINT8, tensor=True)
+    engine.map_elements(enums.PRODUCT, image, levels, TO_BYTES, clamps=False)
+    engine.equalize(levels, equalized)
+    engine.map_elements(enums.PRODUCT, equalized, result, TO_FLOATS, clamps=False)
     return result.data
 
 
-def _targets(op: str, adapter: Callable[..., Array], parameter: str = "", *values: float) -> list[Target]:
-    def checks() -> list[tuple[object, ...]]:
-        images = [*samples(), samples()[1].repeat(1, 2, 1)[:, :16, :20].contiguous()]
-        images = [each.repeat(1, 5, 1) for each in images[2:4]] if op == "equalize" else images
-        return [(image, value) for value in values for image in images] or [(image,) for image in images]
-
-    return [
-        image_target(op, f"{V1}:{op}", adapter, checks, variants=[False], parameters=f"img {parameter}"),
-        image_target(
-            op, f"{V2}._color:{op}_image", adapter, checks, variants=[True, False], parameters=f"image {parameter}"
-        ),
-    ]
+Checks = Callable[[], Iterator[tuple[object, ...]]]
 
 
-TARGETS = [
-    *_targets("rgb_to_grayscale", grey, "num_output_channels", 1, 3),
-    *_targets("adjust_brightness", brightness, "brightness_factor", 1.1),
-    *_targets("adjust_contrast", contrast, "contrast_factor", 1.1),
-    *_targets("adjust_saturation", saturation, "saturation_factor", 1.1),
-    *_targets("adjust_hue", hue, "hue_factor", -0.17),
-    *_targets("adjust_sharpness", sharpness, "sharpness_factor", 1.7),
-    *_targets("solarize", solarize, "threshold", 1, 0.4),
-    *_targets("autocontrast", autocontrast),
-    *_targets("equalize", equalize),
+def _checks(*amounts: float, dtype: torch.dtype | None = None) -> Checks:
+    """Return what makes the checks of an op: each sample image, of this dtype if one is given, with each amount."""
+
+    def checks() -> Iterator[tuple[object, ...]]:
+        images = samples()
+        images.append(batch_of_one(images[1].repeat(1, 2, 1)[:, :16, :20]))
+        for image in images:
+            if dtype is None or image.dtype is dtype:
+                yield from [(image, amount) for amount in amounts] if amounts else [(image,)]
+
+    return checks
+
+
+def _contrast_checks() -> Iterator[tuple[object, ...]]:
+    """Each image fills whole vectors, so that all of torch's blend is ours."""
+    return ((image.repeat(*[1] * (image.ndim - 2), 2, 2)[..., :16, :20], 1.1) for image in samples())
+
+
+_sharpness_checks = _checks(1.3, dtype=torch.uint8)  # few factors show in bytes whether a step is fused
+
+
+def _equalize_checks() -> Iterator[tuple[object, ...]]:
+    """A plane of under 255 pixels would stay as it is."""
+    return ((image.repeat(1, 5, 1),) for image in samples()[2:])
+
+
+def _v1(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
+    op = signature.partition("(")[0]
+    return Target(op, Function(V1, signature), plan, run, checks, [False], IMAGE_OPS)
+
+
+def _v2(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
+    op = signature.partition("_image(")[0]
+    place = Function(V2_COLOUR, signature, helpers=["_blend(image1, image2, ratio)"] if op == "adjust_contrast" else [])
+    return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS)
+
+
+def _by_dtype(of_bytes: Target) -> Choice:
+    """Give sharpness of floats a self-check of its own. It needs oneDNN, which some builds lack, and bytes do not."""
+    checks = _checks(1.7, dtype=torch.float32)
+    of_floats = Target(of_bytes.op, of_bytes.place, of_bytes.plan, of_bytes.run, checks, of_bytes.variants, IMAGE_OPS)
+
+    def choose(image: object, factor: object) -> Target:
+        return of_floats if getattr(image, "dtype", None) is torch.float32 else of_bytes
+
+    return Choice(choose, [of_bytes, of_floats])
+
+
+# fmt: off
+PATCHES: Sequence[Patch] = [
+    _v1("rgb_to_grayscale(img, num_output_channels)",
+        partial(plan_grey, layouts.grey_v1), run_grey, _checks(1, 3)),
+    _v2("rgb_to_grayscale_image(image, num_output_channels)",
+        partial(plan_grey, layouts.grey_v2), run_grey, _checks(1, 3)),
+    _v1("adjust_brightness(img, brightness_factor)",
+        plan_brightness_v1, partial(run_brightness, enums.MIXTURE), _checks(1.1)),
+    _v2("adjust_brightness_image(image, brightness_factor)",
+        plan_brightness_v2, partial(run_brightness, enums.PRODUCT), _checks(1.1)),
+    _v1("adjust_contrast(img, contrast_factor)",
+        partial(plan_contrast, layouts.contrast_v1), run_contrast, _checks(1.1)),
+    _v2("adjust_contrast_image(image, contrast_factor)",
+        partial(plan_contrast, layouts.blend_v2), run_contrast, _contrast_checks),
+    _v1("adjust_saturation(img, saturation_factor)",
+        partial(plan_saturation, layouts.saturation_v1), run_saturation, _checks(1.1)),
+    _v2("adjust_saturation_image(image, saturation_factor)",
+        partial(plan_saturation, layouts.blend_v2), run_saturation, _checks(1.1)),
+    _v1("adjust_hue(img, hue_factor)",
+        plan_hue_v1, partial(run_hue, is_v1=True), _checks(-0.17)),
+    _v2("adjust_hue_image(image, hue_factor)",
+        partial(plan_hue, layouts.hue_v2), partial(run_hue, is_v1=False), _checks(-0.17)),
+    _by_dtype(_v1("adjust_sharpness(img, sharpness_factor)",
+                  partial(plan_sharpness, layouts.sharpness_v1), run_sharpness_v1, _sharpness_checks)),
+    _by_dtype(_v2("adjust_sharpness_image(image, sharpness_factor)",
+                  partial(plan_sharpness, layouts.sharpness_v2), run_sharpness_v2, _sharpness_checks)),
+    _v1("solarize(img, threshold)",
+        partial(plan_solarize, layouts.solarize_v1), run_solarize, _checks(1, 0.4)),
+    _v2("solarize_image(image, threshold)",
+        partial(plan_solarize, layouts.solarize_v2), run_solarize, _checks(1, 0.4)),
+    _v1("autocontrast(img)",
+        partial(plan_autocontrast, layouts.autocontrast_v1), partial(run_autocontrast, is_v1=True), _checks()),
+    _v2("autocontrast_image(image)",
+        partial(plan_autocontrast, layouts.autocontrast_v2), partial(run_autocontrast, is_v1=False), _checks()),
+    _v1("equalize(img)", plan_equalize_v1, run_equalize, _equalize_checks),
+    _v2("equalize_image(image)", plan_equalize_v2, run_equalize, _equalize_checks),
 ]
+# fmt: on

@@ -3,118 +3,194 @@
 import functools
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from visionops._core.admission import numeric_image
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
-from visionops._kernels.common.enums import PRODUCT, QUOTIENT
+from visionops._kernels.common.enums import PRODUCT, QUOTIENT, ElementOp
 from visionops._pixels import engine
 
-from .._guard import UNUSUAL, Fallback
+from .._guard import dense_tensor, numeric_image
+from .._layouts import SCALAR, Layout, contiguous, elementwise, layout_of
+from .._places import Function
+from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
 from .._targets import Target
-from .images import V1, V2, image_target, like, pair, samples
+from .images import (
+    IMAGE_OPS,
+    MANY_CHANNELS,
+    UNUSUAL_STRIDES,
+    V1,
+    V2_MISC,
+    batch_of_one,
+    has_many_interleaved_channels,
+    keeps_order,
+    pair,
+    samples,
+)
 
-TO_BYTES, TO_FLOATS, _BY_255 = pair(0, 255 + 1.0 - 1e-3), pair(0, 1.0 / 255), pair(0, 255)
+TO_BYTES = pair(0, 255 + 1.0 - 1e-3)
+TO_FLOATS = pair(0, 1.0 / 255)
+
+_BY_255 = pair(0, 255)
 _OTHER = {torch.uint8: torch.float32, torch.float32: torch.uint8}
+_FEWEST_CONVERTED = 2**14  # elements; torch scales a smaller image near the speed of a copy
+_FEWEST_SCALED_IN_PLACE = 2**18  # v2 scales bytes in place, and a second pass costs little while they are in the cache
 
 
-def _conversion_name(image: object, dtype: object, scale: object = True, least: int = 2**14) -> str | None:
-    """torch's plain cast is near the speed of a copy, and so is its scaling of a small image."""
-    is_ours = scale and type(image) is Tensor and image.dtype is not dtype and image.numel() >= least
-    return "to_dtype" if is_ours else None
+@dataclass(slots=True)
+class ElementsPlan:
+    image: View
+    result: Layout | None  # None to change the image itself
+    op: ElementOp
+    numbers: bytes
 
 
-def _v2_conversion_name(image: object, dtype: object, scale: object) -> str | None:
-    """It scales bytes in place, so a second pass costs little while they are in the cache."""
-    return _conversion_name(image, dtype, scale, 2**18 if dtype is torch.float32 else 2**14)
+def _planned(image: View, result: Layout, op: ElementOp, numbers: bytes) -> ElementsPlan | Decline:
+    return ElementsPlan(image, result, op, numbers) if keeps_order(image, result) else UNUSUAL_STRIDES
 
 
-def _convert(target: Target, value: Tensor, dtype: object, divides: bool) -> Array:
-    if _OTHER.get(value.dtype) is not dtype:
-        raise Fallback("unsupported dtype")
-    image, interleaved = numeric_image(value)
-    target.variant()
-    if image.dtype is FLOAT32:
-        engine.map_elements(PRODUCT, image, result := like(image, interleaved, UINT8), TO_BYTES, 0, False)
-    else:
-        op, numbers = (QUOTIENT, _BY_255) if divides else (PRODUCT, TO_FLOATS)
-        engine.map_elements(op, image, result := like(image, interleaved, FLOAT32), numbers, 0, False)
+def run(plan: ElementsPlan, variant: None) -> Array:
+    result = plan.image if plan.result is None else plan.result.allocate()
+    engine.map_elements(plan.op, plan.image, result, plan.numbers, clamps=False)
+    if plan.result is None:
+        changed: Any = result.data
+        torch.autograd.graph.increment_version((changed, changed))  # stock takes two steps
     return result.data
 
 
-def convert_image_dtype(target: Target, image: Tensor, dtype: torch.dtype) -> Array:
-    return _convert(target, image, dtype, True)
+def _convertible(value: object, dtype: object, floor: int) -> View | Decline:
+    """Return a view of an image that is worth scaling from uint8 to float32, or back."""
+    tensor = dense_tensor(value)
+    if tensor is None or tensor.dtype is dtype or is_below(tensor.numel(), floor):
+        return NOT_WORTH_IT
+    if _OTHER.get(tensor.dtype) is not dtype:
+        return Decline("unsupported dtype")
+    return numeric_image(value)
 
 
-def to_dtype(target: Target, image: Tensor, dtype: torch.dtype, scale: bool) -> Array:
-    return _convert(target, image, dtype, False)
+def _plan_to_bytes(image: View) -> ElementsPlan | Decline:
+    return _planned(image, elementwise(layout_of(image), SCALAR).to(UINT8), PRODUCT, TO_BYTES)
 
 
-@functools.lru_cache(maxsize=64)
-def _means_and_deviations(mean: tuple[float, ...], std: tuple[float, ...], channels: int) -> bytes | None:
-    if {len(mean), len(std)} - {1, channels} or not all(isinstance(value, (float, int)) for value in mean + std):
-        return None
-    if not (all(abs(value) < 2**24 for value in mean) and all(1e-30 < abs(value) < 2**24 for value in std)):
-        return None
-    pairs = [(mean[c % len(mean)], std[c % len(std)]) for c in range(max(len(mean), len(std)))]
-    return struct.pack(f"{2 * len(pairs)}f", *sum(pairs, ()))
+def plan_conversion_v1(value: Tensor, dtype: torch.dtype) -> ElementsPlan | Decline:
+    image = _convertible(value, dtype, _FEWEST_CONVERTED)
+    if isinstance(image, Decline):
+        return image
+    if image.dtype is FLOAT32:
+        return _plan_to_bytes(image)
+    return _planned(image, elementwise(layout_of(image).to(FLOAT32), SCALAR), QUOTIENT, _BY_255)
 
 
-def _statistics(mean: Any, std: Any, image: View) -> bytes:
-    """timm passes tensors."""
-    if type(mean) is Tensor and type(std) is Tensor and mean.ndim == std.ndim == 1:
-        if not (mean.is_cpu and std.is_cpu) or mean.requires_grad or std.requires_grad:
-            raise Fallback(UNUSUAL)
-        mean, std = mean.tolist(), std.tolist()
-    try:
-        is_listed = type(mean) in (list, tuple) and type(std) in (list, tuple)
-        numbers = _means_and_deviations(tuple(mean), tuple(std), image.shape[-3]) if is_listed else None
-    except TypeError:  # they cannot be hashed
-        numbers = None
-    if numbers is None:
-        raise Fallback(UNUSUAL)
+def plan_conversion_v2(value: Tensor, dtype: torch.dtype, scale: bool) -> ElementsPlan | Decline:
+    if not scale:  # torch's plain cast is near the speed of a copy
+        return NOT_WORTH_IT
+    image = _convertible(value, dtype, _FEWEST_SCALED_IN_PLACE if dtype is torch.float32 else _FEWEST_CONVERTED)
+    if isinstance(image, Decline):
+        return image
+    if image.dtype is FLOAT32:
+        return _plan_to_bytes(image)
+    return _planned(image, layout_of(image).to(FLOAT32), PRODUCT, TO_FLOATS)
+
+
+def _listed(values: Any) -> tuple[float, ...] | None:
+    """Return a mean or a deviation as a tuple, or None if it is not plain numbers. timm passes tensors."""
+    if type(values) is Tensor:
+        is_plain = values.ndim == 1 and values.is_cpu and values.is_floating_point() and not values.requires_grad
+        return tuple(values.tolist()) if is_plain and values.stride() == (1,) else None
+    numbers = tuple(values) if type(values) in (list, tuple) else (values,)
+    for number in numbers:
+        if not isinstance(number, (float, int)):
+            return None
     return numbers
 
 
-def normalize(target: Target, image: Tensor, mean: Any, std: Any, inplace: bool) -> Array:
-    source, interleaved = numeric_image(image)
-    if source.dtype is not FLOAT32:
-        raise Fallback("unsupported dtype")
-    if interleaved and source.shape[-3] > 4:
-        raise Fallback("many interleaved channels")
-    numbers = _statistics(mean, std, source)
-    if inplace and (image.is_inference() or image.requires_grad or 0 in source.strides):
-        raise Fallback("cannot be changed in place")
-    target.variant()
-    engine.map_elements(QUOTIENT, source, result := source if inplace else like(source, interleaved), numbers, 0, False)
+@functools.lru_cache(maxsize=64)
+def _packed(means: tuple[float, ...], deviations: tuple[float, ...], channels: int) -> bytes | Decline:
+    """Pack a pair of floats for each channel, or one pair for all."""
+    if len(means) not in (1, channels) or not all(abs(mean) < 2**24 for mean in means):
+        return unusual("mean")
+    if len(deviations) not in (1, channels) or not all(1e-30 < abs(deviation) < 2**24 for deviation in deviations):
+        return unusual("std")
+    count = max(len(means), len(deviations))
+    return b"".join(
+        struct.pack("2f", means[channel % len(means)], deviations[channel % len(deviations)])
+        for channel in range(count)
+    )
+
+
+def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones: bool) -> ElementsPlan | Decline:
+    """v1 `clones` the image and changes that, where v2's result comes from the subtraction."""
+    image = numeric_image(value)
+    if isinstance(image, Decline):
+        return image
+    if image.dtype is not FLOAT32:
+        return Decline("unsupported dtype")
+    if has_many_interleaved_channels(image):
+        return MANY_CHANNELS
+    means, deviations = _listed(mean), _listed(std)
+    if means is None or deviations is None:
+        return unusual("mean" if means is None else "std")
+    # The cache cannot tell -0 from 0, and subtracting them differs.
+    numbers = (_packed.__wrapped__ if 0 in means else _packed)(means, deviations, image.shape[-3])
+    if isinstance(numbers, Decline):
+        return numbers
     if inplace:
-        torch.autograd.graph.increment_version((image, image))  # stock takes two steps
-    return result.data
+        if value.is_inference() or value.requires_grad or 0 in image.strides:
+            return Decline("cannot be changed in place")
+        return ElementsPlan(image, None, QUOTIENT, numbers)
+    if clones:
+        return _planned(image, layout_of(image).clone(), QUOTIENT, numbers)
+    subtracted = SCALAR if isinstance(mean, (float, int)) else contiguous((len(means), 1, 1), FLOAT32)
+    return _planned(image, elementwise(layout_of(image), subtracted), QUOTIENT, numbers)
 
 
 def _conversion_checks(*rest: object) -> Iterator[tuple[object, ...]]:
-    return ((each.clamp(min=0), _OTHER[each.dtype], *rest) for each in samples()[1:])
+    _, planar, interleaved_bytes, planar_bytes = samples()
+    for image in (planar, batch_of_one(planar), interleaved_bytes, planar_bytes, batch_of_one(planar_bytes)):
+        yield image, _OTHER[image.dtype], *rest
 
 
 def _normalize_checks() -> Iterator[tuple[object, ...]]:
-    return ((each, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], False) for each in samples()[:2])
+    interleaved, planar, _, _ = samples()
+    for image in (interleaved, planar, batch_of_one(planar)):
+        yield image, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], False
 
 
-TARGETS = [
-    image_target(
-        "to_dtype", f"{V1}:convert_image_dtype", convert_image_dtype, _conversion_checks, name_call=_conversion_name
-    ),
-    image_target(
+PATCHES = [
+    Target(
         "to_dtype",
-        f"{V2}._misc:to_dtype_image",
-        to_dtype,
-        lambda: _conversion_checks(True),
-        name_call=_v2_conversion_name,
+        Function(V1, "convert_image_dtype(image, dtype)"),
+        plan_conversion_v1,
+        run,
+        _conversion_checks,
+        library=IMAGE_OPS,
     ),
-    image_target("normalize", f"{V1}:normalize", normalize, _normalize_checks, parameters="tensor mean std inplace"),
-    image_target("normalize", f"{V2}._misc:normalize_image", normalize, _normalize_checks),
+    Target(
+        "to_dtype",
+        Function(V2_MISC, "to_dtype_image(image, dtype, scale)"),
+        plan_conversion_v2,
+        run,
+        lambda: _conversion_checks(True),
+        library=IMAGE_OPS,
+    ),
+    Target(
+        "normalize",
+        Function(V1, "normalize(tensor, mean, std, inplace)"),
+        functools.partial(plan_normalize, clones=True),
+        run,
+        _normalize_checks,
+        library=IMAGE_OPS,
+    ),
+    Target(
+        "normalize",
+        Function(V2_MISC, "normalize_image(image, mean, std, inplace)"),
+        functools.partial(plan_normalize, clones=False),
+        run,
+        _normalize_checks,
+        library=IMAGE_OPS,
+    ),
 ]

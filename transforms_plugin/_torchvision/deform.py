@@ -1,6 +1,8 @@
-"""torchvision's deformable convolution. Parameters are named as in the ops' schemas."""
+"""torchvision's deformable convolution."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,82 +12,119 @@ from torch import Tensor
 
 from visionops._pooling import deform
 
-from .._guard import UNUSUAL, Fallback
+from .._places import Kernel
+from .._plans import Decline, is_below, unusual
 from .._self_check import tensor_pattern
 from .._targets import Target
 
 _MAX_STEP = 2**20
+_FEWEST_SPARSE_CHANNELS = 8  # of an offset group whose samples are fewer than its pixels
+_SPARSE = Decline("few channels and a long stride")
 # The two ways to multiply often give the same bits, so the likelier is tried first. Builds for the stable ABI use mm.
 _IS_STABLE = any(Path(torchvision.__file__).parent.glob("_C_stable*"))
 _RELEASES = [deform.Release(adds, cuts) for adds in (not _IS_STABLE, _IS_STABLE) for cuts in (False, True)]
 
 
-def _convolution(
-    input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor | None, bias: Tensor, *numbers: int
-) -> deform.Convolution:
-    """Whatever does not fit goes to torchvision, for its errors."""
-    *steps, groups, offset_groups = numbers
-    if 0 in steps[:2]:  # torchvision would divide by it
-        raise RuntimeError(f"stride must be positive, not {tuple(steps[:2])}")
-    tensors = [input, weight, offset] if mask is None else [input, weight, offset, mask]
+@dataclass(slots=True)
+class DeformPlan:
+    convolution: deform.Convolution  # whose tensors may yet have to be made contiguous
+    bias: Tensor
+    given_mask: Tensor  # even if it is not used
+    gradient: Tensor | None = None
+
+
+def plan_forward(
+    input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *numbers: int
+) -> DeformPlan | Decline:
+    plan = _plan(input, weight, offset, mask, bias, *numbers)
+    if isinstance(plan, DeformPlan) and mask.shape[:1] != input.shape[:1]:
+        return unusual("shape of mask")
+    return plan
+
+
+def plan_backward(gradient: Tensor, *arguments: Any) -> DeformPlan | Decline:
+    plan = _plan(*arguments)
+    if isinstance(plan, Decline):
+        return plan
+    input, weight, offset, *_ = plan.convolution
+    if gradient.dtype != input.dtype or gradient.shape != (len(input), len(weight), *offset.shape[2:]):
+        return unusual("grad")
+    plan.gradient = gradient
+    return plan
+
+
+def _plan(
+    input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor, *numbers: int
+) -> DeformPlan | Decline:
+    """Check that the arguments fit each other. What does not goes to torchvision, for its errors."""
+    *steps, groups, offset_groups, use_mask = numbers
+    strides, pads, dilations = steps[:2], steps[2:4], steps[4:]
+    if 0 in strides:  # torchvision would divide by it
+        raise RuntimeError(f"stride must be positive, not {tuple(strides)}")
+    tensors = [input, weight, offset, mask] if use_mask else [input, weight, offset]
     if input.dtype not in (torch.float32, torch.float64) or any(each.dtype != input.dtype for each in (*tensors, bias)):
-        raise Fallback("unsupported dtype")
-    is_bounded = min(*steps[:2], *steps[4:], groups, offset_groups) > 0 and 0 <= min(steps) <= max(steps) < _MAX_STEP
-    if not is_bounded or any(each.ndim != 4 or not each.numel() for each in tensors):
-        raise Fallback(UNUSUAL)
+        return Decline("unsupported dtype")
+    if min(*strides, *dilations, groups, offset_groups) <= 0 or min(pads) < 0 or max(steps) >= _MAX_STEP:
+        return unusual("stride, padding, dilation or groups")
+    if any(each.ndim != 4 or not each.numel() for each in tensors):
+        return Decline("an empty tensor, or one without 4 dimensions")
+
     (images, channels, *sides), (outputs, group_channels, *kernel) = input.shape, weight.shape
     size = [
         (side + 2 * pad - dilation * (taps - 1) - 1) // stride + 1
-        for side, taps, stride, pad, dilation in zip(sides, kernel, steps, steps[2:], steps[4:])
+        for side, taps, stride, pad, dilation in zip(sides, kernel, strides, pads, dilations)
     ]
     samples = offset_groups * kernel[0] * kernel[1]
-    if (
-        (group_channels * groups, outputs % groups, channels % offset_groups) != (channels, 0, 0)
-        or (offset.shape, bias.shape) != ((images, 2 * samples, *size), (outputs,))
-        or (mask is not None and mask.shape != (images, samples, *size))
-    ):
-        raise Fallback(UNUSUAL)
-    input, weight, offset, *masks = (each.detach().contiguous() for each in tensors)
-    return deform.Convolution(input, weight, offset, masks[0] if masks else None, tuple(steps), groups, offset_groups)
+    if group_channels * groups != channels or outputs % groups or bias.shape != (outputs,):
+        return unusual("shape of weight or bias")
+    if channels % offset_groups or offset.shape != (images, 2 * samples, *size):
+        return unusual("shape of offset")
+    if use_mask and mask.shape != (images, samples, *size):
+        return unusual("shape of mask")
+    used_mask = mask if use_mask else None
+    return DeformPlan(
+        deform.Convolution(input, weight, offset, used_mask, tuple(steps), groups, offset_groups), bias, mask
+    )
 
 
-def _variant(target: Target, offset: Tensor) -> deform.Release:
-    try:
-        return target.variant() or _RELEASES[0]
-    except Fallback:
-        if offset.isnan().any():  # torchvision would read out of bounds
-            raise ValueError("offset must not hold NaN") from None
-        raise
+def _is_quicker_in_stock(convolution: deform.Convolution) -> bool:
+    """Our kernel first spreads each pixel's channels over a vector, which few samples of few channels do not repay."""
+    input, weight, offset, _, (stride_y, stride_x, *_), _, offset_groups = convolution
+    is_sparse = weight.shape[2] * weight.shape[3] < stride_y * stride_x
+    if not (is_sparse and is_below(input.shape[1] // offset_groups, _FEWEST_SPARSE_CHANNELS)):
+        return False
+    return not math.isnan(offset.detach().sum())  # on a NaN, torchvision would read out of bounds
 
 
-# fmt: off
-def forward(
-    target: Target,
-    input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor,
-    stride_h: int, stride_w: int, pad_h: int, pad_w: int, dilation_h: int, dilation_w: int,
-    groups: int, offset_groups: int, use_mask: bool,
-) -> Tensor:
-    numbers = stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, offset_groups
-    convolution = _convolution(input, weight, offset, mask if use_mask else None, bias, *numbers)
-    if mask.shape[:1] != input.shape[:1]:
-        raise Fallback(UNUSUAL)
-    return deform.forward(convolution, bias.detach(), _variant(target, offset))
+def _packed(convolution: deform.Convolution) -> deform.Convolution:
+    input, weight, offset, mask, *numbers = convolution
+    tensors = [None if each is None else each.detach().contiguous() for each in (input, weight, offset, mask)]
+    return deform.Convolution._make([*tensors, *numbers])
 
 
-def backward(
-    target: Target,
-    grad: Tensor, input: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor,
-    stride_h: int, stride_w: int, pad_h: int, pad_w: int, dilation_h: int, dilation_w: int,
-    groups: int, offset_groups: int, use_mask: bool,
-) -> tuple[Tensor, ...]:
-    numbers = stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, groups, offset_groups
-    convolution = _convolution(input, weight, offset, mask if use_mask else None, bias, *numbers)
-    if (grad.dtype, grad.shape) != (input.dtype, (len(input), len(weight), *offset.shape[2:])):
-        raise Fallback(UNUSUAL)
-    gradient = grad.detach().contiguous()
-    *gradients, by_mask = deform.backward(convolution, gradient, _variant(target, offset))
-    return *gradients, mask.new_zeros(mask.shape) if by_mask is None else by_mask, gradient.sum((0, 2, 3))  # type: ignore[return-value]
-# fmt: on
+def run_forward(plan: DeformPlan, release: deform.Release | None) -> Tensor | Decline:
+    if _is_quicker_in_stock(plan.convolution):
+        return _SPARSE
+    return deform.forward(_packed(plan.convolution), plan.bias.detach(), release or _RELEASES[0])
+
+
+def run_backward(plan: DeformPlan, release: deform.Release | None) -> tuple[Tensor, ...] | Decline:
+    assert plan.gradient is not None
+    if _is_quicker_in_stock(plan.convolution):
+        return _SPARSE
+    gradient = plan.gradient.detach().contiguous()
+    by_input, by_weight, by_offset, by_mask = deform.backward(
+        _packed(plan.convolution), gradient, release or _RELEASES[0]
+    )
+    if by_mask is None:
+        by_mask = plan.given_mask.new_zeros(plan.given_mask.shape)
+    return by_input, by_weight, by_offset, by_mask, gradient.sum((0, 2, 3))
+
+
+def _refuse_nan(plan: DeformPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
+    if plan.convolution.offset.isnan().any():  # torchvision would read out of bounds
+        raise ValueError("offset must not hold NaN")
+    return decline
 
 
 def _checks() -> Iterator[tuple[Any, ...]]:
@@ -104,7 +143,29 @@ def _backward_checks() -> Iterator[tuple[Any, ...]]:
     yield *(tensor_pattern(*shape, dtype="float64") / 64 - 2 for shape in shapes), 1, 1, 0, 0, 1, 1, 1, 1, False
 
 
-TARGETS = [
-    Target("deform_conv2d", "torchvision::deform_conv2d", forward, _checks, _RELEASES[::2]),
-    Target("deform_conv2d_backward", "torchvision::_deform_conv2d_backward", backward, _backward_checks, _RELEASES),
+_PARAMETERS = (
+    "input, weight, offset, mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, "
+    "groups, offset_groups, use_mask"
+)
+PATCHES = [
+    Target(
+        "deform_conv2d",
+        Kernel(f"deform_conv2d({_PARAMETERS})"),
+        plan_forward,
+        run_forward,
+        _checks,
+        _RELEASES[::2],
+        has_own_arithmetic=True,
+        without_match=_refuse_nan,
+    ),
+    Target(
+        "deform_conv2d_backward",
+        Kernel(f"_deform_conv2d_backward(grad, {_PARAMETERS})"),
+        plan_backward,
+        run_backward,
+        _backward_checks,
+        _RELEASES,
+        has_own_arithmetic=True,
+        without_match=_refuse_nan,
+    ),
 ]

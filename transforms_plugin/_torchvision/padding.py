@@ -1,84 +1,141 @@
 """Padding, where torch's is far from the speed of a copy. Its flips are near that speed in every layout."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from visionops._core.admission import any_image
-from visionops._core.images import resized
-from visionops._core.types import Array
-from visionops._core.views import View, allocate
+from visionops._core.types import FLOAT32, FLOAT64, Array
+from visionops._core.views import View
 from visionops._filters import engine
 
-from .._guard import UNUSUAL, Fallback
+from .._guard import MAX_SIDE, any_image, dense_tensor
+from .._layouts import SCALAR, Layout, elementwise, layout_of
+from .._places import Function
+from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
 from .._targets import Target
-from .images import MAX_SIDE, V1, V2, as_batch, image_target, keeps_pixels_whole, samples
+from .images import IMAGE_OPS, UNUSUAL_STRIDES, V1, V2_GEOMETRY, batch_of_one, keeps_order_or_splits, samples
 
-_MODES = {"edge": MAX_SIDE, "reflect": -1, "symmetric": 0}  # how far past a side's length its padding may reach
+_REACHES = {"edge": MAX_SIDE, "reflect": -1, "symmetric": 0}  # how far past a side's length each mode may pad
+_FEWEST_SPLIT_BYTES = 2**15  # of an interleaved image that takes a constant border
 
 
-def _name(image: object, padding: object, fill: object, padding_mode: object) -> str | None:
-    """torch is slow when it casts to floats and back, turns pixels into planes, or mirrors by indexing."""
-    if type(image) is not Tensor or image.layout is not torch.strided or image.is_nested or image.ndim < 3:
-        return None
-    if padding_mode == "symmetric" or (image.ndim == 3 and image.stride(-1) > 1):
-        return "pad"
-    return None if padding_mode == "constant" or image.is_floating_point() else "pad"
+@dataclass(slots=True)
+class PadPlan:
+    image: View
+    result: Layout
+    padding: Sequence[int]  # left, right, top and bottom
+    mode: str
+    fill: float
+
+
+def _slowly_padded(value: object, mode: object) -> View | Decline:
+    """Return a view of an image on which torch is slow: it casts to floats, makes planes of pixels, or indexes."""
+    tensor = dense_tensor(value)
+    if tensor is None or tensor.ndim < 3:
+        return NOT_WORTH_IT
+    is_split_into_planes = tensor.ndim == 3 and tensor.stride(-1) > 1
+    if mode == "constant":  # torch splits elements that are wider than a byte as quickly as we do
+        is_slow = is_split_into_planes and tensor.itemsize == 1 and not is_below(tensor.numel(), _FEWEST_SPLIT_BYTES)
+    else:
+        is_slow = is_split_into_planes or mode == "symmetric" or not tensor.is_floating_point()
+    return any_image(value) if is_slow else NOT_WORTH_IT
+
+
+def _check(image: View, padding: Sequence[int], fill: object, mode: str) -> Decline | None:
+    (left, right, top, bottom), (height, width) = padding, image.shape[-2:]
+    if not all(type(amount) is int and 0 <= amount <= MAX_SIDE for amount in padding) or not any(padding):
+        return unusual("padding")
+    if mode == "constant":
+        return None if isinstance(fill, (int, float)) else unusual("fill")
+    if mode not in _REACHES:
+        return unusual("padding_mode")
+    if max(max(left, right) - width, max(top, bottom) - height) > _REACHES[mode]:
+        return unusual("padding")
+    return None
+
+
+def _padded(image: Layout, padding: Sequence[int], mode: str, *, casts: bool) -> Layout:
+    """Give the layout of stock's padding of [C, H, W] or [N, C, H, W]. It `casts` some dtypes to float32 and back."""
+    (left, right, top, bottom), (height, width) = padding, image.shape[-2:]
+    height, width = top + height + bottom, left + width + right
+    if mode == "symmetric":  # it indexes the rows and columns, so only the other axes have an order
+        planes = image.narrow(-2, height).narrow(-1, width).with_stride(-2, 0).with_stride(-1, 0)
+        return elementwise(planes, SCALAR)
+    batch = image.unsqueeze(0) if image.ndim == 3 else image
+    if casts and mode != "constant":
+        batch = batch.to(FLOAT32)
+    result = batch.resampled(height, width)
+    return (result.select(0) if image.ndim == 3 else result).to(image.dtype)
+
+
+def _planned(image: View, result: Layout, padding: Sequence[int], mode: str, fill: Any) -> PadPlan | Decline:
+    return PadPlan(image, result, padding, mode, fill) if keeps_order_or_splits(image, result) else UNUSUAL_STRIDES
+
+
+def plan_v1(value: Tensor, padding: Any, fill: Any, mode: str) -> PadPlan | Decline:
+    image = _slowly_padded(value, mode)
+    if isinstance(image, Decline):
+        return image
+    if len(image.shape) > 4:
+        return Decline("unsupported number of dimensions")
+    if type(padding) is not int and not (type(padding) in (list, tuple) and len(padding) in (1, 2, 4)):
+        return unusual("padding")
+    fill = 0 if fill is None else fill
+    if not isinstance(fill, (int, float)):
+        return unusual("fill")
+    amounts = V1._parse_pad_padding(padding)
+    decline = _check(image, amounts, fill, mode)
+    if decline is not None:
+        return decline
+    casts = image.dtype is not FLOAT32 and image.dtype is not FLOAT64
+    return _planned(image, _padded(layout_of(image), amounts, mode, casts=casts), amounts, mode, fill)
+
+
+def plan_v2(value: Tensor, amounts: list[int], fill: Any, mode: str) -> PadPlan | Decline:
+    image = _slowly_padded(value, mode)
+    if isinstance(image, Decline):
+        return image
+    decline = _check(image, amounts, fill, mode)
+    if decline is not None:
+        return decline
+    batch = _padded(layout_of(image).as_batch(), amounts, mode, casts=not image.is_float)
+    return _planned(image, batch.reshape((*image.shape[:-2], *batch.shape[-2:])), amounts, mode, fill)
 
 
 @functools.lru_cache(maxsize=64)
 def _indices(side: int, before: int, after: int, mode: str) -> np.ndarray:
+    """Return the index in the image of each row or column of the result."""
     return np.pad(np.arange(side, dtype=np.int64), (before, after), mode)  # type: ignore[call-overload]
 
 
-def _pad(target: Target, image: View, stays_whole: bool, padding: list[int], fill: Any, mode: str) -> View:
-    (left, right, top, bottom), (height, width) = padding, image.shape[-2:]
-    if not all(type(amount) is int and 0 <= amount <= MAX_SIDE for amount in padding):
-        raise Fallback(UNUSUAL)
-    if mode != "constant" and (
-        mode not in _MODES or max(max(left, right) - width, max(top, bottom) - height) > _MODES[mode]
-    ):
-        raise Fallback(UNUSUAL)
-    if not any(padding) or (mode == "constant" and not isinstance(fill, (int, float))):
-        raise Fallback(UNUSUAL)
-    target.variant()
-    shape = resized(image.shape, (top + height + bottom, left + width + right), False)
-    result: Any = allocate(shape, image.data.dtype, True, interleaved=stays_whole and mode != "symmetric")
-    if mode == "constant":
-        inside = View(result.data.fill_(float(fill))[..., top : top + height, left : left + width])
-        engine.pick(image, inside, False, _indices(height, 0, 0, "edge"), _indices(width, 0, 0, "edge"))
+def run(plan: PadPlan, variant: None) -> Array:
+    (left, right, top, bottom), (height, width) = plan.padding, plan.image.shape[-2:]
+    result = written = plan.result.allocate()
+    if plan.mode == "constant":
+        filled: Any = result.data
+        written = View(filled.fill_(float(plan.fill))[..., top : top + height, left : left + width])
+        rows, cols = _indices(height, 0, 0, "edge"), _indices(width, 0, 0, "edge")
     else:
-        engine.pick(image, result, False, _indices(height, top, bottom, mode), _indices(width, left, right, mode))
-    return result
-
-
-def pad_v1(target: Target, img: Tensor, padding: Any, fill: Any, padding_mode: str) -> Array:
-    image, interleaved = any_image(img)
-    is_listed = type(padding) in (list, tuple) and len(padding) in (1, 2, 4)
-    if len(image.shape) > 4 or not (is_listed or type(padding) is int) or not isinstance(fill, int | float | None):
-        raise Fallback(UNUSUAL)
-    amounts = target.module._parse_pad_padding(padding)
-    return _pad(target, *as_batch(image, interleaved), amounts, fill or 0, padding_mode).data
-
-
-def pad_v2(target: Target, image: Tensor, torch_padding: list[int], fill: Any, padding_mode: str) -> Array:
-    any_image(image)  # before reshaping, which a tracer would record
-    source, interleaved = any_image(image.reshape(-1, *image.shape[-3:]))
-    stays_whole = keeps_pixels_whole(source, interleaved, source.strides[0])
-    result: Any = _pad(target, source, stays_whole, torch_padding, fill, padding_mode).data
-    return result.view(*image.shape[:-2], *result.shape[-2:])
+        rows, cols = _indices(height, top, bottom, plan.mode), _indices(width, left, right, plan.mode)
+    engine.pick(plan.image, written, channels_last=False, rows=rows, cols=cols)
+    return result.data
 
 
 def _checks() -> Iterator[tuple[object, ...]]:
-    for mode in ("constant", *_MODES):
-        yield from ((image, [1, 2, 3, 4], 7, mode) for image in samples()[2:])
+    _, _, interleaved, planar = samples()
+    yield interleaved, [1, 2, 3, 4], 7, "constant"
+    for mode in _REACHES:
+        for image in (interleaved, planar, batch_of_one(planar)):
+            yield image, [1, 2, 3, 4], 7, mode
 
 
-TARGETS = [
-    image_target("pad", f"{V1}:pad", pad_v1, _checks, helpers={"_parse_pad_padding": "padding"}, name_call=_name),
-    image_target("pad", f"{V2}._geometry:_pad_with_scalar_fill", pad_v2, _checks, name_call=_name),
+_V1_PAD = Function(V1, "pad(img, padding, fill, padding_mode)", helpers=["_parse_pad_padding(padding)"])
+_V2_PAD = Function(V2_GEOMETRY, "_pad_with_scalar_fill(image, torch_padding, fill, padding_mode)")
+PATCHES = [
+    Target("pad", _V1_PAD, plan_v1, run, _checks, library=IMAGE_OPS),
+    Target("pad", _V2_PAD, plan_v2, run, _checks, library=IMAGE_OPS),
 ]

@@ -3,42 +3,37 @@
 from typing import Any
 
 import torch
+from torchvision.transforms import autoaugment
 
-from .._guard import UNUSUAL, Fallback, check_modes
-from .._targets import Target
+from .._guard import check_modes
+from .._places import Function
+from .._targets import Saving
 
 _MOST_TABLES = 64  # they depend on the image's size
-_POLICIES = {
-    "AutoAugment": "self num_bins image_size",
-    "RandAugment": "self num_bins image_size",
-    "TrivialAugmentWide": "self num_bins",
-    "AugMix": "self num_bins image_size",
-}
 _tables: dict[tuple[object, ...], dict[str, Any]] = {}
 
 
-def magnitudes(target: Target, policy: Any, *sizes: Any) -> dict[str, Any]:
-    check_modes()
-    if type(policy).__module__ != target.module.__name__ or type(sizes[-1]) not in (
-        int,
-        tuple,
-    ):  # a subclass may edit them
-        raise Fallback(UNUSUAL)
-    key = type(policy), vars(policy).get("all_ops"), torch.get_default_dtype(), *sizes
-    if (table := _tables.get(key)) is None:
-        if len(_tables) >= _MOST_TABLES:
-            _tables.clear()
-        table = _tables[key] = target.original(policy, *sizes)
-    return table.copy()
+def _remembering(signature: str) -> Saving:
+    place = Function(autoaugment, signature)
+
+    def magnitudes(policy: Any, *sizes: Any) -> object:
+        is_subclass = type(policy).__module__ != autoaugment.__name__  # which may edit them
+        if is_subclass or type(sizes[-1]) not in (int, tuple) or check_modes() is not None:
+            return NotImplemented
+        key = type(policy), vars(policy).get("all_ops"), torch.get_default_dtype(), *sizes
+        table = _tables.get(key)
+        if table is None:
+            if len(_tables) >= _MOST_TABLES:
+                _tables.clear()
+            table = _tables[key] = place.original(policy, *sizes)
+        return table.copy()
+
+    return Saving("auto_augment", place, magnitudes)
 
 
-TARGETS = [
-    Target(
-        "auto_augment",
-        f"torchvision.transforms.autoaugment:{name}._augmentation_space",
-        magnitudes,
-        parameters=parameters,
-        is_counted=False,
-    )
-    for name, parameters in _POLICIES.items()
+PATCHES = [
+    _remembering("AutoAugment._augmentation_space(self, num_bins, image_size)"),
+    _remembering("RandAugment._augmentation_space(self, num_bins, image_size)"),
+    _remembering("TrivialAugmentWide._augmentation_space(self, num_bins)"),
+    _remembering("AugMix._augmentation_space(self, num_bins, image_size)"),
 ]

@@ -1,14 +1,16 @@
-"""torchvision's RoI kernels. Parameters are named as in the ops' schemas."""
+"""torchvision's RoI kernels. A variant says whether its sampling is fused."""
 
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from visionops._core.jobs import SpecialPath, may_take
 from visionops._core.types import INT32, Array
 from visionops._core.views import View, allocate
 from visionops._kernels.common import enums
@@ -16,66 +18,31 @@ from visionops._pooling import engine
 from visionops._pooling.engine import Spec
 
 from .. import _state
-from .._guard import UNUSUAL, Fallback
+from .._places import Function, Kernel, private_module
+from .._plans import Decline, unusual
 from .._self_check import likelier_first, pattern, tensor_pattern
-from .._targets import Target
+from .._targets import Patch, Saving, Target
 
-FUSINGS = likelier_first(False, True)  # whether sampling is fused
+FUSINGS = likelier_first(plain=False, fused=True)
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _LARGEST_HARMLESS_SIDE = 4096  # of an adaptively sampled box; torchvision keeps a table entry for each sample
 
 
-def _views(values: Tensor, rois: Tensor) -> tuple[View, View]:
-    """torchvision refuses these calls before it reads anything, so they keep its errors."""
-    if values.dtype not in _FLOATS or rois.dtype is not values.dtype:
-        raise Fallback("unsupported dtype")
-    if rois.ndim == 2 and rois.shape[1] != 5:
-        raise Fallback(UNUSUAL)
-    return View(values), View(rois)
+@dataclass(slots=True)
+class PoolPlan:
+    spec: Spec
+    values: View  # the maps, or for a backward op the gradient of the pooled values
+    rois: View
+    map_shape: tuple[int, ...]
+    winners: View | None = None  # of each maximum, for a backward op
 
 
-def _verify(target: Target, spec: Spec, map_shape: tuple[int, ...], rois: View) -> Spec:
-    """The spec with torchvision's bits. Where there is none, it gets the call, unless that would crash or hang it."""
-    try:
-        if target.variant() and spec.binning <= enums.SAMPLED_ALIGNED:
-            return spec._replace(reduction=enums.FUSED_MEAN)
-    except Fallback:
-        engine.checked_rois(spec, map_shape, rois, rois.itemsize)
-        is_harmless = rois.itemsize > 2 and math.prod(engine.pooled_shape(spec, map_shape, rois.shape)) < 2**31
-        if spec.binning <= enums.SAMPLED_ALIGNED and spec.sampling_ratio <= 0:
-            sides = (rois.numpy()[:, 3:] - rois.numpy()[:, 1:3]) * spec.spatial_scale
-            is_aligned = spec.binning == enums.SAMPLED_ALIGNED
-            is_harmless &= bool((sides <= _LARGEST_HARMLESS_SIDE).all() and (not is_aligned or (sides > 0).all()))
-        if is_harmless:
-            raise
-    return spec
-
-
-def forward(target: Target, spec: Spec, input: Tensor, rois: Tensor, keeps_winners: bool = False) -> tuple[Any, Any]:
-    maps, boxes = _views(input, rois)
-    sets = spec.height * spec.width if spec.position_sensitive and spec.height > 0 else 0
-    if sets > 0 and len(maps.shape) == 4 and maps.shape[1] % sets:
-        raise Fallback(UNUSUAL)
-    return engine.forward(_verify(target, spec, maps.shape, boxes), maps, boxes, keeps_winners)
-
-
-def _backward(target: Target, spec: Spec, grad: Tensor, rois: Tensor, winners: Tensor | None, *shape: int) -> Array:
-    gradient, boxes = _views(grad, rois)
-    spec = _verify(target, spec, shape, boxes)
-    return engine.backward(spec, gradient, boxes, None if winners is None else View(winners), shape)
-
-
-def _position_sensitive(target: Target, spec: Spec, input: Tensor, rois: Tensor) -> tuple[Array, Array]:
-    """The second result names the input channel of each output. Backward works that out again."""
-    pooled = forward(target, spec, input, rois)[0]
-    channels = allocate(tuple(pooled.shape), INT32, True)
-    channels.numpy()[...] = np.arange(input.shape[1], dtype=INT32).reshape(channels.shape[1:])
-    return pooled, channels.data
+Planned = PoolPlan | Decline
 
 
 @functools.lru_cache
-def align_spec(aligned: bool, position_sensitive: bool, height: int, width: int, scale: float, ratio: int) -> Spec:
+def align_spec(height: int, width: int, scale: float, ratio: int, *, aligned: bool, position_sensitive: bool) -> Spec:
     binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
     return Spec(binning, enums.MEAN, position_sensitive, height, width, scale, max(ratio, 0))
 
@@ -90,81 +57,115 @@ def ps_pool_spec(height: int, width: int, scale: float) -> Spec:
     return Spec(enums.WHOLE_PIXELS_PS, enums.MEAN, True, height, width, scale)
 
 
-def remember_for_backward(target: Target, ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    """Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read."""
-    target.original(ctx, inputs, output)
-    if inputs[0].is_cpu:
-        ctx._materialize_non_diff_grads = False
+def _plan(spec: Spec, values: Any, rois: Any, map_shape: tuple[int, ...]) -> Planned:
+    """torchvision refuses what is declined here before it reads anything, so those calls keep its errors."""
+    if values.dtype not in _FLOATS or rois.dtype is not values.dtype:
+        return Decline("unsupported dtype")
+    if rois.ndim == 2 and rois.shape[1] != 5:
+        return unusual("shape of boxes")
+    return PoolPlan(spec, View(values), View(rois), map_shape)
 
 
-# fmt: off
-def roi_align(
-    target: Target,
-    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
-    aligned: bool,
-) -> Array:
-    spec = align_spec(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
-    return forward(target, spec, input, rois)[0]
+def plan_forward(spec: Spec, input: Array, rois: Array) -> Planned:
+    shape = tuple(input.shape)
+    sets = spec.height * spec.width
+    if spec.position_sensitive and spec.height > 0 and spec.width > 0 and len(shape) == 4 and shape[1] % sets:
+        return Decline("channels that output_size does not divide")
+    return _plan(spec, input, rois, shape)
 
 
-def roi_align_backward(
-    target: Target,
-    grad: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-    batch_size: int, channels: int, height: int, width: int, sampling_ratio: int, aligned: bool,
-) -> Array:
-    spec = align_spec(aligned, False, pooled_height, pooled_width, spatial_scale, sampling_ratio)
-    return _backward(target, spec, grad, rois, None, batch_size, channels, height, width)
+def _is_sampled(spec: Spec) -> bool:
+    return spec.binning in (enums.SAMPLED, enums.SAMPLED_ALIGNED)
 
 
-def roi_pool(
-    target: Target,
-    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-) -> tuple[Array, Array]:
-    return forward(target, maximum_spec(pooled_height, pooled_width, spatial_scale), input, rois, True)
+def _spec(plan: PoolPlan, fuses: bool | None) -> Spec:
+    return plan.spec._replace(reduction=enums.FUSED_MEAN) if fuses and _is_sampled(plan.spec) else plan.spec
 
 
-def roi_pool_backward(
-    target: Target,
-    grad: Tensor, rois: Tensor, argmax: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-    batch_size: int, channels: int, height: int, width: int,
-) -> Array:
-    spec = maximum_spec(pooled_height, pooled_width, spatial_scale)
-    return _backward(target, spec, grad, rois, argmax, batch_size, channels, height, width)
+def run_forward(plan: PoolPlan, fuses: bool | None) -> Array:
+    return engine.forward(_spec(plan, fuses), plan.values, plan.rois)[0]
 
 
-def ps_roi_align(
-    target: Target,
-    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int, sampling_ratio: int,
-) -> tuple[Array, Array]:
-    spec = align_spec(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
-    return _position_sensitive(target, spec, input, rois)
+def run_with_winners(plan: PoolPlan, fuses: bool | None) -> object:
+    return engine.forward(plan.spec, plan.values, plan.rois, keeps_winners=True)
 
 
-def ps_roi_align_backward(
-    target: Target,
-    grad: Tensor, rois: Tensor, channel_mapping: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-    sampling_ratio: int, batch_size: int, channels: int, height: int, width: int,
-) -> Array:
-    spec = align_spec(True, True, pooled_height, pooled_width, spatial_scale, sampling_ratio)
-    return _backward(target, spec, grad, rois, None, batch_size, channels, height, width)
+def run_with_channels(plan: PoolPlan, fuses: bool | None) -> tuple[Array, Array]:
+    """The second result names the input channel of each output. Backward works that out again."""
+    pooled = run_forward(plan, fuses)
+    channels = allocate(tuple(pooled.shape), INT32, tensor=True)
+    channels.numpy()[...] = np.arange(plan.map_shape[1], dtype=INT32).reshape(channels.shape[1:])
+    return pooled, channels.data
 
 
-def ps_roi_pool(
-    target: Target,
-    input: Tensor, rois: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-) -> tuple[Array, Array]:
-    return _position_sensitive(target, ps_pool_spec(pooled_height, pooled_width, spatial_scale), input, rois)
+def run_backward(plan: PoolPlan, fuses: bool | None) -> Array:
+    return engine.backward(_spec(plan, fuses), plan.values, plan.rois, plan.winners, plan.map_shape)
 
 
-def ps_roi_pool_backward(
-    target: Target,
-    grad: Tensor, rois: Tensor, channel_mapping: Tensor, spatial_scale: float, pooled_height: int, pooled_width: int,
-    batch_size: int, channels: int, height: int, width: int,
-) -> Array:
-    binning = enums.WHOLE_PIXELS_PS_UNCLIPPED if _state.exact else enums.WHOLE_PIXELS_PS
-    spec = Spec(binning, enums.MEAN, True, pooled_height, pooled_width, spatial_scale)
-    return _backward(target, spec, grad, rois, None, batch_size, channels, height, width)
-# fmt: on
+def _is_harmless(plan: PoolPlan) -> bool:
+    """Tell whether torchvision can take a call without a crash or a hang. Raises for boxes that nobody can take."""
+    spec, rois = plan.spec, plan.rois
+    engine.checked_rois(spec, plan.map_shape, rois, rois.itemsize)
+    if rois.itemsize == 2 or math.prod(engine.pooled_shape(spec, plan.map_shape, rois.shape)) >= 2**31:
+        return False
+    if not _is_sampled(spec) or spec.sampling_ratio > 0:
+        return True
+    sides = (rois.numpy()[:, 3:] - rois.numpy()[:, 1:3]) * spec.spatial_scale
+    if spec.binning == enums.SAMPLED_ALIGNED and not (sides > 0).all():
+        return False
+    return bool((sides <= _LARGEST_HARMLESS_SIDE).all())
+
+
+# These take the arguments of the ops' schemas.
+
+
+def plan_roi_align(
+    input: Tensor, rois: Tensor, scale: float, height: int, width: int, ratio: int, aligned: bool
+) -> Planned:
+    spec = align_spec(height, width, scale, ratio, aligned=aligned, position_sensitive=False)
+    return plan_forward(spec, input, rois)
+
+
+def plan_roi_align_backward(grad: Tensor, rois: Tensor, scale: float, height: int, width: int, *rest: Any) -> Planned:
+    *map_shape, ratio, aligned = rest
+    spec = align_spec(height, width, scale, ratio, aligned=aligned, position_sensitive=False)
+    return _plan(spec, grad, rois, tuple(map_shape))
+
+
+def plan_roi_pool(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> Planned:
+    return plan_forward(maximum_spec(height, width, scale), input, rois)
+
+
+def plan_roi_pool_backward(
+    grad: Tensor, rois: Tensor, argmax: Tensor, scale: float, height: int, width: int, *map_shape: int
+) -> Planned:
+    plan = _plan(maximum_spec(height, width, scale), grad, rois, map_shape)
+    if isinstance(plan, PoolPlan):
+        plan.winners = View(argmax)
+    return plan
+
+
+def plan_ps_roi_align(input: Tensor, rois: Tensor, scale: float, height: int, width: int, ratio: int) -> Planned:
+    return plan_forward(align_spec(height, width, scale, ratio, aligned=True, position_sensitive=True), input, rois)
+
+
+def plan_ps_roi_align_backward(
+    grad: Tensor, rois: Tensor, channels: Tensor, scale: float, height: int, width: int, ratio: int, *map_shape: int
+) -> Planned:
+    return _plan(align_spec(height, width, scale, ratio, aligned=True, position_sensitive=True), grad, rois, map_shape)
+
+
+def plan_ps_roi_pool(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> Planned:
+    return plan_forward(ps_pool_spec(height, width, scale), input, rois)
+
+
+def plan_ps_roi_pool_backward(
+    grad: Tensor, rois: Tensor, channels: Tensor, scale: float, height: int, width: int, *map_shape: int
+) -> Planned:
+    spec = ps_pool_spec(height, width, scale)
+    if _state.exact:
+        spec = spec._replace(binning=enums.WHOLE_PIXELS_PS_UNCLIPPED)
+    return _plan(spec, grad, rois, map_shape)
 
 
 _MAP_SHAPE = (2, 16, 9, 11)
@@ -179,35 +180,66 @@ def inputs_for_checks() -> Iterator[tuple[Tensor, Tensor]]:
         yield tensor_pattern(*_MAP_SHAPE, dtype=dtype), torch.from_numpy(np.array(_ROIS, dtype))
 
 
-def _targets(
-    name: str, adapter: Callable[..., object], backward: Callable[..., object], *options: tuple[object, ...]
-) -> list[Target]:
-    """Each of the options ends the arguments of a check."""
+def _forward_checks(*options: tuple[object, ...]) -> Callable[[], Iterator[tuple[object, ...]]]:
+    """Return what makes the checks of a forward op. Each of the options ends the arguments of one."""
+    return lambda: ((*inputs, *BINS, *each) for inputs in inputs_for_checks() for each in options)
 
+
+def _backward_checks(name: str, *options: tuple[object, ...]) -> Callable[[], Iterator[tuple[object, ...]]]:
     def checks() -> Iterator[tuple[object, ...]]:
-        return ((*inputs, *BINS, *each) for inputs in inputs_for_checks() for each in options)
+        for maps, rois in inputs_for_checks():
+            for each in options:
+                results = getattr(torch.ops.torchvision, name)(maps, rois, *BINS, *each)
+                pooled, *second = [results] if name == "roi_align" else results
+                gradient = tensor_pattern(*pooled.shape, dtype=maps.numpy().dtype.name)
+                sizes = (*_MAP_SHAPE, *each) if name == "roi_align" else (*each, *_MAP_SHAPE)
+                yield gradient, rois, *second, *BINS, *sizes
 
-    def backward_checks() -> Iterator[tuple[object, ...]]:
-        for (maps, rois), each in ((inputs, each) for inputs in inputs_for_checks() for each in options):
-            results = getattr(torch.ops.torchvision, name)(maps, rois, *BINS, *each)
-            pooled, *second = [results] if name == "roi_align" else results
-            gradient = torch.from_numpy(pattern(*pooled.shape, dtype=maps.numpy().dtype.name))
-            sizes = (*_MAP_SHAPE, *each) if name == "roi_align" else (*each, *_MAP_SHAPE)
-            yield gradient, rois, *second, *BINS, *sizes
-
-    return [
-        Target(name, f"torchvision::{name}", adapter, checks, FUSINGS),
-        Target(f"{name}_backward", f"torchvision::_{name}_backward", backward, backward_checks, FUSINGS),
-    ]
+    return checks
 
 
-TARGETS = [
-    *_targets("roi_align", roi_align, roi_align_backward, (2, False), (-1, False), (-1, True)),
-    *_targets("roi_pool", roi_pool, roi_pool_backward, ()),
-    *_targets("ps_roi_align", ps_roi_align, ps_roi_align_backward, (2,), (-1,)),
-    *_targets("ps_roi_pool", ps_roi_pool, ps_roi_pool_backward, ()),
-    *(
-        Target(op, f"torchvision._autograd_registrations:_{op}_setup_context", remember_for_backward, is_counted=False)
-        for op in ("roi_pool", "ps_roi_pool", "ps_roi_align")
-    ),
+def _target(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Callable[[], Any]) -> Target:
+    def run_unless_harmless(plan: PoolPlan, decline: Decline, arguments: tuple[Any, ...]) -> object:
+        return decline if _is_harmless(plan) else run(plan, None)
+
+    op, place = signature.partition("(")[0].removeprefix("_"), Kernel(signature)
+    return Target(op, place, plan, run, checks, FUSINGS, has_own_arithmetic=True, without_match=run_unless_harmless)
+
+
+def _without_unused_gradient(op: str) -> Saving:
+    """Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read."""
+    place = Function(private_module("torchvision._autograd_registrations"), f"_{op}_setup_context(ctx, inputs, output)")
+
+    def remember_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+        place.original(ctx, inputs, output)
+        if inputs[0].is_cpu and may_take(SpecialPath.UNUSED_GRADIENTS):
+            ctx._materialize_non_diff_grads = False
+
+    return Saving(op, place, remember_for_backward)
+
+
+_BINS = "spatial_scale, pooled_height, pooled_width"
+_MAPS = "batch_size, channels, height, width"
+_ALIGN_OPTIONS = (2, False), (-1, False), (-1, True)  # sampling_ratio and aligned
+_PS_ALIGN_OPTIONS = (2,), (-1,)
+# fmt: off
+PATCHES: list[Patch] = [
+    _target(f"roi_align(input, rois, {_BINS}, sampling_ratio, aligned)",
+            plan_roi_align, run_forward, _forward_checks(*_ALIGN_OPTIONS)),
+    _target(f"_roi_align_backward(grad, rois, {_BINS}, {_MAPS}, sampling_ratio, aligned)",
+            plan_roi_align_backward, run_backward, _backward_checks("roi_align", *_ALIGN_OPTIONS)),
+    _target(f"roi_pool(input, rois, {_BINS})",
+            plan_roi_pool, run_with_winners, _forward_checks(())),
+    _target(f"_roi_pool_backward(grad, rois, argmax, {_BINS}, {_MAPS})",
+            plan_roi_pool_backward, run_backward, _backward_checks("roi_pool", ())),
+    _target(f"ps_roi_align(input, rois, {_BINS}, sampling_ratio)",
+            plan_ps_roi_align, run_with_channels, _forward_checks(*_PS_ALIGN_OPTIONS)),
+    _target(f"_ps_roi_align_backward(grad, rois, channel_mapping, {_BINS}, sampling_ratio, {_MAPS})",
+            plan_ps_roi_align_backward, run_backward, _backward_checks("ps_roi_align", *_PS_ALIGN_OPTIONS)),
+    _target(f"ps_roi_pool(input, rois, {_BINS})",
+            plan_ps_roi_pool, run_with_channels, _forward_checks(())),
+    _target(f"_ps_roi_pool_backward(grad, rois, channel_mapping, {_BINS}, {_MAPS})",
+            plan_ps_roi_pool_backward, run_backward, _backward_checks("ps_roi_pool", ())),
+    *map(_without_unused_gradient, ("roi_pool", "ps_roi_pool", "ps_roi_align")),
 ]
+# fmt: on

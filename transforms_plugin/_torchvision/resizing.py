@@ -2,40 +2,79 @@
 
 import functools
 import itertools
-import sys
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 
-from visionops._core.admission import any_image, numeric_image
-from visionops._core.images import resized
-from visionops._core.types import UINT8, Array, Size
-from visionops._core.views import View, allocate
+from visionops._core.types import FLOAT32, FLOAT64, UINT8, Array, Size
+from visionops._core.views import View
 from visionops._filters import engine
 from visionops._kernels.common import enums
 
-from .._guard import UNUSUAL, Fallback
+from .._guard import MAX_SIDE, any_image, numeric_image
+from .._layouts import Layout, elementwise, layout_of
+from .._places import Function
+from .._plans import Answer, Decline, is_above, unusual
 from .._self_check import tensor_pattern
 from .._targets import Target
-from .images import MAX_SIDE, V1, V2, as_batch, image_target, keeps_pixels_whole, samples, shaped
+from .images import (
+    IMAGE_OPS,
+    MANY_CHANNELS,
+    MOST_INTERLEAVED_CHANNELS,
+    UNUSUAL_STRIDES,
+    V1,
+    V2_GEOMETRY,
+    batch_of_one,
+    keeps_order_or_splits,
+    samples,
+)
 
 _KERNELS = {"bilinear": enums.TRIANGLE_KERNEL, "bicubic": enums.CUBIC_KERNEL}
 _NEAREST = ("nearest", "nearest-exact")
+_ROUNDED_DTYPES = {np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64")}
+
+
+class Variant(NamedTuple):
+    fuses: bool  # the steps of torch's weights
+    summing: enums.Summing
+    ignores_lone_stride: bool  # its uint8 filters keep a batch of one channels-last whatever its stride, as in 2.16
+
+
 _SUMMINGS = (enums.FUSED_REMAINDER, enums.FUSED_SUMS, enums.UNFUSED_SUMS)
-# Whether torch fuses the steps of its weights, how it adds up floats, and whether its uint8 filters keep a batch of one
-# channels-last whatever the batch's stride, as 2.16 does.
-_VARIANTS = list(itertools.product([True, False], _SUMMINGS, [False, True]))
+_VARIANTS = [Variant(*each) for each in itertools.product([True, False], _SUMMINGS, [False, True])]
+
+
+@dataclass(slots=True)
+class NearestPlan:
+    image: View
+    result: Layout
+    rows: np.ndarray  # the image's row for each of the result's
+    cols: np.ndarray
+
+
+@dataclass(slots=True)
+class FilterPlan:
+    image: View
+    result: Layout
+    kernel: enums.Kernel
+    antialias: bool
+    in_floats: bool
+    result_ignoring_lone_stride: Layout
+
+
+Planned = NearestPlan | FilterPlan | Answer | Decline
 
 
 @functools.lru_cache(maxsize=64)
-def _nearest(inputs: int, outputs: int, is_centred: bool) -> np.ndarray | None:
-    """The source index of each output. None if it depends on which of its kernels torch takes."""
-    places, step = np.arange(outputs, dtype=np.float32), np.float32(inputs) / np.float32(outputs)
-    if not is_centred:
+def _nearest(inputs: int, outputs: int, mode: str) -> np.ndarray | None:
+    """Return the source index of each output, or None if it depends on which of its kernels torch takes."""
+    with np.errstate(all="ignore"):
+        places, step = np.arange(outputs, dtype=np.float32), np.float32(inputs) / np.float32(outputs)
+    if mode == "nearest":
         return np.minimum((places * step).astype(np.int64), inputs - 1)
     # One kernel truncates a product. The other takes a half from it, perhaps in the same step, and adds it back.
     products, half = np.arange(0.5, outputs) * float(step), np.float32(0.5)
@@ -44,110 +83,144 @@ def _nearest(inputs: int, outputs: int, is_centred: bool) -> np.ndarray | None:
     return np.minimum(ways[0], inputs - 1) if (ways == ways[0]).all() else None
 
 
-def _size(size: Any) -> Size:
-    if type(size) not in (list, tuple) or [type(side) is int and 0 < side <= MAX_SIDE for side in size] != [True, True]:
-        raise Fallback(UNUSUAL)
-    return size[0], size[1]
-
-
-def _resize(
-    target: Target,
-    source: View,
-    stays_whole: bool,
-    size: Size,
-    mode: str,
-    antialias: Any,
-    in_floats: bool,
-    is_lone_interleaved: bool = False,
-) -> View:
-    if mode in _NEAREST:
-        rows, cols = (_nearest(*sides, mode != "nearest") for sides in zip(source.shape[-2:], size))
-        if rows is None or cols is None:
-            raise Fallback("a tie that torch's kernels decide in different ways")
-    elif mode not in _KERNELS or not isinstance(antialias, bool | None):
-        raise Fallback("unsupported interpolation")
-    elif not antialias and (in_floats or mode == "bicubic"):
-        raise Fallback("no antialiasing")  # torch's order then depends on the sizes and on its threads
-    elif size[1] == 1:
-        raise Fallback("one pixel wide")  # torch takes another way, with other results
-    fuses, summing, ignores_lone_stride = target.variant()
-    if ignores_lone_stride and is_lone_interleaved and not in_floats and mode in _KERNELS:
-        stays_whole = keeps_pixels_whole(source, True, sys.maxsize)
-    result = allocate(resized(source.shape, size, False), source.data.dtype, True, interleaved=stays_whole)
-    if mode in _NEAREST:
-        engine.pick(source, result, False, rows, cols)  # type: ignore[arg-type]
-    else:
-        engine.resize_as_torch(source, result, _KERNELS[mode], bool(antialias), in_floats, fuses, summing)
-    return result
-
-
-def resize_v1(target: Target, img: Tensor, size: Any, interpolation: str, antialias: bool | None) -> Array:
-    image, interleaved = (any_image if interpolation in _NEAREST else numeric_image)(img)
-    size = _size(size)
-    if len(image.shape) > 4 or size == image.shape[-2:]:
-        raise Fallback(UNUSUAL)
-    return _resize(target, *as_batch(image, interleaved), size, interpolation, antialias, True).data
-
-
-def resize_v2(
-    target: Target, image: Tensor, size: Any, interpolation: Any, max_size: int | None, antialias: bool | None
-) -> Array:
-    v2 = target.module
-    interpolation = v2._check_interpolation(interpolation)
-    mode = interpolation.value
-    given, interleaved = (any_image if mode in _NEAREST else numeric_image)(image)
-    if mode not in _NEAREST and mode not in _KERNELS:
-        raise Fallback("unsupported interpolation")
-    size = _size(v2._compute_resized_output_size(given.shape[-2:], size, max_size))
-    if size == given.shape[-2:]:
+def _image(value: object, mode: object) -> View | Decline:
+    """Return a view of an image that this interpolation takes. Nearest only copies, so it takes most dtypes."""
+    if mode not in _NEAREST:
+        return numeric_image(value) if mode in _KERNELS else Decline("unsupported interpolation")
+    image = any_image(value)
+    if isinstance(image, Decline):
         return image
-    source, stays_whole, is_lone = given, False, False
-    if interleaved:
-        batch = image.reshape(-1, *given.shape[-3:])
-        if len(given.shape) > 4 or 1 in given.shape[-2:]:  # reshaping may copy, and gives a side of 1 a new stride
-            source, interleaved = any_image(batch)
-        is_lone = len(batch) == 1
-        # v2 mends the stride of a batch of one, which would hide that it is channels-last.
-        is_mended = is_lone and batch.is_contiguous(memory_format=torch.channels_last)
-        stays_whole = keeps_pixels_whole(
-            source, interleaved, (given.size if is_mended else batch.stride(0)) * given.itemsize
-        )
-    in_floats = given.dtype is not UINT8 or not v2._do_native_uint8_resize_on_cpu(interpolation)
-    result = _resize(target, source, stays_whole, size, mode, antialias, in_floats, is_lone)
-    return shaped(result, given.shape[:-3])
+    if image.dtype is FLOAT64:  # some of torch's kernels then find their pixels in doubles
+        return Decline("float64")
+    if image.has_whole_pixels() and is_above(image.shape[-3], MOST_INTERLEAVED_CHANNELS):
+        return MANY_CHANNELS
+    return image
+
+
+def _is_size(size: Any) -> bool:
+    if type(size) not in (list, tuple) or len(size) != 2:
+        return False
+    height, width = size
+    return type(height) is int and type(width) is int and 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE
+
+
+def _plan(image: View, result: Layout, size: Size, mode: str, antialias: object, *, in_floats: bool) -> Planned:
+    if not keeps_order_or_splits(image, result):
+        return UNUSUAL_STRIDES
+    if mode in _NEAREST:
+        rows, cols = _nearest(image.shape[-2], size[0], mode), _nearest(image.shape[-1], size[1], mode)
+        if rows is None or cols is None:
+            return Decline("a tie that torch's kernels decide in different ways")
+        return NearestPlan(image, result, rows, cols)
+    if antialias is not None and not isinstance(antialias, bool):
+        return unusual("antialias")
+    if not antialias and (in_floats or mode == "bicubic"):
+        return Decline("no antialiasing")  # torch's order then depends on the sizes and on its threads
+    if size[1] == 1:
+        return Decline("one pixel wide")  # torch takes another way, with other results
+    return FilterPlan(image, result, _KERNELS[mode], bool(antialias), in_floats, result)
+
+
+def _layout_v1(image: Layout, size: Size, mode: str) -> Layout:
+    batch = image.unsqueeze(0) if image.ndim == 3 else image
+    result = batch.to(FLOAT32).resampled(*size)
+    if mode == "bicubic" and image.dtype is UINT8:
+        result = elementwise(result)  # the clamp
+    if image.ndim == 3:
+        result = result.select(0)
+    if image.dtype in _ROUNDED_DTYPES:
+        result = elementwise(result)
+    return result.to(image.dtype)
+
+
+def plan_v1(value: Tensor, size: Any, mode: str, antialias: bool | None) -> Planned:
+    image = _image(value, mode)
+    if isinstance(image, Decline):
+        return image
+    if len(image.shape) > 4:
+        return Decline("unsupported number of dimensions")
+    if not _is_size(size) or tuple(size) == image.shape[-2:]:
+        return unusual("size")
+    return _plan(image, _layout_v1(layout_of(image), size, mode), size, mode, antialias, in_floats=True)
+
+
+def _with_mended_stride(batch: Layout) -> Layout:
+    """Give a batch of one the stride that shows torch whether it is channels-last."""
+    _, channels, height, width = batch.shape
+    return batch.with_stride(0, max(batch.strides[2] * height, channels * height * width))
+
+
+def plan_v2(value: Tensor, size: Any, interpolation: Any, max_size: int | None, antialias: bool | None) -> Planned:
+    interpolation = V2_GEOMETRY._check_interpolation(interpolation)
+    mode = interpolation.value
+    image = _image(value, mode)
+    if isinstance(image, Decline):
+        return image
+    size = V2_GEOMETRY._compute_resized_output_size(image.shape[-2:], size, max_size)
+    if not _is_size(size):
+        return unusual("size")
+    if tuple(size) == image.shape[-2:]:
+        return Answer(value)
+
+    in_bytes = image.dtype is UINT8 and (mode in _NEAREST or V2_GEOMETRY._do_native_uint8_resize_on_cpu(interpolation))
+    batch, shape = layout_of(image).as_batch(), (*image.shape[:-2], *size)
+    is_lone = batch.shape[0] == 1
+    if is_lone and batch.is_channels_last_contiguous():
+        batch = batch.with_stride(0, image.size)  # as v2 does
+    result = (batch if in_bytes else batch.to(FLOAT32)).resampled(*size).to(batch.dtype).reshape(shape)
+    plan = _plan(image, result, size, mode, antialias, in_floats=not in_bytes)
+    if isinstance(plan, FilterPlan) and in_bytes and is_lone and image.has_whole_pixels():
+        plan.result_ignoring_lone_stride = _with_mended_stride(batch).resampled(*size).reshape(shape)
+    return plan
+
+
+def run(plan: NearestPlan | FilterPlan, variant: Variant) -> Array:
+    if isinstance(plan, NearestPlan):
+        result = plan.result.allocate()
+        engine.pick(plan.image, result, channels_last=False, rows=plan.rows, cols=plan.cols)
+        return result.data
+    result = (plan.result_ignoring_lone_stride if variant.ignores_lone_stride else plan.result).allocate()
+    engine.resize_as_torch(
+        plan.image, result, plan.kernel, plan.antialias, plan.in_floats, variant.fuses, variant.summing
+    )
+    return result.data
 
 
 def _cases() -> Iterator[tuple[Tensor, list[int], str]]:
-    whole, planes, whole_bytes, _ = samples()
+    interleaved, planar, interleaved_bytes, _ = samples()
     for mode in (*_KERNELS, "nearest"):  # the layout of a crop's result differs between releases
-        yield whole_bytes[:, 1:9, 2:], [5, 7], mode
-    yield whole[0, :, 1:9, 2:], [5, 7], "bilinear"
-    yield whole, [4, 17], "bicubic"
-    yield planes, [11, 5], "bilinear"
+        yield interleaved_bytes[:, 1:9, 2:], [5, 7], mode
+    yield interleaved[0, :, 1:9, 2:], [5, 7], "bilinear"
+    yield interleaved, [4, 17], "bicubic"
+    yield planar, [11, 5], "bilinear"
+    yield batch_of_one(interleaved_bytes), [5, 7], "bilinear"
     yield tensor_pattern(1, 37, 41), [7, 9], "bicubic"
     for mode in (*_KERNELS, *_NEAREST):
-        yield whole_bytes, [7, 17], mode
+        yield interleaved_bytes, [7, 17], mode
         yield tensor_pattern(1, 37, 41, dtype="uint8"), [39, 9], mode
+
+
+def _v1_checks() -> Iterator[tuple[object, ...]]:
+    return ((image, size, mode, True) for image, size, mode in _cases())
 
 
 def _v2_checks() -> Iterator[tuple[object, ...]]:
     yield from ((image, size, InterpolationMode(mode), None, True) for image, size, mode in _cases())
-    if torch.backends.cpu.get_cpu_capability() != "DEFAULT":
+    if V2_GEOMETRY._do_native_uint8_resize_on_cpu(InterpolationMode.BILINEAR):
         yield samples()[3], [4, 29], InterpolationMode.BILINEAR, None, False
 
 
-TARGETS = [
-    image_target("resize", f"{V1}:resize", resize_v1, lambda: [(*case, True) for case in _cases()], variants=_VARIANTS),
-    image_target(
-        "resize",
-        f"{V2}._geometry:resize_image",
-        resize_v2,
-        _v2_checks,
-        variants=_VARIANTS,
-        helpers={
-            "_check_interpolation": "interpolation",
-            "_compute_resized_output_size": "canvas_size size max_size",
-            "_do_native_uint8_resize_on_cpu": "interpolation",
-        },
-    ),
+_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)")
+_V2_RESIZE = Function(
+    V2_GEOMETRY,
+    "resize_image(image, size, interpolation, max_size, antialias)",
+    helpers=[
+        "_check_interpolation(interpolation)",
+        "_compute_resized_output_size(canvas_size, size, max_size)",
+        "_do_native_uint8_resize_on_cpu(interpolation)",
+    ],
+)
+PATCHES = [
+    Target("resize", _V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS, IMAGE_OPS),
+    Target("resize", _V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS, IMAGE_OPS),
 ]

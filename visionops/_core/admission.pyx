@@ -6,8 +6,7 @@ import sys
 
 import numpy as np
 
-from visionops._core.obstacles import Fallback, Obstacle
-from visionops._core.types import FLOAT32, UINT8
+from visionops._core.obstacles import Obstacle
 
 from visionops._core.views cimport View
 
@@ -50,7 +49,7 @@ cdef object watcher(tensor):
 
 
 def admit(value):
-    """A View of a tensor, or the Obstacle to one. The modes that are active are mode_obstacle's concern."""
+    """Return a View of a tensor, or the Obstacle to one. The caller must look at the modes that are active."""
     if not is_tensor(value):
         return Obstacle.NOT_A_TENSOR
     if type(value) is not Tensor:
@@ -61,22 +60,6 @@ def admit(value):
     if obstacle is not None:
         return obstacle
     return Obstacle.NEGATIVE_VIEW if value.is_neg() else View(value)
-
-
-cpdef mode_obstacle(tensor):
-    """What is active that would see torch's own ops on a tensor, and miss a kernel. None if nothing is."""
-    is_tensor(tensor)
-    if private.MISSING:
-        return Obstacle.UNKNOWN_TORCH
-    if private.is_tracing():
-        return Obstacle.TRACING
-    if private.dispatch_modes():
-        return Obstacle.DISPATCH_MODE
-    if private.function_modes() and not private.only_cpu_device_modes():
-        return Obstacle.FUNCTION_MODE
-    if private.innermost_transform() is not None:
-        return Obstacle.TRANSFORM
-    return Obstacle.FORWARD_MODE if private.forward_ad_is_on() else None
 
 
 def is_watched(value):
@@ -123,53 +106,3 @@ def readable(value, name):
     if private.is_recording():  # a tracer would store the result as a constant
         raise refusal(Obstacle.TRACING, value, name)
     return admitted
-
-
-cpdef View unwatched(value):
-    """A View of a plain tensor that the plugin may read in torch's place. Anything else raises Fallback."""
-    if not is_tensor(value):
-        raise Fallback(Obstacle.NOT_A_TENSOR.value)
-    obstacle = mode_obstacle(value)
-    if obstacle is None and type(value) is not Tensor:
-        obstacle = Obstacle.SUBCLASS
-    if obstacle is None:
-        obstacle = storage_obstacle(value)
-    if obstacle is None and value.requires_grad and is_grad_enabled():
-        obstacle = Obstacle.GRADIENT
-    if obstacle is None and (private.is_functorch_wrapped(value) or private.is_functional(value)):
-        obstacle = Obstacle.TRANSFORM
-    if obstacle is None and value.is_neg():
-        obstacle = Obstacle.NEGATIVE_VIEW
-    if obstacle is not None:
-        raise Fallback(obstacle.value)
-    cdef View view = View(value)
-    if view.dtype is None and view.array.itemsize == 1:
-        raise Fallback(Obstacle.DTYPE.value)
-    return view
-
-
-cpdef tuple any_image(value):
-    """An unwatched [..., C, H, W] in a layout that the kernels read, and whether it is interleaved."""
-    cdef View image = unwatched(value)
-    cdef int ndim = image.array.ndim
-    if ndim < 3:
-        raise Fallback("unsupported number of dimensions")
-    if not image.array.size or max(image.array.shape[ndim - 1], image.array.shape[ndim - 2]) > 1 << 23:
-        raise Fallback("empty or very large image")
-    interleaved = image.is_interleaved()
-    if interleaved is None:
-        raise Fallback("unusual strides")
-    return image, interleaved
-
-
-def numeric_image(value):
-    """One of uint8 or float32, which torchvision would compute in float32."""
-    cdef tuple found = any_image(value)
-    dtype = (<View>found[0]).dtype
-    if dtype is not UINT8 and dtype is not FLOAT32:
-        raise Fallback(Obstacle.DTYPE.value)
-    if torch.get_default_dtype() is not torch.float32:
-        raise Fallback("another default dtype")
-    if torch.is_autocast_enabled("cpu"):
-        raise Fallback("autocast")
-    return found

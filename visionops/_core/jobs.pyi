@@ -1,10 +1,9 @@
-class SpecialPath(int): ...
+class SpecialPath(int):
+    RECYCLING: SpecialPath
+    POOLING_SHORT_CUTS: SpecialPath
+    UNUSED_GRADIENTS: SpecialPath
 
-RECYCLING: SpecialPath
-POOLING_SHORT_CUTS: SpecialPath
-UNUSED_GRADIENTS: SpecialPath
-
-def may_take(path: SpecialPath) -> bool: ...
+def may_take(path: int) -> bool: ...
 def switch_off(paths: int) -> None: ...
 
 class Job:

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from enum import Enum
 
 
@@ -13,15 +12,4 @@ class Obstacle(Enum):
     DTYPE = "unsupported dtype"
     GRADIENT = "needs a gradient"
     TRACING = "tracing"
-    DISPATCH_MODE = "dispatch mode"
-    FUNCTION_MODE = "function mode"
     TRANSFORM = "torch.func transform"
-    FORWARD_MODE = "forward-mode autograd"
-    UNKNOWN_TORCH = "this torch hides its modes"
-
-
-class Fallback(Exception):
-    """Hands a call of the plugin's to the original. `instead` calls that in a way that avoids one of its faults."""
-
-    def __init__(self, reason: str, instead: Callable[[], object] | None = None) -> None:
-        self.reason, self.instead = reason, instead  # the reason is what stats() shows

@@ -8,7 +8,6 @@ from visionops._core.views cimport UNSIGNED_INTEGER, View, require
 
 from PIL import Image
 
-from visionops._core.obstacles import Fallback
 from visionops._core.types import UINT8
 
 
@@ -100,22 +99,24 @@ cdef View view_of(core, bint writable):
     return view
 
 
-def read(image, bint writable=False):
-    """A view of an image of mode RGB or L, which keeps the pixels alive even if the image is closed."""
+def read(image, *, bint writable=False):
+    """Load an image of mode RGB or L, and return a view that keeps its pixels alive even if it is closed.
+
+    Returns None if the image is empty or very large, or if loading changed its mode.
+    """
     mode = image.mode
-    if mode != "RGB" and mode != "L":
-        raise Fallback(f"mode {mode}")
+    require(mode == "RGB" or mode == "L", "the image has another mode")
     if type(image) is not Picture or image.palette is not None:  # otherwise there is nothing to load
         image.load()
     core = image.im
-    cdef View view = view_of(core, writable) if core is not None and core.mode == mode else None
-    if view is None:
-        raise Fallback("empty or very large image")
-    return view
+    if core is None or core.mode != mode:
+        return None
+    return view_of(core, writable)
 
 
-def new(like, mode, tuple size):
-    """An ordinary image with the other's info, and a view through which to write it."""
+def new(like, mode, size):
+    """Return an ordinary image with the other's info, and a view through which to write it."""
+    size = tuple(size)  # fastai makes it a subclass
     core = new_core(mode, size)
     if blank is None or type(like) is not Picture or like.info:
         return like._new(core), view_of(core, True)
@@ -128,12 +129,13 @@ def new(like, mode, tuple size):
 
 
 def crop(View view not None, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height, Py_ssize_t width):
-    """Narrows a view from `read` to a window."""
+    """Narrow a view from `read` to a window inside it, and return True. Rows that have no stride give False."""
     cdef Py_ssize_t* shape = view.array.shape
-    if not (top >= 0 < height <= shape[0] - top and left >= 0 < width <= shape[1] - left):
-        raise Fallback("a crop past the edge")
+    require(top >= 0 and 0 < height <= shape[0] - top, "the crop's rows are out of bounds")
+    require(left >= 0 and 0 < width <= shape[1] - left, "the crop's columns are out of bounds")
     if view.array.rows != NULL:
-        raise Fallback("a crop of a very large image")
+        return False
     view.array.data += top * view.array.strides[0] + left * shape[2]
     shape[0], shape[1], view.array.size = height, width, height * width * shape[2]
     view.shape, view.is_packed = (height, width, shape[2]), False
+    return True

@@ -34,6 +34,8 @@ def allocate(
     dtype: np.dtype | torch.dtype,
     tensor: bool,
     name: str = ...,
+    *,
     recycles: bool = True,
     interleaved: bool = False,
+    strides: tuple[int, ...] | None = None,
 ) -> View: ...

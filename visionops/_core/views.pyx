@@ -194,10 +194,25 @@ cpdef double check_size(tuple shape, name="the output") except -1:
     return elements
 
 
-def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=True, bint interleaved=False):
-    """A view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor.
+cdef unusual_strides(const Array* array, tuple strides, bint interleaved):
+    """Check strides against an array's. Return them, or None if a new tensor would have them anyway."""
+    cdef bint is_usual = not interleaved
+    cdef int axis
+    require(len(strides) == array.ndim, "a stride is missing")
+    for axis in range(array.ndim):
+        if <Py_ssize_t>strides[axis] * array.itemsize != array.strides[axis]:
+            require(array.shape[axis] == 1, "the strides leave gaps")
+            is_usual = False
+    return None if is_usual else strides
 
-    If it is interleaved, its shape is [..., C, H, W] and its memory is in the order [..., H, W, C].
+
+def allocate(
+    tuple shape, dtype, bint tensor, name="the output", *, bint recycles=True, bint interleaved=False, strides=None
+):
+    """Return a view of a new, uninitialised array or tensor. The dtype is NumPy's, or torch's for a tensor.
+
+    If it is interleaved, its shape is [..., C, H, W] and its memory is in the order [..., H, W, C]. A tensor takes any
+    `strides` that are given, in elements. They may differ from the view's own only for sides of 1.
     """
     cdef Py_ssize_t elements = <Py_ssize_t>check_size(shape, name), stride
     cdef View view = View.__new__(View)
@@ -216,8 +231,11 @@ def allocate(tuple shape, dtype, bint tensor, name="the output", bint recycles=T
         axis = axis_at(place, ndim, interleaved)
         view.array.shape[axis], view.array.strides[axis] = shape[axis], stride
         stride *= view.array.shape[axis] if elements else 1
-    steps = [view.array.strides[axis] // view.array.itemsize for axis in range(ndim)] if interleaved else None
-    view.data = tensors.empty(shape, steps, dtype, elements * view.array.itemsize if recycles else 0)
+    if strides is not None:
+        strides = unusual_strides(&view.array, strides, interleaved)
+    elif interleaved:
+        strides = [view.array.strides[axis] // view.array.itemsize for axis in range(ndim)]
+    view.data = tensors.empty(shape, strides, dtype, elements * view.array.itemsize if recycles else 0)
     view.shape, view.is_tensor, view.is_writable = shape, True, True
     view.array.data = <char*><uintptr_t>view.data.data_ptr() if elements else <char*>zeros
     view.measure()

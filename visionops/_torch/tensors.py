@@ -1,5 +1,7 @@
 """torch's dtypes, and new tensors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,7 +22,7 @@ for _dtype in map(np.dtype, _NAMES):
     ELEMENTS[_twin] = ELEMENTS[_dtype] = _twin, _dtype, _dtype.itemsize, _dtype.kind
 
 
-def empty(shape: tuple[int, ...], strides: list[int] | None, dtype: torch.dtype, recyclable_bytes: int) -> Tensor:
+def empty(shape: tuple[int, ...], strides: Sequence[int] | None, dtype: torch.dtype, recyclable_bytes: int) -> Tensor:
     """Any strides must leave no gaps. None means contiguous."""
     try:
         if recycling.SMALLEST_BYTES <= recyclable_bytes <= recycling.LARGEST_BYTES and recycling.is_possible():

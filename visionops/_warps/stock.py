@@ -1,8 +1,8 @@
-"""Warps with torchvision's conventions, for the plugin. Exact ones also repeat its arithmetic, bit for bit."""
+"""Warps with torchvision's conventions, for the plugin and Compose. Exact ones repeat its arithmetic too."""
 
 import functools
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ class Fusing(NamedTuple):
     small_grid: bool
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """What a torchvision call asks for, besides its geometry."""
 
     image: View  # [..., C, H, W]
@@ -35,6 +36,7 @@ class Call(NamedTuple):
     bilinear: bool
     fill: tuple[float, ...] | None  # one value, or one per channel
     fusing: Fusing | None  # None asks for visionops' own arithmetic
+    spare_plane: bool = False  # whether to leave a gap of one channel after each image
 
 
 def affine(call: Call, centred: Sequence[float], size: Size) -> Tensor:
@@ -49,7 +51,7 @@ def perspective(call: Call, coefficients: Sequence[float]) -> Tensor:
     """torchvision draws a mirror image past the horizon, which only its own arithmetic does."""
     matrix = (*coefficients, 1.0)
     if call.fusing is None and geometry.crosses_horizon(matrix, *_size(call)):
-        call = call._replace(fusing=Fusing(False, False, False))
+        call = replace(call, fusing=Fusing(sampler=False, grid=False, small_grid=False))
     return _resample(call, engine.one_matrix(matrix, enums.MAP_PROJECTIVE), _size(call))
 
 
@@ -109,16 +111,14 @@ def _arithmetic(fusing: Fusing, is_small: bool, filling: enums.Filling) -> Arith
 
 
 def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
-    image, version, bilinear, fill, fusing = call
+    image, version, bilinear, fill, fusing = call.image, call.version, call.bilinear, call.fill, call.fusing
     fills: Sequence[float] = ()
-    filling, spare_plane = enums.ZERO_TAPS, False
+    filling = enums.ZERO_TAPS
     if fill is not None:
         fills = fill * image.shape[-3] if len(fill) == 1 else fill
         if not bilinear or (fusing is None and image.dtype is UINT8):
             fills = cast_fill(image.data.dtype, version, fills)  # type: ignore[arg-type]
         filling = enums.COVERAGE_V1 if version == 1 else enums.COVERAGE_V2
-        # torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the result.
-        spare_plane = image.dtype is FLOAT32 and bilinear == (version == 2) and math.prod(image.shape[:-3]) > 1
     request = Request(
         maps,
         size,
@@ -127,6 +127,6 @@ def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
         enums.BORDER_CONSTANT,
         OWN if fusing is None else _arithmetic(fusing, size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling),
         Rounding.TORCH_V1 if version == 1 else Rounding.TORCH_V2,
-        spare_plane and fusing is not None,
+        call.spare_plane,
     )
     return engine.resample(image, False, request, True)  # type: ignore[return-value]

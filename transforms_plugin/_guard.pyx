@@ -1,0 +1,126 @@
+"""Decides whether a call on tensors may leave torchvision. Each function returns a Decline where it may not.
+
+A kernel's work is invisible to autograd and to every tracer, so nothing may be watching. This is compiled, since
+every patched call pays for it, even one that then falls back.
+"""
+
+from visionops._core.views cimport View
+
+import sys
+
+import torch
+from torchvision import tv_tensors
+
+from transforms_plugin._plans import Decline
+from visionops._core.admission import admit
+from visionops._core.obstacles import Obstacle
+from visionops._core.types import FLOAT32, UINT8
+from visionops._torch import private
+
+cdef enum:
+    LONGEST_SIDE = 1 << 23
+    MOST_DIMENSIONS = 12  # as many as a Layout holds
+
+cdef object Tensor = torch.Tensor
+cdef tuple WRAPPERS = (tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask, tv_tensors.BoundingBoxes)
+cdef object return_types = sys.modules.get("torchvision.tv_tensors._torch_function_helpers")
+cdef dict DECLINES = {obstacle: Decline(obstacle.value) for obstacle in Obstacle}
+cdef object NOT_A_TENSOR = DECLINES[Obstacle.NOT_A_TENSOR]
+cdef object UNSUPPORTED_DTYPE = DECLINES[Obstacle.DTYPE]
+cdef object float32 = torch.float32, uint8 = torch.uint8, strided = torch.strided
+cdef object get_default_dtype = torch.get_default_dtype, is_autocast_enabled = torch.is_autocast_enabled
+cdef double smallest_double = 5e-324
+
+MAX_SIDE = <int>LONGEST_SIDE
+
+
+cpdef check_modes():
+    """Decline if something is active that would see torch's own ops and miss a kernel. Otherwise return None."""
+    if private.MISSING:
+        return Decline("this torch hides its modes")
+    if private.is_tracing():
+        return Decline("tracing")
+    if private.dispatch_modes():
+        return Decline("dispatch mode")
+    if private.function_modes() and not private.only_cpu_device_modes():
+        return Decline("function mode")
+    if private.innermost_transform() is not None:
+        return DECLINES[Obstacle.TRANSFORM]
+    if private.forward_ad_is_on():
+        return Decline("forward-mode autograd")
+    return None
+
+
+def dense_tensor(value):
+    """Return a strided tensor whose shape and dtype may be read unseen, or else None. It is quicker than `plain`."""
+    if type(value) is not Tensor and type(value) not in WRAPPERS:
+        return None
+    if check_modes() is not None:  # a tracer would record its size being read
+        return None
+    tensor = value if type(value) is Tensor else value.as_subclass(Tensor)
+    return tensor if tensor.layout is strided and not tensor.is_nested else None
+
+
+cpdef plain(value):
+    """Return a View of a tensor that a kernel may read, with nobody watching. It may be one of torchvision's types."""
+    if not isinstance(value, Tensor):
+        return NOT_A_TENSOR
+    decline = check_modes()
+    if decline is not None:
+        return decline
+    if type(value) is not Tensor:
+        if type(value) not in WRAPPERS:
+            return DECLINES[Obstacle.SUBCLASS]
+        if getattr(return_types, "_TORCHFUNCTION_SUBCLASS", True):
+            return Decline("TVTensor return type")
+    admitted = admit(value)
+    if type(admitted) is not View:
+        return DECLINES[admitted]
+    cdef View view = admitted
+    if view.dtype is None and view.array.itemsize == 1:  # floats of 8 bits
+        return UNSUPPORTED_DTYPE
+    return view
+
+
+cpdef any_image(value):
+    """Return a View of a `plain` [..., C, H, W] of any dtype, which is planar or interleaved."""
+    found = plain(value)
+    if type(found) is not View:
+        return found
+    cdef View image = found
+    cdef int ndim = image.array.ndim
+    if not 3 <= ndim <= MOST_DIMENSIONS:
+        return Decline("unsupported number of dimensions")
+    if image.array.size == 0 or max(image.array.shape[ndim - 1], image.array.shape[ndim - 2]) > LONGEST_SIDE:
+        return Decline("empty or very large image")
+    if image.is_interleaved() is None:
+        return Decline("unusual strides")
+    if image.is_float and is_autocast_enabled("cpu"):  # it changes the dtype of some results
+        return Decline("autocast")
+    return image
+
+
+def numeric_image(value):
+    """Return a View of `any_image` of uint8 or float32, which torchvision would compute in float32."""
+    if type(value) is Tensor and check_modes() is None and value.is_cpu:
+        dtype = value.dtype
+        if dtype is not uint8 and dtype is not float32:  # asked first, so that these calls fall back quickly
+            return UNSUPPORTED_DTYPE
+    found = any_image(value)
+    if type(found) is not View:
+        return found
+    cdef View image = found
+    if image.dtype is not UINT8 and image.dtype is not FLOAT32:
+        return UNSUPPORTED_DTYPE
+    if get_default_dtype() is not float32:
+        return Decline("another default dtype")
+    if is_autocast_enabled("cpu"):
+        return Decline("autocast")
+    if image.dtype is FLOAT32 and flushes_denormals():  # torch's copies then keep values that our steps would not
+        return Decline("denormals are flushed")
+    return image
+
+
+cpdef bint flushes_denormals() noexcept:
+    """Tell whether this thread takes the smallest floats for 0, as it does after `torch.set_flush_denormal(True)`."""
+    return smallest_double + smallest_double == 0

@@ -1,0 +1,147 @@
+"""ImageEnhance. Each of its classes prepares a degenerate image, and then blends that with the image."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image, ImageEnhance
+
+from visionops._core.pictures import new, read
+from visionops._kernels.common import enums
+from visionops._pixels import engine
+
+from .._places import Function
+from .._plans import NOT_WORTH_IT, Decline, applies_floors, is_below, real, unusual
+from .._self_check import likelier_first
+from .._targets import Choice, Patch, Preparation, Target
+from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
+
+_FEWEST_BRIGHTENED = 3500  # pixels
+_OPS: dict[type, str] = {
+    ImageEnhance.Brightness: "adjust_brightness",
+    ImageEnhance.Contrast: "adjust_contrast",
+    ImageEnhance.Color: "adjust_saturation",
+    ImageEnhance.Sharpness: "adjust_sharpness",
+}
+_TRANSPARENCY = Decline("transparency in its info")  # Pillow converts that too
+
+
+@dataclass(slots=True)
+class EnhancerPlan:
+    enhancer: Any
+    picture: Image.Image
+    factor: float = 0.0
+
+
+def _is_small(picture: object) -> bool:
+    return isinstance(picture, Image.Image) and is_below(picture.width * picture.height, _FEWEST_BRIGHTENED)
+
+
+def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
+    if type(enhancer) is ImageEnhance.Brightness and _is_small(enhancer.image):
+        return NOT_WORTH_IT
+    decline = check_picture(enhancer.degenerate) or check_picture(enhancer.image)
+    if decline is not None:
+        return decline
+    amount = real(factor)
+    if amount is None:
+        return unusual("factor")
+    if amount in (0, 1) and applies_floors():  # Pillow then copies one of the two
+        return NOT_WORTH_IT
+    return EnhancerPlan(enhancer, enhancer.image, amount)
+
+
+def run_enhance(plan: EnhancerPlan, blend: enums.PixelOp) -> Image.Image | Decline:
+    degenerate = plan.enhancer.degenerate
+    start, end = read(degenerate), read(plan.picture)
+    if start is None or end is None:
+        return UNREADABLE
+    if start.shape != end.shape:
+        return Decline("images that do not match")
+    result, pixels = new(degenerate, degenerate.mode, degenerate.size)
+    engine.convert(blend, start, pixels, end, plan.factor)
+    return result
+
+
+def _enhance_checks() -> Iterator[tuple[object, ...]]:
+    """A factor of 1.1 lands near ties, which a build that fuses its steps decides in another way."""
+    for mode in MODES:
+        picture = sample(mode, 37, 19)
+        for enhancer in (ImageEnhance.Contrast(picture), ImageEnhance.Sharpness(picture)):
+            yield from ((enhancer, factor) for factor in (0.3, 1.1, -0.7))
+
+
+def plan_brightness(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
+    return NOT_WORTH_IT if _is_small(picture) else check_picture(picture) or EnhancerPlan(enhancer, picture)
+
+
+def prepare_brightness(plan: EnhancerPlan, variant: None) -> None:
+    """Make the black image without filling it, since a new one is black already."""
+    plan.enhancer.image = plan.picture
+    plan.enhancer.degenerate = new(NO_INFO, plan.picture.mode, plan.picture.size)[0]
+
+
+def plan_contrast(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
+    return check_picture(picture) or EnhancerPlan(enhancer, picture)
+
+
+def prepare_contrast(plan: EnhancerPlan, variant: None) -> Decline | None:
+    """Find the mean without a grey image or a histogram."""
+    picture, source = plan.picture, read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    if "transparency" in picture.info:
+        return _TRANSPARENCY
+    mean = int(engine.grey_total(source) / (picture.width * picture.height) + 0.5)
+    plan.enhancer.image = picture
+    plan.enhancer.degenerate = Image.new(picture.mode, picture.size, (mean,) * len(picture.mode))
+    return None
+
+
+def plan_colour(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
+    return check_picture(picture) or (EnhancerPlan(enhancer, picture) if picture.mode == "RGB" else NOT_WORTH_IT)
+
+
+def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
+    """Go to grey and back in one pass."""
+    picture, source = plan.picture, read(plan.picture)
+    if source is None:
+        return UNREADABLE
+    if "transparency" in picture.info:
+        return _TRANSPARENCY
+    plan.enhancer.image, plan.enhancer.intermediate_mode = picture, "L"
+    plan.enhancer.degenerate, pixels = new(picture, "RGB", picture.size)
+    engine.convert(enums.DESATURATE, source, pixels)
+    return None
+
+
+class _Constructor(Preparation):
+    """The `__init__` of an enhancer, whose result is the attributes that it sets."""
+
+    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
+        blank, picture = arguments
+        enhancer = copy.copy(blank)
+        function(enhancer, picture)
+        return vars(enhancer)
+
+
+def _constructor(kind: type, plan: Callable[..., Any], prepare: Callable[..., Any]) -> Preparation:
+    def checks() -> list[tuple[object, ...]]:
+        return [(object.__new__(kind), sample("RGB", side, 19)) for side in (5, 37)]
+
+    place = Function(ImageEnhance, f"{kind.__name__}.__init__(self, image)", sees_tensors=False)
+    return _Constructor(_OPS[kind], place, plan, prepare, checks, library=PILLOW)
+
+
+_ENHANCE = Function(ImageEnhance, "_Enhance.enhance(self, factor)", sees_tensors=False)
+_BLENDS = likelier_first(enums.BLEND, enums.FUSED_BLEND)
+_TARGETS = {
+    kind: Target(op, _ENHANCE, plan_enhance, run_enhance, _enhance_checks, _BLENDS, PILLOW) for kind, op in _OPS.items()
+}
+PATCHES: list[Patch] = [
+    Choice(lambda enhancer, factor: _TARGETS.get(type(enhancer)), list(_TARGETS.values())),
+    _constructor(ImageEnhance.Brightness, plan_brightness, prepare_brightness),
+    _constructor(ImageEnhance.Contrast, plan_contrast, prepare_contrast),
+    _constructor(ImageEnhance.Color, plan_colour, prepare_colour),
+]

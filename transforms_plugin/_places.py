@@ -1,0 +1,164 @@
+"""The two kinds of place that the plugin replaces: a Python function, and a CPU kernel in torch's dispatcher.
+
+Each is named with its parameters, as in "box_iou(boxes1, boxes2, fmt)". One that is missing or differs is left alone.
+"""
+
+import functools
+import importlib
+import inspect
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torchvision
+
+# Takes the original's arguments. Returns the result, or NotImplemented if the original must give it.
+Attempt = Callable[..., object]
+
+# The new code has the old parameters, since Dynamo remembers those by the function's identity. It runs with the
+# library's globals, where `route` is put. The compiler is asked first, so that Dynamo traces nothing more of ours.
+_TRAMPOLINE = """
+def {name}({parameters}):
+    if not {route}.is_compiling():
+        _result = {route}.attempt({parameters})
+        if _result is not NotImplemented:
+            return _result
+    return {route}.original({parameters})
+"""
+
+
+def private_module(name: str) -> Any:
+    """Import a module that a later release may lack. An empty one then stands in, and its functions are not patched."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return types.ModuleType(name)
+
+
+def _parse(signature: str) -> tuple[str, list[str]]:
+    """Split "name(a, b)" into the name and the parameters."""
+    name, _, parameters = signature.partition("(")
+    return name, parameters.removesuffix(")").replace(",", " ").split()
+
+
+def _find(module: types.ModuleType, signature: str) -> Any:
+    """Return the function with this dotted name. Raise if it is missing, or has other parameters."""
+    path, expected = _parse(signature)
+    function: Any = functools.reduce(getattr, path.split("."), module)
+    found = inspect.signature(function).parameters
+    if list(found) != expected or any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in found.values()):
+        raise TypeError(f"{function.__name__} takes ({', '.join(found)})")
+    return function
+
+
+def _copy(function: types.FunctionType) -> types.FunctionType:
+    copy = types.FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+    functools.update_wrapper(copy, function)
+    del copy.__wrapped__  # type: ignore[attr-defined]
+    return copy
+
+
+class Place:
+    """Something of a library's that the plugin can replace, and put back."""
+
+    module: types.ModuleType  # where it is defined
+    original: Callable[..., Any]  # the library's own code, once this has been patched
+
+    def __init__(self) -> None:
+        self._undo: Callable[[], None] | None = None
+
+    @property
+    def is_patched(self) -> bool:
+        return self._undo is not None
+
+    def patch(self, attempt: Attempt) -> None:
+        """Send calls to `attempt` first. Raises, having changed nothing, if the place is not as we know it."""
+        self._undo = self._replace(attempt)
+
+    def unpatch(self) -> None:
+        if self._undo is not None:
+            self._undo()
+            self._undo = None
+
+    def _replace(self, attempt: Attempt) -> Callable[[], None]:
+        """Patch the place, and return what undoes that."""
+        raise NotImplementedError
+
+
+class Function(Place):
+    """A Python function, whose code is swapped. It keeps its identity, so registries, imports and pickles follow.
+
+    `helpers` are the private functions beside it that the adapter calls. If it `sees_tensors`, torch.compile is kept
+    out of the adapter.
+    """
+
+    def __init__(
+        self, module: types.ModuleType, signature: str, *, helpers: Sequence[str] = (), sees_tensors: bool = True
+    ) -> None:
+        super().__init__()
+        self.module, self.signature, self.helpers, self.sees_tensors = module, signature, helpers, sees_tensors
+
+    def _replace(self, attempt: Attempt) -> Callable[[], None]:
+        function = _find(self.module, self.signature)
+        path, parameters = _parse(self.signature)
+        if not isinstance(function, types.FunctionType) or function.__closure__ or hasattr(function, "__wrapped__"):
+            raise TypeError(f"{path} is not a plain function")
+        for helper in self.helpers:
+            _find(self.module, helper)
+
+        self.original = original = _copy(function)
+        route = f"_visionops_{function.__qualname__.replace('.', '_')}"
+        source = _TRAMPOLINE.format(name=function.__name__, parameters=", ".join(parameters), route=route)
+        made: dict[str, Any] = {}
+        exec(compile(source, "<transforms_plugin>", "exec"), made)
+
+        # The route stays after undoing, for a call that is under way.
+        function.__globals__[route] = types.SimpleNamespace(
+            is_compiling=torch.compiler.is_compiling,
+            attempt=_hidden_from_dynamo(attempt) if self.sees_tensors else attempt,
+            original=original,
+        )
+        function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)
+        function.__code__ = made[function.__name__].__code__
+
+        def undo() -> None:
+            function.__code__ = original.__code__
+            del function.__dict__["__wrapped__"], function.__dict__["__prepare_scriptable__"]
+
+        return undo
+
+
+class Kernel(Place):
+    """The CPU kernel of an op of torchvision's. Scripted, compiled and exported code follows, so it needs no guard."""
+
+    module = torchvision.ops
+
+    def __init__(self, signature: str) -> None:
+        super().__init__()
+        self.signature = signature
+
+    def _replace(self, attempt: Attempt) -> Callable[[], None]:
+        name, expected = _parse(self.signature)
+        found = [argument.name for argument in getattr(torch.ops.torchvision, name).default._schema.arguments]
+        if found != expected:
+            raise TypeError(f"torchvision::{name} takes ({', '.join(found)})")
+        stock = torch.library.get_kernel(f"torchvision::{name}", "CPU")
+        self.original = functools.partial(stock.call_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
+
+        def kernel(keys: torch.DispatchKeySet, *arguments: object) -> object:
+            result = attempt(*arguments)
+            return stock.call_boxed(keys, *arguments) if result is NotImplemented else result
+
+        library = torch.library.Library("torchvision", "IMPL")
+        undo = library._destroy
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            library.impl(name, _hidden_from_dynamo(kernel), "CPU", with_keyset=True)
+        return undo
+
+
+def _hidden_from_dynamo(function: Attempt) -> Attempt:
+    """Wrap a function so that Dynamo does not trace its frames, as it would after a graph break."""
+    return torch.compiler.disable(function)

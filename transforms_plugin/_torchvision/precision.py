@@ -1,0 +1,63 @@
+"""The settings under which torch convolves, or multiplies matrices, in another way than the one that we follow."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from visionops._core.views import View
+
+from .._plans import Decline
+from .._self_check import IS_ARM, tensor_pattern
+
+ARM_3X3 = "a 3×3 convolution on Arm"
+
+_ONEDNN: Any = torch.backends.mkldnn
+_HAS_ONEDNN = _ONEDNN.is_available()
+_FULL_PRECISION = ("none", "ieee")
+_SMALLEST_FOR_ONEDNN = 20481  # elements; torch gives a smaller single plane and a short kernel to its BLAS
+
+# The public attribute takes several times as long to read, and every warp asks.
+_getter = getattr(torch._C, "_get_fp32_precision_getter", None)
+_product_precision: Callable[[], str] = (
+    (lambda: _ONEDNN.matmul.fp32_precision) if _getter is None else functools.partial(_getter, "mkldnn", "matmul")
+)
+
+
+def check_convolution(image: View, down: int, across: int) -> Decline | None:
+    """Decline unless oneDNN would convolve the image in float32. Only then has its sum the order that we know."""
+    if not (_HAS_ONEDNN and _ONEDNN.enabled) or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:
+        return Decline("another kind of convolution")
+    if IS_ARM and down == across == 3:  # Arm's library has kernels for this size, which sum in other orders
+        return Decline(ARM_3X3)
+    height, width = image.shape[-2:]
+    is_one_plane = image.size == height * width
+    if min(down, across) <= 3 and is_one_plane and image.size < _SMALLEST_FOR_ONEDNN:
+        return Decline("one small plane")
+    if len(image.shape) > 3 and image.shape[-3] == 1 and image.strides[-3] == image.itemsize:
+        return Decline("one interleaved channel")  # oneDNN may then multiply matrices
+    return None
+
+
+def check_products() -> Decline | None:
+    """Decline if `set_float32_matmul_precision` has made this CPU's matrix products rough.
+
+    Many who train on a GPU set it, and on most CPUs it changes nothing, so the effect is measured.
+    """
+    setting = _product_precision()
+    if setting not in _FULL_PRECISION and _are_products_rough(setting, _ONEDNN.enabled):
+        return Decline("matrix products in low precision")
+    return None
+
+
+@functools.cache
+def _are_products_rough(setting: str, has_onednn: bool) -> bool:
+    """Multiply by an identity matrix, which keeps every bit in full precision. The arguments key the cache."""
+    with torch.autocast("cpu", enabled=False):
+        for rows, columns in ((4096, 3), (128, 128)):  # as a warp's grid is made, and a product that no library skips
+            values = tensor_pattern(1, rows, columns)
+            identity = torch.eye(columns, dtype=torch.float32, device="cpu")
+            if not (torch.equal(values.bmm(identity[None]), values) and torch.equal(values[0] @ identity, values[0])):
+                return True
+    return False
