@@ -10,6 +10,7 @@ from torchvision import ops
 
 import transforms_plugin
 import visionops
+from visionops._core.jobs import SpecialPath, switch_off
 
 NAMES = ["roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool"]
 each_op = pytest.mark.parametrize("name", NAMES)
@@ -214,3 +215,11 @@ def test_patching_prints_nothing_and_unpatching_restores_the_kernel():
     """
     result = run_code(code)
     assert result.stdout + result.stderr == ""
+
+
+@each_op
+@pytest.mark.parametrize("path", [SpecialPath.POOLING_SHORT_CUTS, SpecialPath.UNUSED_GRADIENTS])
+def test_results_are_stocks_without_each_special_path(name, path):
+    switch_off(path)
+    check(lambda: getattr(ops, name)(MAPS, ROIS, 2), name)
+    check(lambda: value_and_gradient(getattr(ops, name), MAPS, ROIS, 2), name, f"{name}_backward")
