@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from visionops import _kernels
 
-from . import _pillow, _state, _torchvision
+from . import _loader, _pillow, _state, _torchvision
 from ._guard import check_modes
 from ._places import Function
 from ._plans import Decline
@@ -34,13 +34,14 @@ def _skipped(given: Iterable[str], source: str) -> set[str]:
     skipped = {name.strip().lower() for name in names} - {""}
     known = {name for target in TARGETS for name in _names(target)}
     known |= {each.op for each in PATCHES if isinstance(each, Saving)}
+    known |= set(_loader.OPS)
     if unknown := skipped - known:
         raise ValueError(f"{source} names {', '.join(sorted(unknown))}, but the ops are: {', '.join(sorted(known))}")
     return skipped
 
 
 def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
-    """Route torchvision and Pillow through visionops. Importing calls this; calling it again sets both options.
+    """Patch torchvision, Pillow and DataLoader workers. Importing calls this; calling it again sets both options.
 
     With `exact=False`, results come from visionops' own arithmetic, which differs where torchvision's is flawed.
     `skip` names ops to leave alone, as `stats()` names them, or "pillow" for all PIL images. VISIONOPS_SKIP adds to it.
@@ -58,6 +59,7 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
             each.place.unpatch()
         elif not each.place.is_patched:
             _apply(each)
+    _loader.apply()
 
 
 def _is_skipped(each: Patch) -> bool:
@@ -93,6 +95,7 @@ def unpatch() -> None:
     _state.enabled = _is_applied = False
     for each in PATCHES:
         each.place.unpatch()
+    _loader.revert()
 
 
 def is_patched() -> bool:
@@ -120,7 +123,7 @@ def verdicts() -> dict[str, str | None]:
         problem = _problem(target)
         if type(target) is Target and found.get(target.op) is None:  # the others only make an op quicker still
             found[target.op] = None if problem is None else f"left to {target.library.name}: {problem}"
-    return found
+    return found | _loader.verdicts()
 
 
 def _problem(target: Target) -> str | None:

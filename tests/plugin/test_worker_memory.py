@@ -1,0 +1,126 @@
+"""What a DataLoader's worker keeps, and what it gives back."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, native_linux, run_code
+from loader_helpers import Samples, counts_of, loader_of, needs_glibc, needs_leases, open_buffers
+from plugin_helpers import stock
+
+import transforms_plugin
+from transforms_plugin import _loader
+from transforms_plugin._loader import leases
+
+pytestmark = [native_linux, needs_leases, needs_glibc]
+
+
+def megabytes(process):
+    return int(re.search(r"Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[1]) / 1024
+
+
+# A fresh process, since what glibc gives back depends on what the process has done before.
+IMAGENET = """
+    import contextlib, io, json, re, resource, torch, transforms_plugin
+    from PIL import Image
+    from torchvision import transforms as T
+    from loader_helpers import Samples, loader_of
+
+    Image.effect_noise((500, 375), 9).convert("RGB").save(file := io.BytesIO(), "JPEG")
+    steps = T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize([0.5], [0.2])])
+
+    def sample(index):
+        return steps(Image.open(io.BytesIO(file.getvalue())).convert("RGB")), resource.getrusage(0).ru_minflt
+
+    def kilobytes(process):
+        return int(re.search(r"Pss: +(\\d+)", open(f"/proc/{process}/smaps_rollup").read())[1])
+
+    def measure():
+        loader, faults, peak = loader_of(Samples(320, sample), 32, persistent_workers=True), [], 0
+        for images, counts in loader:
+            images.sum()
+            faults += counts.tolist()
+            peak = max(peak, kilobytes("self") + kilobytes(loader._iterator._workers[0].pid))
+        return {"faults": faults[-1] - faults[-129], "peak": peak}
+
+    with transforms_plugin.disabled():
+        before = measure()
+    print(json.dumps([before, measure()]))
+"""
+
+
+def test_a_worker_takes_few_page_faults_and_little_more_memory():
+    before, after = json.loads(run_code(IMAGENET, cwd=ROOT / "tests").stdout)
+    assert after["faults"] < before["faults"] / 10
+    assert after["peak"] < before["peak"] * 1.3
+
+
+def test_a_loaders_memory_is_flat_over_100000_samples():
+    def sample(index):
+        scratch = torch.ones(1000 + index * 7919 % 30_000)
+        return scratch[:1000].clone()
+
+    loader, sizes = loader_of(Samples(100_000, sample), 250, persistent_workers=True), []
+    for number, _ in enumerate(loader):
+        if number in (100, 390):
+            sizes.append(megabytes("self") + megabytes(loader._iterator._workers[0].pid))
+    assert sizes[1] - sizes[0] < 16
+    assert counts_of("hand_over") == {"fast": 400, "fallback": {}}
+
+
+def faults_of_reuse():
+    """Count the page faults of filling 24 blocks of 4 MB for the second time."""
+    import resource
+
+    for _ in range(2):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        blocks = [bytearray(b"x") * 2**22 for _ in range(24)]
+        del blocks
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+def test_only_a_worker_keeps_its_memory_and_only_if_it_may(monkeypatch):
+    def keeps():
+        (faults,) = loader_of(Samples(1, lambda _: faults_of_reuse()), None)
+        return faults < 100
+
+    assert keeps()
+    assert counts_of("allocator") == {"fast": 1, "fallback": {}}
+    assert "allocator" not in transforms_plugin.stats(reset=True)
+    if stock(keeps):
+        pytest.skip("this process's heap has that much room already")
+    assert faults_of_reuse() >= 100
+    transforms_plugin.patch(skip=["allocator"])
+    assert not keeps()
+    transforms_plugin.patch()
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "131072")
+    assert not keeps()
+    assert counts_of("allocator") == {"fast": 0, "fallback": {"the environment sets trim_threshold": 1}}
+
+
+def test_an_idle_worker_gives_everything_back(monkeypatch):
+    def private_megabytes():
+        return int(re.search(r"Private_Dirty: +(\d+)", Path(f"/proc/{worker}/smaps_rollup").read_text())[1]) / 1024
+
+    monkeypatch.setattr(_loader, "IDLE_SECONDS", 1.0)
+    loader = loader_of(Samples(32, lambda _: torch.ones(2**20)), 32, persistent_workers=True)
+    (batch,) = loader
+    worker, deadline = loader._iterator._workers[0].pid, time.monotonic() + 60
+    assert batch.min() == 1
+    while open_buffers(worker) or private_megabytes() > 64:  # the samples took 128
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert batch.min() == batch.max() == 1
+
+
+def test_a_forgotten_buffer_keeps_only_the_pages_of_its_last_lease():
+    pool = leases.Pool()
+    pool.lease(2**20).own.fill_(1)
+    lent = pool.lease(2**18).lent
+    pool.forget_unused(0)
+    assert os.fstat(lent._get_shared_fd()).st_size == 2**18
+    assert set(lent.tolist()) == {1}
