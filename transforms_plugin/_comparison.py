@@ -1,25 +1,25 @@
-"""Runs a dataset with and without the plugin, and reports on both its samples and its time."""
+"""Runs a dataset or a DataLoader with and without the plugin, and reports on both its samples and its time."""
 
 import contextlib
-import hashlib
 import itertools
-import pickle
 import random
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from visionops._core.checks import integer
 
-from ._patching import disabled, is_patched, verdicts
-from ._stopwatch import Stopwatch, Timing
+from ._patching import is_patched, verdicts
+from ._stopwatch import HAND_OVER, Stopwatch, Timing
+from ._trials import WARM_UP, Source, Step, dataset_source, loader_source, run_pass, seed
+
+_REST, _ALL = "the rest", "all"
 
 
 class Row(NamedTuple):
@@ -36,12 +36,13 @@ class Report:
     identical: bool | None  # None if the dataset does not repeat itself even without the plugin
     speedup: float
     samples: int
-    _rows: tuple[Row, ...]
+    _rows: tuple[Row, ...]  # the last is the sum of the others
     _first_difference: int | None
 
     def __str__(self) -> str:
-        width = max(len(row.name) for row in self._rows)
-        lines = [f"{'ms per sample':{width}}  {'stock':>8}  {'plugin':>8}  {'gain':>6}"]
+        title = "CPU ms per sample"
+        width = max(len(title), *(len(row.name) for row in self._rows))
+        lines = [f"{title:{width}}  {'stock':>8}  {'plugin':>8}  {'gain':>6}"]
         for name, before, after, path in self._rows:
             gain = f"{before / after:5.1f}x" if before and after else " " * 6
             lines.append(f"{name:{width}}  {before * 1e3:8.3f}  {after * 1e3:8.3f}  {gain}  {path}".rstrip())
@@ -54,43 +55,12 @@ class Report:
             lines.append(f"All {self.samples} samples are identical.")
         else:
             lines.append(f"The samples differ, first at number {self._first_difference} of those that were drawn.")
+        *parts, whole = self._rows
+        largest = max(parts, key=lambda row: row.after)
+        lines.append(f"The largest share that is left: {largest.name}, {largest.after / (whole.after or 1):.0%}.")
         return "\n".join(lines)
 
     __repr__ = __str__
-
-
-def _parts(sample: Any, depth: int = 0) -> Iterator[Any]:
-    """Buffers that two samples share only if they are the same."""
-    yield type(sample).__name__.encode()
-    if isinstance(sample, torch.Tensor):
-        yield f"{sample.dtype}{sample.shape}{vars(sample)}".encode()
-        plain = sample.detach().as_subclass(torch.Tensor).cpu().to_dense()
-        yield plain.masked_fill(plain != plain, 1).contiguous().flatten().view(torch.uint8).numpy()  # any NaN will do
-        yield (plain != plain).contiguous().numpy()
-    elif isinstance(sample, np.ndarray) and not sample.dtype.hasobject:
-        yield f"{sample.dtype}{sample.shape}".encode() + sample.tobytes()
-    elif isinstance(sample, Image.Image):
-        yield f"{sample.mode}{sample.size}".encode() + sample.tobytes()
-    elif isinstance(sample, (Mapping, list, tuple)) or (hasattr(sample, "__dict__") and not callable(sample)):
-        items = (
-            sample
-            if isinstance(sample, (list, tuple))
-            else (sample if isinstance(sample, Mapping) else vars(sample)).items()
-        )
-        for item in items if depth < 16 else ():  # objects may refer to each other
-            yield from _parts(item, depth + 1)
-    else:
-        try:
-            yield pickle.dumps(sample)
-        except Exception:  # pickle raises many kinds
-            yield repr(sample).encode()
-
-
-def _digest(sample: object) -> bytes:
-    digest = hashlib.sha256()
-    for part in _parts(sample):
-        digest.update(part)
-    return digest.digest()
 
 
 @contextlib.contextmanager
@@ -106,70 +76,122 @@ def _as_in_a_worker() -> Iterator[None]:
         random.setstate(states[2])
 
 
-def _source(dataset: Any, samples: int) -> tuple[Callable[[], Iterator[Any]], int]:
-    """What starts a pass, and how many samples it has at most."""
-    if hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset):
-        length = len(dataset)
-        count = min(samples, length)
-        return lambda: (dataset[number * length // count] for number in range(count)), count
-    if not hasattr(dataset, "__iter__") or (isinstance(dataset, Iterator) and not isinstance(dataset, IterableDataset)):
-        raise TypeError(f"dataset must have a length and items, or be iterable more than once, not {dataset!r}")
-    return lambda: itertools.islice(dataset, samples), samples
+class _Trial:
+    """Runs passes over a source, and shows their progress."""
+
+    def __init__(self, source: Source, stopwatch: Stopwatch, progress: tqdm) -> None:
+        self.source, self.stopwatch, self.progress = source, stopwatch, progress
+
+    def one_pass(self, *, plugin: bool) -> list[Step]:
+        steps = []
+        for step in run_pass(self.source, self.stopwatch, plugin=plugin):
+            steps.append(step)
+            self.progress.update(step.samples)
+        return steps
+
+    def both_passes(self) -> tuple[list[Step], list[Step]]:
+        """Run stock's pass and the plugin's in turns, so that both meet the same load on the machine."""
+        if not self.source.allows_two_passes:
+            return self.one_pass(plugin=False), self.one_pass(plugin=True)
+        stock, patched = (run_pass(self.source, self.stopwatch, plugin=plugin) for plugin in (False, True))
+        steps: dict[Iterator[Step], list[Step]] = {stock: [], patched: []}
+        unfinished = [stock, patched]
+        with contextlib.closing(stock), contextlib.closing(patched):
+            while unfinished:
+                for each in list(unfinished):
+                    step = next(each, None)
+                    if step is None:
+                        unfinished.remove(each)
+                    else:
+                        steps[each].append(step)
+                        self.progress.update(step.samples)
+                unfinished.reverse()  # whichever is second finds the file in the cache
+        return steps[stock], steps[patched]
+
+    def run(self) -> tuple[list[Step], list[Step], list[Step]]:
+        """Return stock's steps, the plugin's, and stock's from another pass."""
+        if self.source.has_workers:
+            verdicts()  # so that forked workers need no self-check
+            stock, patched = self.both_passes()
+            again = stock if _first_difference(stock, patched) is None else self.one_pass(plugin=False)
+            return stock, patched, again
+        with self.stopwatch.finding():
+            first = self.one_pass(plugin=False)
+        verdicts()  # so that no self-check is timed
+        with self.stopwatch.running():
+            return *self.both_passes(), first
 
 
-def _draw(start: Callable[[], Iterator[Any]], watching: Callable[[], Any], progress: tqdm) -> tuple[list[bytes], float]:
-    torch.default_generator.manual_seed(0)
-    np.random.seed(0)
-    random.seed(0)
-    digests: list[bytes] = []
-    seconds, samples, end = 0.0, start(), object()
-    while True:
-        began = time.perf_counter()
-        with watching():
-            sample = next(samples, end)
-        if sample is end:
-            return digests, seconds
-        seconds += time.perf_counter() - began
-        digests.append(_digest(sample))
-        progress.update()
+def _first_difference(steps: list[Step], others: list[Step]) -> int | None:
+    """Find the number of the first sample that differs, or of the first in a batch that does."""
+    number = 0
+    for step, other in itertools.zip_longest(steps, others):
+        if step is None or other is None or step.digest != other.digest:
+            return number
+        number += step.samples
+    return None
+
+
+def _per_sample(steps: list[Step]) -> defaultdict[str, Timing]:
+    """Average the laps of a pass, row by row."""
+    laps = [step.lap for step in steps if step.lap is not None]
+    samples = sum(step.samples for step in steps if step.lap is not None)
+    if steps and not laps:
+        raise ValueError(f"the loader ended too soon: its workers need more than {WARM_UP} batches each")
+    rows: defaultdict[str, Timing] = defaultdict(Timing)
+    for lap in laps:
+        for name, timing in lap.rows.items():
+            rows[name].seconds += timing.seconds / samples
+            rows[name].paths |= timing.paths
+    whole = sum(lap.seconds / samples for lap in laps)
+    rows[_REST].seconds = max(whole - sum(timing.seconds for timing in rows.values()), 0)
+    rows[_ALL].seconds = whole
+    return rows
 
 
 def _path(timing: Timing) -> str:
-    reasons = sorted(f"{op}: {reason}" for op, reason in timing.paths if reason)
-    is_fast = any(reason is None for _, reason in timing.paths)
-    return "; ".join(["fast path"] * is_fast + [f"falls back ({reason})" for reason in reasons]) or "not covered"
+    if not timing.seconds:
+        return "never called"
+    parts = sorted(f"falls back ({op}: {reason})" for op, reason in timing.paths if reason is not None)
+    if any(reason is None for _, reason in timing.paths):
+        parts.insert(0, "fast path")
+    return "; ".join(parts) or "not covered"
+
+
+def _rows(stock: list[Step], patched: list[Step]) -> list[Row]:
+    before, after = _per_sample(stock), _per_sample(patched)
+    names = [name for name in before | after if name not in (HAND_OVER, _REST, _ALL)]
+    if HAND_OVER in after:
+        names.append(HAND_OVER)
+    rows = [Row(name, before[name].seconds, after[name].seconds, _path(after[name])) for name in names]
+    return rows + [Row(name, before[name].seconds, after[name].seconds, "") for name in (_REST, _ALL)]
 
 
 def compare(dataset: Any, samples: int = 100) -> Report:
-    """Draw samples from a dataset with and without the plugin, on the same seeds and on one thread.
+    """Draw samples from a dataset or a DataLoader with and without the plugin, on the same seeds and on one thread.
 
-    The report has `.identical` and `.speedup`, and prints a row for each transform. The dataset may be map-style or
-    iterable. torch's, NumPy's and Python's random states are restored afterwards.
+    The report has `.identical` and `.speedup`. It prints the CPU time of decoding, of each kind of transform and, for a
+    DataLoader, of handing over its batches. The dataset may be map-style or iterable. A DataLoader is run with its own
+    workers and collation. torch's, NumPy's and Python's random states are restored afterwards.
     """
-    start, count = _source(dataset, integer(samples, "samples", 1, 2**31))
-    if not is_patched():
-        raise RuntimeError("compare needs the plugin on: call patch(), and unset VISIONOPS_DISABLE")
-    stopwatch, runs = Stopwatch(), []
-    with _as_in_a_worker(), tqdm(total=3 * count, desc="compare", unit="sample", leave=False) as progress:
-        with disabled():  # this pass also brings the files into the cache
-            first, _ = _draw(start, stopwatch.finding, progress)
-        if not first:
-            raise ValueError("dataset has no samples")
-        verdicts()  # so that no self-check is timed
-        for plugin in (disabled(), contextlib.nullcontext()):
-            with plugin, stopwatch.running():
-                digests, seconds = _draw(start, contextlib.nullcontext, progress)
-            runs.append((digests, seconds - stopwatch.overhead, list(stopwatch.timings.values())))
-
-    (again, before, slow), (patched, after, quick) = runs
-    rows = [(a.name, a.seconds, b.seconds, _path(b) if b.seconds else "never called") for a, b in zip(slow, quick)]
-    outside = [max(total - sum(each.seconds for each in run), 0) for total, run in ((before, slow), (after, quick))]
-    rows += [("the rest, such as decoding", outside[0], outside[1], ""), ("all", before, after, "")]
-    difference = next((n for n, pair in enumerate(itertools.zip_longest(first, patched)) if pair[0] != pair[1]), None)
+    samples, stopwatch = integer(samples, "samples", 1, 2**31), Stopwatch()
+    with _as_in_a_worker():
+        seed(0)  # for a loader's sampler
+        if isinstance(dataset, DataLoader):
+            source = loader_source(dataset, samples, stopwatch)
+        else:
+            source = dataset_source(dataset, samples)
+        if not is_patched():
+            raise RuntimeError("compare needs the plugin on: call patch(), and unset VISIONOPS_DISABLE")
+        with tqdm(desc="compare", unit=" samples", leave=False) as progress:
+            stock, patched, again = _Trial(source, stopwatch, progress).run()
+    if not again:
+        raise ValueError("dataset has no samples")
+    rows, difference = _rows(stock, patched), _first_difference(stock, patched)
     return Report(
-        None if first != again else difference is None,
-        before / (after or 1e-9),
-        len(first),
-        tuple(Row(name, old / len(first), new / len(first), path) for name, old, new, path in rows),
+        difference is None if _first_difference(stock, again) is None else None,
+        rows[-1].before / (rows[-1].after or 1e-9),
+        sum(step.samples for step in stock),
+        tuple(rows),
         difference,
     )

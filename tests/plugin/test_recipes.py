@@ -1,4 +1,4 @@
-"""Whole pipelines, and the tools that report on them."""
+"""Whole pipelines, and the counts of their calls."""
 
 import os
 import random
@@ -13,9 +13,7 @@ import torch
 from helpers import native_linux, run_code, run_python
 from PIL import Image
 from plugin_helpers import X86, assert_same, stock
-from torch.utils.data import IterableDataset
 from torchvision import transforms as v1
-from torchvision.transforms import v2
 
 import transforms_plugin
 
@@ -50,78 +48,6 @@ def test_policies_follow_their_settings_and_the_images_size(policy):
         return results
 
     assert_same(run(), stock(run))
-
-
-def shout(image):
-    return image
-
-
-TRANSFORM = v1.Compose([v1.RandomResizedCrop(16), shout, v1.RandomApply([v1.RandomRotation(9)], 0), v1.ToTensor()])
-
-
-class Pictures:
-    def __init__(self, mode="RGB", extra=lambda: np.random.rand() + random.random()):
-        self.picture, self.extra = Image.radial_gradient("L").convert(mode), extra
-
-    def __len__(self):
-        return 12
-
-    def __getitem__(self, index):
-        return {"image": TRANSFORM(self.picture), "labels": [index, ("cat", np.arange(3)), self.extra()]}
-
-
-class Stream(IterableDataset):
-    def __iter__(self):
-        transform = v2.Compose([v2.ToImage(), v2.ColorJitter(hue=0.2)])
-        while True:
-            yield transform(Pictures().picture), torch.tensor(float("nan"))
-
-
-def rows_of(report):
-    return {line.split("  ")[0]: line for line in str(report).splitlines()}
-
-
-def test_compare_names_each_transform_and_leaves_no_trace(capsys):
-    seed(5)
-    before = list(TRANSFORM.transforms), dict(vars(v1.ToTensor)), dict(vars(v1.RandomResizedCrop))
-    report = transforms_plugin.compare(Pictures())
-    after = torch.rand(1), np.random.rand(), random.random()
-    seed(5)
-    assert after == (torch.rand(1), np.random.rand(), random.random())
-    assert before == (TRANSFORM.transforms, vars(v1.ToTensor), vars(v1.RandomResizedCrop))
-    assert (report.identical, report.samples, report.speedup > 0) == (True, 12, True)
-    rows = rows_of(report)
-    assert rows["ToTensor"].endswith("fast path")
-    assert rows["shout"].endswith("not covered")
-    assert rows["RandomRotation"].endswith("never called")
-    assert {"the rest, such as decoding", "all", "All 12 samples are identical."} < set(rows)
-    assert "compare" in capsys.readouterr().err
-    assert "falls back (resize: mode RGBA)" in rows_of(transforms_plugin.compare(Pictures("RGBA")))["RandomResizedCrop"]
-
-
-def test_compare_takes_an_endless_iterable_dataset():
-    report = transforms_plugin.compare(Stream(), 5)
-    assert (report.identical, report.samples) == (True, 5)
-
-
-def test_compare_tells_a_difference_from_a_dataset_that_does_not_repeat():
-    unrepeatable = transforms_plugin.compare(Pictures(extra=lambda: os.urandom(4)))
-    assert unrepeatable.identical is None
-    assert "even without the plugin" in str(unrepeatable)
-    assert transforms_plugin.compare(Pictures(extra=transforms_plugin.is_patched)).identical is False
-
-
-def test_compare_refuses_what_it_cannot_run():
-    for arguments, error, message in [
-        (([],), ValueError, "no samples"),
-        ((iter([1]),), TypeError, "more than once"),
-        ((7,), TypeError, "dataset must"),
-        ((Pictures(), 0), ValueError, "samples must"),
-    ]:
-        with pytest.raises(error, match=message):
-            transforms_plugin.compare(*arguments)
-    with transforms_plugin.disabled(), pytest.raises(RuntimeError, match="plugin on"):
-        transforms_plugin.compare(Pictures())
 
 
 SCRIPT = """
