@@ -19,6 +19,7 @@ def test_demo_reads_every_kind_of_file(tmp_path, capsys):
     assert "5 picture(s)" in out
     assert "truncated.png" in err
     assert "batches are identical" in out
+    assert all(words in out for words in ("with 1 worker", "decoding", "handing over", "largest share"))
     assert re.search(r"RandomResizedCrop .* fast path", out) or not X86
     assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 20
 

@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     demo.add_argument("images", nargs="?", type=Path, metavar="IMAGE_OR_FOLDER", help="default: a built-in sample")
     demo.add_argument("--output", type=Path, default=Path("visionops-demo.png"), help="the contact sheet to write")
     demo.add_argument("--samples", type=_at_least(1), default=512, help="images per run (default: 512)")
-    demo.add_argument("--workers", type=_at_least(0), default=0, help="DataLoader workers (default: 0)")
+    demo.add_argument("--workers", type=_at_least(0), help="DataLoader workers (default: 1, where it can)")
     options = parser.parse_args(arguments)
 
     if options.command == "info":

@@ -1,6 +1,7 @@
 """`visionops demo`: a training recipe on an ImageFolder, run on stock torchvision and then with the plugin."""
 
 import hashlib
+import multiprocessing
 import sys
 import tempfile
 import time
@@ -51,7 +52,7 @@ class Run(NamedTuple):
 
 
 def _load(dataset: Dataset[Any], samples: int, workers: int, label: str) -> Run:
-    """An untimed pass that is compared, since hashing takes as long as a patched sample, and then a timed one."""
+    """Load the dataset twice: once to hash it, which takes as long as a patched sample, and once to time it."""
     loader = DataLoader(dataset, BATCH_SIZE, num_workers=workers)
     transforms_plugin.stats(reset=True)
     with tqdm(total=2 * samples, desc=f"{label:8}", unit="image", leave=False) as progress:
@@ -72,7 +73,19 @@ def _load(dataset: Dataset[Any], samples: int, workers: int, label: str) -> Run:
     return Run(rate, counts["fast"] if counts else 0, digest.digest(), shown or [])
 
 
-def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> None:
+def _default_workers() -> int:
+    """Return 1, or 0 on a system that lacks the semaphores of a worker's queues, as some serverless ones do."""
+    try:
+        multiprocessing.Lock()
+    except (ImportError, OSError):
+        return 0
+    return 1
+
+
+def run_demo(source: Path | None, output: Path, samples: int, workers: int | None) -> None:
+    """Compare stock with the plugin, print both speeds, and write a sheet of their samples."""
+    if workers is None:
+        workers = _default_workers()
     if not transforms_plugin.is_patched():
         _fail("the plugin is off: unset VISIONOPS_DISABLE")
     if verdict := verdicts()["rotate"]:
@@ -90,8 +103,8 @@ def run_demo(source: Path | None, output: Path, samples: int, workers: int) -> N
         for number, picture in enumerate(pictures):
             picture.save(Path(folder, "pictures", f"{number:03}.jpg"), quality=90)
         dataset = Subset(ImageFolder(folder, _recipe()), [number % len(pictures) for number in range(samples)])
-        report = transforms_plugin.compare(dataset, MOST_COMPARED)
-        print(f"\n{report}\n\nThrough a DataLoader with {workers} workers:")
+        report = transforms_plugin.compare(DataLoader(dataset, BATCH_SIZE, num_workers=workers), MOST_COMPARED)
+        print(f"\n{report}\n\nThrough a DataLoader with {workers} worker(s):")
         with transforms_plugin.disabled():
             stock = _load(dataset, samples, workers, "stock")
         patched = _load(dataset, samples, workers, "patched")
