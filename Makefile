@@ -9,7 +9,7 @@ ROUNDS ?= 20
 # Several tools start others by name.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize test-neon test-emulated test-clang \
+.PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize fuzz test-neon test-emulated test-clang \
 	test-oldest test-newest test-pillows test-arm test-windows test-free-threaded reference clean
 
 demo: .venv/built
@@ -45,7 +45,7 @@ test-wheel: wheel
 test-installs: wheel
 	scripts/test-installs.sh
 
-sanitize test-neon test-emulated test-clang test-oldest test-newest test-arm test-windows test-free-threaded: \
+sanitize fuzz test-neon test-emulated test-clang test-oldest test-newest test-arm test-windows test-free-threaded: \
 		.venv/built .venv/with-test
 	scripts/$@.sh $(ARGS)
 
