@@ -8,7 +8,19 @@ from pathlib import Path
 import cv2
 import torch
 
-GROUPS = ["loaders", "pipelines", "pillow", "tensors", "warps", "pooling", "boxes", "detection", "batches", "vectors", "sweep"]
+GROUPS = [
+    "loaders",
+    "pipelines",
+    "pillow",
+    "tensors",
+    "warps",
+    "pooling",
+    "boxes",
+    "detection",
+    "batches",
+    "vectors",
+    "sweep",
+]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

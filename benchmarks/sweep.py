@@ -149,7 +149,10 @@ def box_cases() -> Iterator[Case]:
         first, second = torch.from_numpy(random_boxes(count1)), torch.from_numpy(random_boxes(count2, seed=1))
         for op in overlaps:
             yield f"{op.__name__}, {count1}×{count2}", partial(op, first, second)
-            yield f"{op.__name__}, {count1}×{count2} with a gradient", partial(op, first.clone().requires_grad_(), second)
+            yield (
+                f"{op.__name__}, {count1}×{count2} with a gradient",
+                partial(op, first.clone().requires_grad_(), second),
+            )
         first, second = torch.from_numpy(rotated_boxes(count1)), torch.from_numpy(rotated_boxes(count2, seed=1))
         yield f"rotated box_iou, {count1}×{count2}", partial(ops.box_iou, first, second, "cxcywhr")
     for count in (1, 10, 1000):
@@ -171,7 +174,11 @@ def layer_cases() -> Iterator[Case]:
         yield f"{op.__name__} and its backward, {kind}", _with_backward(op, maps, boxes, 2, 1 / 16)
     for channels, side, stride in [(1, 8, 1), (1, 512, 4), (1, 512, 8), (3, 64, 2), (64, 32, 1)]:
         outputs = (side - 3) // stride + 1
-        tensors = torch.rand(1, channels, side, side), torch.rand(1, 18, outputs, outputs), torch.rand(8, channels, 3, 3)
+        tensors = (
+            torch.rand(1, channels, side, side),
+            torch.rand(1, 18, outputs, outputs),
+            torch.rand(8, channels, 3, 3),
+        )
         kind = f"{channels}×{side}×{side}, stride {stride}"
         yield f"deform_conv2d, {kind}", partial(ops.deform_conv2d, *tensors, None, stride)
         yield f"deform_conv2d and its backward, {kind}", _with_backward(ops.deform_conv2d, *tensors, None, stride)

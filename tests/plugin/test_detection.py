@@ -8,6 +8,8 @@ from helpers import pick, random_boxes, random_rotated
 from plugin_helpers import assert_same, check, falls_back, fast, stock
 from torchvision import ops
 
+import transforms_plugin
+
 pytestmark = pytest.mark.usefixtures("isa")
 has_rotated = pytest.mark.skipif(not hasattr(torch.ops.torchvision, "box_iou_rotated"), reason="torchvision is too old")
 
@@ -154,3 +156,10 @@ def test_a_deformable_layer_compiled_and_under_autocast():
     assert_same(fast(lambda: compiled(image, offset), "deform_conv2d"), stock(lambda: layer(image, offset)))
     with torch.autocast("cpu"):
         check(lambda: layer(image, offset), "deform_conv2d")
+
+
+@has_rotated
+def test_inexact_mode_knows_one_rotated_box_under_two_descriptions():
+    transforms_plugin.patch(exact=False)
+    first, second = torch.tensor([[170.0, 290, 130, 380, 65]]), torch.tensor([[170.0, 290, 380, 130, 155]])
+    assert fast(lambda: ops.box_iou(first, second, "cxcywhr"), "box_iou").item() == pytest.approx(1, abs=1e-5)
