@@ -1,4 +1,4 @@
-"""Views of Pillow's own memory, for images of mode L or RGB. Pillow publishes no layout, so it is found by probing."""
+"""Views of the memory of Pillow's images. Pillow publishes no layout, so it is found by probing."""
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t
@@ -72,8 +72,11 @@ def find_layout(probes, guesses):
     return False
 
 
-cdef View view_of(core, bint writable):
-    """[H, W, 1] for L, or [H, W, 4] for RGB. None for an image that is empty, is too large or has other pixels."""
+cpdef View view_of(core, bint writable):
+    """View an image's core as [H, W, bytes of a pixel], or return None if it is empty or too large.
+
+    Any pixel of several bands has 4 bytes. Of 3 bands the last is padding, and 2 bands are the first and the last.
+    """
     require(layout.rows, "Pillow's layout is unknown")
     cdef char* structure = structure_of(core)
     cdef const int32_t* sizes = <const int32_t*>(structure + layout.sizes)
@@ -81,7 +84,7 @@ cdef View view_of(core, bint writable):
     cdef Py_ssize_t step = (<const int32_t*>(structure + layout.steps))[0]
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         return None
-    if not (bands == step == 1 or (bands == 3 and step == 4)):
+    if step not in (1, 2, 4):
         return None
     cdef char** rows = (<char***>(structure + layout.rows))[0]
     cdef Py_ssize_t stride = <Py_ssize_t>rows[1] - <Py_ssize_t>rows[0] if height > 1 else width * step
@@ -100,12 +103,11 @@ cdef View view_of(core, bint writable):
 
 
 def read(image, *, bint writable=False):
-    """Load an image of mode RGB or L, and return a view that keeps its pixels alive even if it is closed.
+    """Load an image, and return a view that keeps its pixels alive even if it is closed.
 
     Returns None if the image is empty or very large, or if loading changed its mode.
     """
     mode = image.mode
-    require(mode == "RGB" or mode == "L", "the image has another mode")
     if type(image) is not Picture or image.palette is not None:  # otherwise there is nothing to load
         image.load()
     core = image.im
