@@ -80,7 +80,7 @@ def _apply(each: Patch) -> None:
     for target in targets:
         target.forget()
         if problem is not None:  # without a shortcut or a preparation the op is still ours, so that needs no warning
-            target.give_up(problem, details if type(target) is Target else None)
+            target.give_up(problem, details if target.is_the_op else None)
 
 
 def _problem_with_library(target: Target) -> str | None:
@@ -121,7 +121,7 @@ def verdicts() -> dict[str, str | None]:
         if target.checks is None:
             continue
         problem = _problem(target)
-        if type(target) is Target and found.get(target.op) is None:  # the others only make an op quicker still
+        if target.is_the_op and found.get(target.op) is None:
             found[target.op] = None if problem is None else f"left to {target.library.name}: {problem}"
     return found | _loader.verdicts()
 

@@ -135,23 +135,24 @@ class Kernel(Place):
 
     module = torchvision.ops
 
-    def __init__(self, signature: str) -> None:
+    def __init__(self, signature: str, *, namespace: str = "torchvision") -> None:
         super().__init__()
-        self.signature = signature
+        self.signature, self.namespace = signature, namespace
 
     def _replace(self, attempt: Attempt) -> Callable[[], None]:
         name, expected = _parse(self.signature)
-        found = [argument.name for argument in getattr(torch.ops.torchvision, name).default._schema.arguments]
+        op = getattr(getattr(torch.ops, self.namespace), name)
+        found = [argument.name for argument in op.default._schema.arguments]
         if found != expected:
-            raise TypeError(f"torchvision::{name} takes ({', '.join(found)})")
-        stock = torch.library.get_kernel(f"torchvision::{name}", "CPU")
+            raise TypeError(f"{self.namespace}::{name} takes ({', '.join(found)})")
+        stock = torch.library.get_kernel(f"{self.namespace}::{name}", "CPU")
         self.original = functools.partial(stock.call_boxed, torch.DispatchKeySet(torch.DispatchKey.CPU))
 
         def kernel(keys: torch.DispatchKeySet, *arguments: object) -> object:
             result = attempt(*arguments)
             return stock.call_boxed(keys, *arguments) if result is NotImplemented else result
 
-        library = torch.library.Library("torchvision", "IMPL")
+        library = torch.library.Library(self.namespace, "IMPL")
         undo = library._destroy
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")

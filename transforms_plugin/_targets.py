@@ -12,7 +12,7 @@ An adapter is two functions:
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from . import _self_check, _state
 from ._counters import record
@@ -53,6 +53,8 @@ class Target:
     # For an original that crashes on some inputs, this runs in place of `run` if the self-check found no match.
     # It takes the plan, the self-check's Decline and the call's arguments, and returns a result or a Decline.
     without_match: Callable[[Any, Decline, tuple[Any, ...]], Any] | None = None
+
+    is_the_op: ClassVar[bool] = True  # as against a target that only makes another one's op quicker still
 
     def __post_init__(self) -> None:
         self.is_skipped = False
@@ -136,6 +138,8 @@ class Target:
 class Shortcut(Target):
     """A target whose original goes on to call another target, which counts the calls that this one declines."""
 
+    is_the_op = False
+
     def count(self, fallback_reason: str | None) -> None:
         if fallback_reason is None:
             record(self.op)
@@ -143,6 +147,8 @@ class Shortcut(Target):
 
 class Preparation(Target):
     """A target that does an early step of an op. Another target does the op itself, and counts it."""
+
+    is_the_op = False
 
     def count(self, fallback_reason: str | None) -> None:
         pass

@@ -1,6 +1,7 @@
 """What is patched for PIL images. Each file holds a family's adapters, their check inputs and their patches."""
 
 from .._targets import Patch
-from . import colour, conversions, enhancers, filters, warps
+from . import colour, conversions, decoding, enhancers, filters, warps
 
-PATCHES: list[Patch] = [*filters.PATCHES, *warps.PATCHES, *enhancers.PATCHES, *colour.PATCHES, *conversions.PATCHES]
+_FILES = [decoding, filters, warps, enhancers, colour, conversions]
+PATCHES: list[Patch] = [patch for file in _FILES for patch in file.PATCHES]

@@ -1,0 +1,171 @@
+"""Loading JPEG and PNG files.
+
+Pillow has opened the file and read its metadata by then. We fill in the pixels, and Pillow's own `load` does the rest:
+it reads what follows the pixels, and closes the file. A file that we decline is as it was, so its errors are Pillow's.
+"""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image, ImageFile
+from torchvision.datasets import folder
+
+from visionops._codecs import engine, pillow
+from visionops._codecs.png import KINDS, Png
+from visionops._core.pictures import view_of
+
+from .. import _check_files
+from .._decoding import FEWEST_JPEG_PIXELS, FEWEST_PNG_PIXELS, check_size
+from .._places import Function
+from .._plans import Decline
+from .._targets import Choice, Patch, Saving, Target
+from .common import PILLOW, UNREADABLE, check_picture
+
+_LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
+_PIL_LOADER = Function(folder, "pil_loader(path)", sees_tensors=False)
+
+# An image may be followed by gigabytes of something else. We read only so much, and a longer one seems truncated.
+_MOST_BYTES_PER_PIXEL = 8
+_MOST_METADATA_BYTES = 2**24
+_PNG_RAW_MODES = ("L", "P", "LA", "RGB", "RGBA", "I;16B")
+_DISAGREEMENT = Decline("Pillow reads its header in another way")
+
+
+def _check_loading(image: Any, decoder: str, floor: int) -> Decline | None:
+    """Decline an image unless Pillow's own decoder is about to fill all of it from a file."""
+    decline = check_size(*image.size, floor)
+    if decline is not None:
+        return decline
+    if image.decoderconfig:
+        return Decline("drafted")
+    if len(image.tile) != 1 or image.tile[0][0] != decoder or decoder in Image.DECODERS:
+        return Decline("another decoder")
+    if not isinstance(image.fp, io.IOBase):
+        return Decline("an unusual file object")
+    attributes = vars(image)
+    if attributes.get("_im", attributes.get("im")) is not None:  # Pillow 11 renamed it
+        return Decline("not the first frame")
+    return None
+
+
+def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
+    decline = _check_loading(image, "jpeg", FEWEST_JPEG_PIXELS)
+    if decline is not None:
+        return decline
+    if image.info.get("progressive"):
+        return Decline("progressive")
+    if image.mode not in ("RGB", "L"):
+        return Decline(f"mode {image.mode}")
+    _, extents, offset, arguments = image.tile[0]
+    if offset != 0:
+        return Decline("not the first frame")
+    return image if (extents, arguments) == ((0, 0, *image.size), (image.mode, "")) else _DISAGREEMENT
+
+
+def plan_png(image: Any) -> ImageFile.ImageFile | Decline:
+    decline = _check_loading(image, "zip", FEWEST_PNG_PIXELS)
+    if decline is not None:
+        return decline
+    if image.info.get("interlace"):
+        return Decline("interlaced")
+    return image if image.tile[0][3] in _PNG_RAW_MODES else Decline("16-bit colour, or under 8 bits")
+
+
+def _contents(image: Any) -> bytes | Decline:
+    """Read an image's file from its start."""
+    file, (width, height) = image.fp, image.size
+    most = _MOST_BYTES_PER_PIXEL * width * height + _MOST_METADATA_BYTES
+    try:
+        if type(file) is io.BufferedReader:  # which allocates as much as it is asked for
+            most = min(most, file.seek(0, io.SEEK_END))
+        file.seek(0)
+        return bytes(file.read(most))
+    except (OSError, ValueError):
+        return Decline("the file cannot be read")
+
+
+def run_jpeg(image: Any, variant: None) -> object:
+    contents = _contents(image)
+    if isinstance(contents, Decline):
+        return contents
+    jpeg = engine.read_jpeg(contents)
+    if jpeg.obstacle is not None:
+        return Decline(jpeg.obstacle)
+    if (jpeg.width, jpeg.height, jpeg.channels) != (*image.size, len(image.mode)):
+        return _DISAGREEMENT
+    core = Image.core.new(image.mode, (jpeg.width, jpeg.height))
+    pixels = view_of(core, writable=True)
+    if pixels is None:
+        return UNREADABLE
+    obstacle = jpeg.decode(pixels)
+    if obstacle is not None:
+        return Decline(obstacle)
+    image.im = core
+    pillow.skip_decoding(image, len(contents))
+    return _LOAD.original(image)
+
+
+def run_png(image: Any, variant: None) -> object:
+    contents = _contents(image)
+    if isinstance(contents, Decline):
+        return contents
+    png = Png(contents)
+    if png.obstacle is not None:
+        return Decline(png.obstacle)
+    if not pillow.agrees_with_png(image, png):
+        return _DISAGREEMENT
+    core = Image.core.new(png.mode, (png.width, png.height))
+    pixels = view_of(core, writable=True)
+    if pixels is None:
+        return UNREADABLE
+    obstacle = engine.decode_png(png, pixels)
+    if obstacle is not None:
+        return Decline(obstacle)
+    image.im = core
+    pillow.skip_png_decoding(image, png)
+    return _LOAD.original(image)
+
+
+class _Loading(Target):
+    """A target whose checks are files, and whose result is what becomes of the image."""
+
+    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
+        image = Image.open(io.BytesIO(*arguments))
+        returned = function(image)
+        return type(returned), image.tile, image.fp, image.readonly, image
+
+
+def _jpeg_checks() -> list[tuple[bytes]]:
+    return [(file,) for file in _check_files.jpegs()]
+
+
+def _png_checks() -> list[tuple[bytes]]:
+    files = [(_check_files.png(mode), mode) for mode, _ in KINDS.values()]
+    # Old Pillows widen 16 bits to mode I, and we then decline such a file.
+    return [(file,) for file, mode in files if Image.open(io.BytesIO(file)).mode == mode]
+
+
+_JPEG = _Loading("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW)
+_PNG = _Loading("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW)
+# By the module of an image's class, since a subclass from elsewhere may load in its own way. Cameras write MPO.
+_TARGETS = {"PIL.JpegImagePlugin": _JPEG, "PIL.MpoImagePlugin": _JPEG, "PIL.PngImagePlugin": _PNG}
+
+
+def _choose(image: ImageFile.ImageFile) -> Target | None:
+    return _TARGETS.get(type(image).__module__) if image.tile else None
+
+
+def _load_as_rgb(path: Any) -> object:
+    """Do as torchvision's pil_loader does, without the copy that `convert` makes of an image that is RGB already."""
+    if set(_PIL_LOADER.original.__code__.co_names) != {"open", "Image", "convert"}:  # a release that does more
+        return NotImplemented
+    with open(path, "rb") as file:
+        image: Any = folder.Image.open(file)
+        if type(image).__module__ in _TARGETS and check_picture(image) is None and image.mode == "RGB":
+            image.load()
+            return image._new(image.im)
+        return image.convert("RGB")
+
+
+PATCHES: list[Patch] = [Choice(_choose, [_JPEG, _PNG]), Saving("pillow", _PIL_LOADER, _load_as_rgb)]
