@@ -13,5 +13,6 @@ for release in 'pillow==10.1.*' 'pillow==11.3.*' 'pillow==12.3.*' pillow simd; d
   export PYTHONPATH=$folder
   "$python" -c 'import PIL; print("Pillow", PIL.__version__)'
   "$python" -m visionops info | grep 'left to' || echo "  every op is identical"
-  "$python" -m pytest -q --numprocesses 2 tests/plugin/test_pillow*.py "$@"
+  "$python" -m pytest -q --numprocesses 2 \
+    tests/plugin/test_pillow*.py tests/*/test_decoding*.py "$@"
 done

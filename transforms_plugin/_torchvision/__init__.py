@@ -6,6 +6,7 @@ from . import (
     boxes,
     colour,
     conversions,
+    decoding,
     deform,
     padding,
     policies,
@@ -17,6 +18,7 @@ from . import (
 )
 
 _FILES = [
+    decoding,
     warps,
     resizing,
     padding,
