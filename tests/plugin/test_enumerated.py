@@ -87,6 +87,12 @@ def equalized(case):
     return numeric(case) if case.F is F2 else colour(case) and case.dtype is torch.uint8
 
 
+def resized_without_antialiasing(case):
+    if case.F is F2 and case.dtype is torch.uint8:
+        return F2._geometry._do_native_uint8_resize_on_cpu(BILINEAR)
+    return numeric(case) and (X86 or case.channels < 4)
+
+
 def is_split_into_planes(case):
     return case.is_interleaved and case.channels > 1 and not case.batch
 
@@ -135,11 +141,7 @@ OPS = {
     "resize, bilinear": Op("resize", lambda F, x: F.resize(x, [29, 35], BILINEAR), numeric),
     "resize, bicubic": Op("resize", lambda F, x: F.resize(x, [70, 41], BICUBIC), numeric),
     "resize, no antialiasing": Op(
-        "resize",
-        lambda F, x: F.resize(x, [70, 91], BILINEAR, antialias=False),
-        lambda case: (
-            case.F is F2 and case.dtype is torch.uint8 and F2._geometry._do_native_uint8_resize_on_cpu(BILINEAR)
-        ),
+        "resize", lambda F, x: F.resize(x, [70, 91], BILINEAR, antialias=False), resized_without_antialiasing
     ),
     "pad, constant": Op(
         "pad",

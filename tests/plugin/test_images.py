@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import pick
 from pictures import random_picture, random_pixels, random_side
-from plugin_helpers import HAS_TORCHSCRIPT, assert_same, check, falls_back, fast, outcome, stock
+from plugin_helpers import HAS_TORCHSCRIPT, X86, assert_same, check, falls_back, fast, outcome, stock
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
@@ -88,8 +88,9 @@ def test_colour(rng, isa, F, dtype, op):
         return
     taken = 0
     for _ in range(40):
-        image, arguments = random_tensor(rng, F, dtype), COLOUR_OPS[op](rng, dtype)
-        if op == "adjust_contrast" and min(image.shape[-2:]) >= 8 and rng.random() < 0.7:  # so that it fills vectors
+        fills_vectors = op == "adjust_contrast" and rng.random() < 0.7
+        image, arguments = random_tensor(rng, F, dtype, least=8 if fills_vectors else 1), COLOUR_OPS[op](rng, dtype)
+        if fills_vectors:
             image = image[..., image.shape[-2] % 8 :, image.shape[-1] % 8 :]
             torch.set_num_threads(1)
         allowed = ["already grey", "torch fuses only part of this blend", *ONE_CHANNEL]
@@ -116,9 +117,23 @@ def test_resize(rng, isa, F, dtype, mode):
         antialias = pick(rng, True, True, True, False)
         is_thin = 1 in image.shape[-2:]  # torch's uint8 kernel may fail an assertion
         if size != list(image.shape[-2:]) and not (is_thin and dtype is torch.uint8):
-            allowed = ["no antialiasing", "one pixel wide", "a tie that torch's kernels decide in different ways"]
+            allowed = ["one pixel wide", "a tie that torch's kernels decide in different ways"]
+            allowed += [f"{kind} without antialiasing" for kind in ("bicubic", "bytes", "many channels,")]
             taken += check_image(lambda x: F.resize(x, size, mode, antialias=antialias), image, "resize", allowed)
     assert taken > 20
+
+
+@both_apis
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_bilinear_without_antialiasing_on_both_sides_of_torchs_thresholds(rng, isa, F, threads):
+    torch.set_num_threads(threads)
+    for _ in range(60):
+        dtype = pick(rng, torch.float32, torch.uint8) if F is F1 else torch.float32
+        image = random_tensor(rng, F, dtype, (1, 2, 3, 3, 4, 7) if X86 else (1, 2, 3))
+        height = int(rng.integers(1, 127))
+        size = [height, pick(rng, 128 - height, 129 - height, 2, 2 * image.shape[-1], 171)]
+        if size != list(image.shape[-2:]):
+            check_image(lambda x: F.resize(x, size, antialias=False), image, "resize")
 
 
 @both_dtypes

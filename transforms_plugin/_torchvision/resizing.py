@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 
@@ -19,8 +20,8 @@ from .._guard import MAX_SIDE, any_image, numeric_image
 from .._layouts import Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import Answer, Decline, is_above, unusual
-from .._self_check import tensor_pattern
-from .._targets import Target
+from .._self_check import IS_ARM, tensor_pattern
+from .._targets import Choice, Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
@@ -34,7 +35,10 @@ from .images import (
 )
 
 _KERNELS = {"bilinear": enums.TRIANGLE_KERNEL, "bicubic": enums.CUBIC_KERNEL}
+_NAMES_OF_BILINEAR = (InterpolationMode.BILINEAR, "bilinear", 2)  # the last is Pillow's
 _NEAREST = ("nearest", "nearest-exact")
+_LONGEST_SMALL_RESULT = 128  # its height and width together
+_MOST_CORNER_CHANNELS = 3 if IS_ARM else 7  # a vector of them is summed in another order
 _ROUNDED_DTYPES = {np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64")}
 
 
@@ -66,7 +70,16 @@ class FilterPlan:
     result_ignoring_lone_stride: Layout
 
 
-Planned = NearestPlan | FilterPlan | Answer | Decline
+@dataclass(slots=True)
+class BilinearPlan:
+    """Without antialiasing, and in floats."""
+
+    image: View
+    result: Layout
+    by_corners: bool  # which of its two kernels torch takes
+
+
+Planned = NearestPlan | FilterPlan | BilinearPlan | Answer | Decline
 
 
 @functools.lru_cache(maxsize=64)
@@ -104,7 +117,21 @@ def _is_size(size: Any) -> bool:
     return type(height) is int and type(width) is int and 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE
 
 
-def _plan(image: View, result: Layout, size: Size, mode: str, antialias: object, *, in_floats: bool) -> Planned:
+def _plan_bilinear(image: View, floats: Layout, result: Layout, size: Size) -> BilinearPlan | Decline:
+    """Follow torch's choice between weighing four corners at once, and going across and then down."""
+    channels = image.shape[-3]
+    by_corners = (
+        sum(size) <= _LONGEST_SMALL_RESULT
+        or (channels > 3 and floats.is_channels_last_contiguous())
+        or (channels == 3 and torch.get_num_threads() == 1)
+    )
+    if by_corners and channels > _MOST_CORNER_CHANNELS:
+        return Decline("many channels, without antialiasing")
+    return BilinearPlan(image, result, by_corners)
+
+
+def _plan(image: View, floats: Layout | None, result: Layout, size: Size, mode: str, antialias: object) -> Planned:
+    """`floats` is the batch that stock casts the image to, or None if it resizes the bytes themselves."""
     if not keeps_order_or_splits(image, result):
         return UNUSUAL_STRIDES
     if mode in _NEAREST:
@@ -114,16 +141,17 @@ def _plan(image: View, result: Layout, size: Size, mode: str, antialias: object,
         return NearestPlan(image, result, rows, cols)
     if antialias is not None and not isinstance(antialias, bool):
         return unusual("antialias")
-    if not antialias and (in_floats or mode == "bicubic"):
-        return Decline("no antialiasing")  # torch's order then depends on the sizes and on its threads
+    if not antialias and mode == "bicubic":
+        return Decline("bicubic without antialiasing")
     if size[1] == 1:
         return Decline("one pixel wide")  # torch takes another way, with other results
-    return FilterPlan(image, result, _KERNELS[mode], bool(antialias), in_floats, result)
+    if not antialias and floats is not None:
+        return _plan_bilinear(image, floats, result, size)
+    return FilterPlan(image, result, _KERNELS[mode], bool(antialias), floats is not None, result)
 
 
-def _layout_v1(image: Layout, size: Size, mode: str) -> Layout:
-    batch = image.unsqueeze(0) if image.ndim == 3 else image
-    result = batch.to(FLOAT32).resampled(*size)
+def _layout_v1(image: Layout, floats: Layout, size: Size, mode: str) -> Layout:
+    result = floats.resampled(*size)
     if mode == "bicubic" and image.dtype is UINT8:
         result = elementwise(result)  # the clamp
     if image.ndim == 3:
@@ -141,7 +169,9 @@ def plan_v1(value: Tensor, size: Any, mode: str, antialias: bool | None) -> Plan
         return Decline("unsupported number of dimensions")
     if not _is_size(size) or tuple(size) == image.shape[-2:]:
         return unusual("size")
-    return _plan(image, _layout_v1(layout_of(image), size, mode), size, mode, antialias, in_floats=True)
+    layout = layout_of(image)
+    floats = (layout.unsqueeze(0) if layout.ndim == 3 else layout).to(FLOAT32)
+    return _plan(image, floats, _layout_v1(layout, floats, size, mode), size, mode, antialias)
 
 
 def _with_mended_stride(batch: Layout) -> Layout:
@@ -167,14 +197,23 @@ def plan_v2(value: Tensor, size: Any, interpolation: Any, max_size: int | None, 
     is_lone = batch.shape[0] == 1
     if is_lone and batch.is_channels_last_contiguous():
         batch = batch.with_stride(0, image.size)  # as v2 does
-    result = (batch if in_bytes else batch.to(FLOAT32)).resampled(*size).to(batch.dtype).reshape(shape)
-    plan = _plan(image, result, size, mode, antialias, in_floats=not in_bytes)
+    floats = None if in_bytes else batch.to(FLOAT32)
+    result = (floats or batch).resampled(*size).to(batch.dtype).reshape(shape)
+    plan = _plan(image, floats, result, size, mode, antialias)
     if isinstance(plan, FilterPlan) and in_bytes and is_lone and image.has_whole_pixels():
         plan.result_ignoring_lone_stride = _with_mended_stride(batch).resampled(*size).reshape(shape)
     return plan
 
 
-def run(plan: NearestPlan | FilterPlan, variant: Variant) -> Array:
+def run_bilinear(plan: BilinearPlan, fuses: bool) -> Array:
+    result = plan.result.allocate()
+    engine.resize_bilinear_as_torch(plan.image, result, by_corners=plan.by_corners, fuses=fuses)
+    return result.data
+
+
+def run(plan: NearestPlan | FilterPlan | BilinearPlan, variant: Variant) -> Array | Decline:
+    if isinstance(plan, BilinearPlan):  # v2's bytes on a CPU for which torch has no kernel in bytes
+        return Decline("bytes without antialiasing")
     if isinstance(plan, NearestPlan):
         result = plan.result.allocate()
         engine.pick(plan.image, result, channels_last=False, rows=plan.rows, cols=plan.cols)
@@ -220,7 +259,47 @@ _V2_RESIZE = Function(
         "_do_native_uint8_resize_on_cpu(interpolation)",
     ],
 )
-PATCHES = [
-    Target("resize", _V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS, IMAGE_OPS),
-    Target("resize", _V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS, IMAGE_OPS),
-]
+
+
+def _bilinear_cases() -> Iterator[tuple[Tensor, list[int]]]:
+    """Each of torch's kernels, for each reason that it has to take it."""
+    interleaved, planar, _, _ = samples()
+    wide = tensor_pattern(1, 9, 11, _MOST_CORNER_CHANNELS).permute(0, 3, 1, 2)
+    for image in (interleaved, planar, planar[:2], wide, wide.contiguous()):
+        yield image, [7, 121]
+        yield image, [7, 122]
+
+
+def _v1_bilinear_checks() -> Iterator[tuple[object, ...]]:
+    yield from ((image, size, "bilinear", False) for image, size in _bilinear_cases())
+    yield samples()[3], [18, 42], "bilinear", False
+
+
+def _v2_bilinear_checks() -> Iterator[tuple[object, ...]]:
+    return ((image, size, InterpolationMode.BILINEAR, None, False) for image, size in _bilinear_cases())
+
+
+# Bilinear without antialiasing has kernels of its own in torch, and so a self-check of its own.
+_V1_USUAL = Target("resize", _V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS, IMAGE_OPS)
+_V2_USUAL = Target("resize", _V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS, IMAGE_OPS)
+_V1_BILINEAR = Target("resize", _V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, [True, False], IMAGE_OPS)
+_V2_BILINEAR = Target("resize", _V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, [True, False], IMAGE_OPS)
+
+
+def _is_plain_bilinear(interpolation: object, antialias: object) -> bool:
+    if antialias is not None and antialias is not False:
+        return False
+    return isinstance(interpolation, (InterpolationMode, str, int)) and interpolation in _NAMES_OF_BILINEAR
+
+
+def _choose_v1(image: object, size: object, interpolation: object, antialias: object) -> Target:
+    return _V1_BILINEAR if _is_plain_bilinear(interpolation, antialias) else _V1_USUAL
+
+
+def _choose_v2(image: object, size: object, interpolation: object, max_size: object, antialias: object) -> Target:
+    if _is_plain_bilinear(interpolation, antialias) and getattr(image, "dtype", None) is not torch.uint8:
+        return _V2_BILINEAR
+    return _V2_USUAL
+
+
+PATCHES = [Choice(_choose_v1, [_V1_USUAL, _V1_BILINEAR]), Choice(_choose_v2, [_V2_USUAL, _V2_BILINEAR])]
