@@ -43,6 +43,9 @@ def random_chain(rng):
         lambda: v2.RandomPerspective(0.3, 0.8, **options),
         lambda: v2.Resize(pick(rng, size(), 90), antialias=pick(rng, False, True)),
         lambda: v2.RandomResizedCrop(size(), (0.4, 1), antialias=pick(rng, False, True)),
+        lambda: v2.RandomResize(70, 150, antialias=pick(rng, False, True)),
+        lambda: v2.RandomShortestSize(size(), pick(rng, None, 160)),
+        lambda: v2.ScaleJitter(size(), (0.8, 1.4)),
         lambda: v2.CenterCrop(size()),
         lambda: v2.RandomCrop(size(), pick(rng, None, [1, 2, 3, 4]), pad_if_needed=True),
         v2.RandomHorizontalFlip,
@@ -185,6 +188,70 @@ def test_a_whole_chain_is_one_kernel_call(monkeypatch):
         monkeypatch.setattr(transform, "transform", None)
     assert Compose(chain)(smooth(150, 160).byte()).shape == (3, 32, 32)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "resize", [v2.RandomResize(20, 400), v2.RandomShortestSize([20, 50, 300], 330), v2.ScaleJitter((99, 99), (0.2, 4))]
+)
+def test_a_random_resize_makes_only_the_pixels_that_its_crop_keeps(rng, monkeypatch, isa, resize):
+    made, scale = [], _chain.filters.scale
+    monkeypatch.setattr(_chain.filters, "scale", lambda *views: made.append(views[1].shape) or scale(*views))
+    monkeypatch.setattr(_chain.engine, "resample", None)
+    image = tv_tensors.Image(torch.from_numpy(rng.uniform(0, 255, (3, 61, 83)).astype("f4")))
+    labels = tv_tensors.Mask(torch.from_numpy(rng.integers(0, 9, (61, 83))))
+    fill = {tv_tensors.Image: [9, 70, 200], tv_tensors.Mask: 255}
+    for seed in range(12):
+        flips = [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]
+        crop = v2.RandomCrop((48, 57), pad_if_needed=True, fill=fill)
+        steps = pick(rng, [resize, *flips, crop], [resize, crop, *flips]) + pick(rng, [], FINISH[1:])
+        made.clear()
+        (ours, mask), (theirs, their_mask) = both(steps, image, labels, seed=seed)
+        assert len(made) == 1
+        assert made[0][1] <= 48 and made[0][2] <= 57
+        torch.testing.assert_close(ours, theirs, atol=0.05, rtol=0)
+        assert torch.equal(mask == 255, their_mask == 255)
+
+
+def test_a_mask_takes_the_label_under_each_centre(rng):
+    """The new sides are even and the old ones odd, so no centre lies on the edge of a pixel."""
+    labels = torch.from_numpy(rng.integers(0, 99, (2, 45, 63)))
+    for seed, size in enumerate([(14, 22), (50, 128), (200, 10)] * 3):
+        steps = [v2.RandomHorizontalFlip(), v2.RandomCrop(40, pad_if_needed=True), v2.RandomVerticalFlip()]
+        steps.insert(0, v2.Resize(size, InterpolationMode.NEAREST_EXACT))
+        ours = both(steps, tv_tensors.Mask(labels), seed=seed)[0]
+        assert torch.equal(ours.data, both(steps, tv_tensors.Image(labels), seed=seed)[1].data)
+
+
+def test_a_crop_of_nothing_but_padding_is_all_fill():
+    steps = [v2.Resize((9, 9)), v2.Pad([0, 0, 40, 40], fill=7), v2.CenterCrop(10)]
+    assert (Compose(steps)(torch.rand(3, 20, 20)) == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        ([v2.Resize(9, InterpolationMode.BICUBIC), *FINISH], "it is bicubic and antialiases"),
+        ([v2.RandomResize(9, 20, InterpolationMode.LANCZOS)], "its interpolation is not nearest, bilinear or bicubic"),
+        ([v2.RandomApply([v2.Pad(2, padding_mode="edge")])], "its padding is not constant"),
+        ([v2.Pad(-2)], "its padding is not whole numbers from 0 up"),
+        ([type("Mine", (v2.Resize,), {})(9)], "a subclass may do anything"),
+        ([v2.CenterCrop(9), FINISH[0]], "nothing in its run resamples"),
+        ([v2.Resize(9), v2.ColorJitter(), *FINISH], "it does not follow a fused geometric step"),
+        ([v2.Resize(9), v2.CenterCrop(5)], "it is its run's only resampling, and no conversion follows"),
+    ],
+)
+def test_printing_says_why_a_step_is_not_fused(steps, reason):
+    printed = repr(Compose(steps))
+    assert f": {reason}" in printed
+    assert "Fused" not in printed
+
+
+def test_printing_sees_a_hook_that_was_added_after_a_call():
+    compose = Compose([v2.Resize(9), v2.ToDtype(torch.float32)])
+    compose(torch.zeros(1, 20, 20))
+    assert "#" not in repr(compose)
+    compose.transforms[0].register_forward_hook(lambda *_: None)
+    assert "# not fused: it has hooks" in repr(compose)
 
 
 def test_what_cannot_be_fused_runs_as_in_stock():

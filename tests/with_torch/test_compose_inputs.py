@@ -4,11 +4,12 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from helpers import run_code
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from visionops.transforms import Compose, _chain, _pictures
+from visionops.transforms import Compose, _chain
 
 BILINEAR = InterpolationMode.BILINEAR
 ROWS, COLS = np.mgrid[:60, :80]
@@ -104,20 +105,49 @@ def test_a_pil_image_with_a_mask_and_boxes(passes):
     assert (our_labels["mask"] != their_labels["mask"]).float().mean() < 0.1
 
 
-@pytest.mark.parametrize("is_patched", [False, True])
-def test_repr_claims_only_what_is_fused(monkeypatch, passes, is_patched):
-    monkeypatch.setattr(_pictures, "is_pillow_patched", lambda: is_patched)
+def test_repr_claims_only_what_is_fused(passes):
     crop = v1.RandomResizedCrop(20)
-    for steps in (
-        [v2.Resize(20)],
-        [crop, v1.RandomHorizontalFlip()],
-        [crop, v1.ToTensor()],
-        [v1.CenterCrop(9), v1.ToTensor()],
+    for steps, is_fused in (
+        ([v2.Resize(20)], False),
+        ([crop, v1.RandomHorizontalFlip()], False),
+        ([crop, v1.ToTensor()], True),
+        ([v1.CenterCrop(9), v1.ToTensor()], False),
     ):
         passes.clear()
         (compose := Compose(steps))(PICTURE)
-        assert (
-            ("Fused" in repr(compose))
-            == bool(passes)
-            == (steps == [crop, steps[-1]] and type(steps[-1]) is v1.ToTensor and not is_patched)
-        )
+        assert ("Fused" in repr(compose)) == bool(passes) == is_fused
+
+
+@pytest.mark.filterwarnings("ignore:Anti-alias option is always applied", "ignore:The transform `ToTensor")
+@pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
+@pytest.mark.parametrize("antialias", [None, False])
+@pytest.mark.parametrize("mode", [BILINEAR, InterpolationMode.BICUBIC])
+def test_pil_images_are_always_antialiased(T, mode, antialias):
+    stripes = PIL.Image.fromarray(np.tile(np.array([0, 255], "u1"), (300, 150)))
+    for steps in (
+        [T.Resize(100, mode, antialias=antialias)],
+        [T.RandomResizedCrop(70, (0.9, 1), (1, 1), mode, antialias)],
+    ):
+        torch.manual_seed(0)
+        expected = v2.Compose([*steps, T.ToTensor()])(stripes)
+        torch.manual_seed(0)
+        torch.testing.assert_close(Compose([*steps, T.ToTensor()])(stripes), expected, atol=1 / 255, rtol=0)
+
+
+@pytest.mark.subprocess
+def test_importing_the_plugin_changes_no_pixel():
+    run_code("""
+        import torch
+        from torchvision import transforms as v1
+        from visionops.transforms import Compose
+        torch.manual_seed(0)
+        image = torch.randint(256, (3, 90, 120), dtype=torch.uint8)
+        crop, flip = v1.RandomResizedCrop(40), v1.RandomHorizontalFlip()
+        cases = [([crop, v1.ToTensor()], v1.ToPILImage()(image)), ([crop, flip], image), ([crop, flip], image / 255)]
+        def results():
+            torch.manual_seed(0)
+            return [Compose(steps)(sample) for steps, sample in cases]
+        before = results()
+        import transforms_plugin
+        assert all(map(torch.equal, results(), before))
+    """)

@@ -138,20 +138,26 @@ class Scaling(NamedTuple):
 
     start: float
     step: float
-    length: int
     radius: float  # of the triangle filter, in source pixels; 1 is plain linear interpolation
 
 
-def scale(source: View, down: Scaling, across: Scaling, rescale: bytes | None) -> View:
-    """A planar tensor from [..., C, H, W] of uint8 or float32, rounded only once. With a rescale it is float32."""
-    family, source = _kernels.active.filter, with_whole_rows(source, False)
-    target = allocate((*source.shape[:-2], down.length, across.length), FLOAT32 if rescale else source.data.dtype, True)
+def scale(source: View, target: View, down: Scaling, across: Scaling, rescale: bytes | None) -> None:
+    """Filter [..., C, H, W] of uint8 or float32 into planes, rounding only once. With a rescale they are float32."""
+    family = _kernels.active.filter
     taps = [
-        family.resampling_taps(TRIANGLE_KERNEL, inputs, each.length, each.start, each.step, each.radius)
-        for inputs, each in zip(source.shape[-2:], (down, across))
+        family.resampling_taps(TRIANGLE_KERNEL, inputs, outputs, each.start, each.step, each.radius)
+        for inputs, outputs, each in zip(source.shape[-2:], target.shape[-2:], (down, across))
     ]
     family.Separable(source, target, False, taps[0], taps[1], rescale).complete()
-    return target
+
+
+def scale_nearest(source: View, target: View, down: Scaling, across: Scaling) -> None:
+    """Copy the pixel under each output's centre, from [..., C, H, W] of any dtype."""
+    rows, cols = (
+        np.minimum((np.arange(0.5, outputs) * each.step + each.start).astype(np.int64), inputs - 1)
+        for inputs, outputs, each in zip(source.shape[-2:], target.shape[-2:], (down, across))
+    )
+    pick(source, target, False, rows, cols)
 
 
 def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, is_exact: bool = True) -> None:

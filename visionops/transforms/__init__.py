@@ -23,60 +23,102 @@ class _Run(NamedTuple):
     finish: list[Any]  # a conversion of PIL images, a cast and a Normalize, each optional
 
 
+class _Alone(NamedTuple):
+    transform: Any
+    reason: str | None = None  # why it is not fused, if it is of a kind that may be
+
+
+_Stage = _Run | _Alone
+_FINISHES = (_pictures.TO_TENSOR, _samples.CASTS, _samples.NORMALIZERS)
+
+
+def _resamplings(run: _Run) -> list[Any]:
+    return list(filter(_steps.resamples, _steps.members(run.geometry)))
+
+
 def _repays_fusing(run: _Run) -> bool:
-    resamplings = sum(map(_steps.resamples, _steps.members(run.geometry)))
-    if run.finish and type(run.finish[0]) in _pictures.TO_TENSOR:  # one patched resampling of a PIL image is as quick
-        return resamplings > _pictures.is_pillow_patched()
-    # Crops, flips and a cast are views and plain copies already.
-    return resamplings > 0 or (bool(run.finish) and type(run.finish[-1]) is v2.Normalize)
+    """Crops, flips and conversions are views and plain copies already. Fusing them helps only a Normalize."""
+    if _resamplings(run):
+        return True
+    return bool(run.finish) and type(run.finish[0]) not in _pictures.TO_TENSOR and type(run.finish[-1]) is v2.Normalize
 
 
 def _is_as_quick_unfused(run: _Run, sample: object) -> bool:
-    """One patched resize of a lone image. This is asked first, since a closer look would make it slower."""
-    if run.finish or not (isinstance(sample, PIL.Image.Image) or type(sample) in _IMAGES):
+    """Whether it is one resize of a lone image of bytes. This is asked first, since a closer look would slow it."""
+    if run.finish:
         return False
-    resamplings = list(filter(_steps.resamples, _steps.members(run.geometry)))
-    if len(resamplings) != 1 or not isinstance(sample, torch.Tensor):
-        return len(resamplings) == 1
-    return _pictures.is_pillow_patched() and _steps.is_antialiased_resize(resamplings[0])
+    if isinstance(sample, PIL.Image.Image):
+        return len(_resamplings(run)) == 1
+    if isinstance(sample, torch.Tensor) and type(sample) in _IMAGES and sample.dtype is torch.uint8:
+        resamplings = _resamplings(run)
+        return len(resamplings) == 1 and _steps.is_antialiased_resize(resamplings[0])
+    return False
 
 
 def _is_still_fusable(run: _Run) -> bool:
     """A step's settings and hooks may have changed since it was planned."""
-    return all(map(_steps.is_geometric, run.geometry)) and not any(map(_steps.has_hooks, run.finish))
+    return not any(map(_steps.obstacle, run.geometry)) and not any(map(_steps.has_hooks, run.finish))
 
 
-def _plan(transforms: Sequence[Any]) -> Iterator[Any]:
+def _why_alone(transform: Any) -> str | None:
+    if _steps.is_geometric(transform):
+        return _steps.obstacle(transform)
+    if any(type(transform) in kinds for kinds in _FINISHES):
+        return "it has hooks" if _steps.has_hooks(transform) else "it does not follow a fused geometric step"
+    return None
+
+
+def _plan(transforms: Sequence[Any]) -> Iterator[_Stage]:
     pending = list(transforms)[::-1]
     while pending:
         run = _Run([], [])
-        while pending and _steps.is_geometric(pending[-1]):
+        while pending and _steps.is_geometric(pending[-1]) and _steps.obstacle(pending[-1]) is None:
             run.geometry.append(pending.pop())
         if not run.geometry:
-            yield pending.pop()
+            transform = pending.pop()
+            yield _Alone(transform, _why_alone(transform))
             continue
-        for kinds in (_pictures.TO_TENSOR, _samples.CASTS, _samples.NORMALIZERS):
+        for kinds in _FINISHES:
             if pending and type(pending[-1]) in kinds and not _steps.has_hooks(pending[-1]):
                 run.finish.append(pending.pop())
-        yield from [run] if _repays_fusing(run) else run.geometry + run.finish
+        if _repays_fusing(run):
+            yield run
+        else:
+            yield from (_Alone(each, "nothing in its run resamples") for each in run.geometry + run.finish)
 
 
-_plans: "weakref.WeakKeyDictionary[Compose, tuple[Sequence[Any], list[Any]]]" = weakref.WeakKeyDictionary()
+def _described(stage: _Stage) -> list[str]:
+    """The lines that printing shows, with a comment on whatever is not fused."""
+    if isinstance(stage, _Alone):
+        return [f"{stage.transform}  # not fused: {stage.reason}" if stage.reason else str(stage.transform)]
+    resamplings = _resamplings(stage)
+    if not stage.finish and len(resamplings) == 1:
+        comment = "  # not fused for every image: it is its run's only resampling, and no conversion follows"
+        resampling_steps = [step for step in stage.geometry if _resamplings(_Run([step], []))]
+        return [f"{step}{comment}" if step in resampling_steps else str(step) for step in stage.geometry]
+    opening = "Fused("
+    if any(map(_steps.is_bicubic_resize, resamplings)):
+        opening += "  # not for PIL images, whose bicubic resize always antialiases"
+    return [opening, *(f"  {step}" for step in stage.geometry + stage.finish), ")"]
+
+
+_plans: "weakref.WeakKeyDictionary[Compose, tuple[Sequence[Any], list[_Stage]]]" = weakref.WeakKeyDictionary()
 
 
 class Compose(v2.Compose):
     """A drop-in for `torchvision.transforms.v2.Compose` that resamples once for each run of geometric steps.
 
-    Rotation, affine, perspective, resize, resized crop, crops, padding and flips are fused, inside `RandomApply` too,
+    Rotation, affine, perspective, resizes, resized crop, crops, padding and flips are fused, inside `RandomApply` too,
     together with the conversion to floats and the `Normalize` that follow them. They may be v1's or v2's, on tensors or
-    PIL images. Any other step runs as it is. The same seed draws the same parameters.
+    PIL images. Any other step runs as it is. The same seed draws the same parameters. Printing it shows what is fused,
+    and why the rest is not.
     """
 
     transforms: Sequence[Callable[..., Any]]
 
-    def _stages(self) -> list[Any]:
+    def _stages(self) -> list[_Stage]:
         """Planned again if the list is edited. The plan is kept apart, so a pickle holds only torchvision's objects."""
-        key = [*self.transforms, _pictures.is_pillow_patched()]
+        key = list(self.transforms)
         planned, stages = _plans.get(self, ((), []))
         if len(key) != len(planned) or not all(map(operator.is_, key, planned)):
             _, stages = _plans[self] = key, list(_plan(self.transforms))
@@ -88,8 +130,9 @@ class Compose(v2.Compose):
         unpacks = len(inputs) > 1
         sample = inputs if unpacks else inputs[0]
         for stage in self._stages():
-            transforms = [stage]
-            if type(stage) is _Run:
+            if isinstance(stage, _Alone):
+                transforms = [stage.transform]
+            else:
                 if not _is_as_quick_unfused(stage, sample) and _is_still_fusable(stage):
                     is_bare = isinstance(sample, (torch.Tensor, PIL.Image.Image))
                     leaves, structure = ([sample], None) if is_bare else tree_flatten(sample)
@@ -102,14 +145,4 @@ class Compose(v2.Compose):
         return sample
 
     def extra_repr(self) -> str:
-        lines = []
-        for stage in self._stages():
-            if type(stage) is not _Run:
-                lines.append(str(stage))
-            elif _is_still_fusable(stage) and (
-                stage.finish or sum(map(_steps.resamples, _steps.members(stage.geometry))) > 1
-            ):
-                lines += ["Fused(", *(f"  {transform}" for transform in stage.geometry + stage.finish), ")"]
-            else:  # with one resampling and nothing after it, some samples go through the steps themselves
-                lines += map(str, stage.geometry + stage.finish)
-        return "\n".join(lines)
+        return "\n".join(line for stage in _plan(self.transforms) for line in _described(stage))

@@ -1,22 +1,24 @@
 """Applies a chain of geometric steps to one image or mask.
 
-A chain is one pass of the warp kernel, or of the separable one if it keeps the axes straight. It is cut in two
+A chain is one pass of the warp kernel, or of a filter if it keeps the axes straight. It is cut in two
 wherever one pass would give another picture than the steps do one by one.
 """
 
+import functools
 import math
 import struct
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._core.types import Matrix, Size
-from .._core.views import View
+from .._core.views import View, allocate
 from .._filters import engine as filters
-from .._kernels.common.enums import BILINEAR, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
+from .._kernels.common.enums import BICUBIC, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
 from .._warps import engine, geometry, stock
 from .._warps.geometry import IDENTITY
 from .._warps.requests import Request
@@ -32,14 +34,17 @@ def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescal
         return image.new_empty((*image.shape[:-2], *size), dtype=image.dtype if rescale is None else torch.float32)
     if rescale is None and all(not step.taps and step.fills is None for step in steps):
         return _moved(image, steps)
-    if cut := _first_cut(steps, (image.shape[-2], image.shape[-1]), is_mask):
+    size = image.shape[-2], image.shape[-1]
+    taps = NEAREST if is_mask else max([step.taps for step in steps], default=0)
+    padding = _last_padding(steps)
+    if padding and _is_straight(steps[:padding], taps, rescale) and not _first_cut(steps[:padding], size, is_mask):
+        return _padded(image, steps, padding, kind, taps, rescale)
+    if cut := _first_cut(steps, size, is_mask):
         return resample(resample(image, steps[:cut], kind, is_mask, None), steps[cut:], kind, is_mask, rescale)
     if steps and geometry.crosses_horizon(steps[0].inverse, *steps[0].size):
         return resample(_past_horizon(image, steps[0], kind, is_mask), steps[1:], kind, is_mask, rescale)
-    taps = NEAREST if is_mask else max([step.taps for step in steps], default=0)
-    is_separable = taps in (0, BILINEAR) and all(step.fills is None for step in steps)
-    if is_separable or (not is_mask and any(step.antialias for step in steps)):
-        return _scale(image, steps, rescale)
+    if _is_straight(steps, taps, rescale) or (not is_mask and any(step.antialias for step in steps)):
+        return _straight(image, steps, taps, rescale)
     return _warp(image, steps, kind, Interpolation(taps or NEAREST), rescale)
 
 
@@ -118,19 +123,78 @@ def _cropped(steps: list[Step], size: Size) -> tuple[tuple[EllipsisType, slice, 
     return (..., slice(top, top + height), slice(left, left + width)), [Step(flip, size), *steps[count:]]
 
 
-def _scale(image: Tensor, steps: list[Step], rescale: bytes | None) -> Tensor:
+def _straight(image: Tensor, steps: list[Step], taps: int, rescale: bytes | None) -> Tensor:
+    """Apply a chain that only crops, flips and resizes."""
+    result = _allocate(image, steps[-1].size if steps else (image.shape[-2], image.shape[-1]), rescale)
+    _write_straight(image, steps, taps, rescale, result)
+    return result.data  # type: ignore[return-value]
+
+
+def _allocate(image: Tensor, size: Size, rescale: bytes | None) -> View:
+    engine.check_sides(*size, "the output")
+    return allocate((*image.shape[:-2], *size), image.dtype if rescale is None else torch.float32, True)
+
+
+def _write_straight(image: Tensor, steps: list[Step], taps: int, rescale: bytes | None, target: View) -> None:
     window, steps = _cropped(steps, (image.shape[-2], image.shape[-1]))
-    source = View(image).numpy()[window]
+    source = filters.with_whole_rows(View(View(image).numpy()[window]), False)
     inverse, radius_x, radius_y = IDENTITY, 1.0, 1.0
     for step in steps:
         inverse = geometry.multiply(inverse, step.inverse)
         if step.antialias:
             radius_x, radius_y = max(radius_x, abs(inverse[0])), max(radius_y, abs(inverse[4]))
-    height, width = steps[-1].size
-    engine.check_sides(height, width, "the output")
-    down = filters.Scaling(inverse[5], inverse[4], height, radius_y)
-    across = filters.Scaling(inverse[2], inverse[0], width, radius_x)
-    return filters.scale(View(source), down, across, rescale).data  # type: ignore[return-value]
+    down, across = filters.Scaling(inverse[5], inverse[4], radius_y), filters.Scaling(inverse[2], inverse[0], radius_x)
+    if taps == NEAREST:
+        filters.scale_nearest(source, target, down, across)
+    else:
+        filters.scale(source, target, down, across, rescale)
+
+
+def _is_straight(steps: list[Step], taps: int, rescale: bytes | None) -> bool:
+    """Whether the filter family can apply a chain, which is quicker than a warp."""
+    if any(step.fills is not None for step in steps):
+        return False
+    return rescale is None if taps == NEAREST else taps != BICUBIC
+
+
+def _last_padding(steps: list[Step]) -> int | None:
+    """The last step that pads, if it comes after every resampling and there is one of those."""
+    for index in range(len(steps) - 1, 0, -1):
+        if steps[index].taps:
+            return None
+        if steps[index].fills is not None:
+            return index if any(step.taps for step in steps[:index]) else None
+    return None
+
+
+def _padded(image: Tensor, steps: list[Step], padding: int, kind: type, taps: int, rescale: bytes | None) -> Tensor:
+    """Apply a straight chain and then padding, crops and flips. Only the part that is not fill is resampled."""
+    moves = functools.reduce(geometry.multiply, [step.inverse for step in steps[padding:]])
+    canvas, size = steps[padding - 1].size, steps[-1].size
+    top, bottom = _span_on_canvas(moves[5], moves[4], size[0], canvas[0])
+    left, right = _span_on_canvas(moves[2], moves[0], size[1], canvas[1])
+    result = _allocate(image, size, rescale)
+    pixels = result.numpy()
+
+    fill = np.array(_fill(steps[padding], kind, image, image.shape[-3] if image.ndim > 2 else 1))
+    if rescale is not None:
+        gains, biases = np.frombuffer(rescale).reshape(-1, 2).T
+        fill = fill * gains + biases
+    fill = fill.astype(pixels.dtype)[:, None, None] if image.ndim > 2 else fill[0]
+    pixels[..., :top, :] = pixels[..., bottom:, :] = fill
+    pixels[..., top:bottom, :left] = pixels[..., top:bottom, right:] = fill
+
+    if top < bottom and left < right:
+        corner = geometry.multiply(moves, (1.0, 0.0, left, 0.0, 1.0, top, 0.0, 0.0, 1.0))
+        inner = [*steps[:padding], Step(corner, (bottom - top, right - left))]
+        _write_straight(image, inner, taps, rescale, View(pixels[..., top:bottom, left:right]))
+    return result.data  # type: ignore[return-value]
+
+
+def _span_on_canvas(start: float, direction: float, outputs: int, inputs: int) -> tuple[int, int]:
+    """The range of outputs that lie on a canvas, along an axis that is shifted by whole pixels and perhaps flipped."""
+    first = int(-start if direction > 0 else start - inputs)
+    return min(max(first, 0), outputs), min(max(first + inputs, 0), outputs)
 
 
 def _stays_on(inverse: Matrix, output: Size, canvas: Size, inset: float = 0.5) -> bool:

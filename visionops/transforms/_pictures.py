@@ -10,7 +10,7 @@ TO_TENSOR = (*TO_UNIT_TENSOR, v1.PILToTensor, v2.PILToTensor, v2.ToImage)
 
 
 def pixels_of(picture: PIL.Image.Image) -> Tensor | None:
-    """None for a mode that has a palette, alpha or more than 8 bits. The plugin makes this copy quicker."""
+    """None for a mode that has a palette, alpha or more than 8 bits."""
     return v1.functional.pil_to_tensor(picture) if picture.mode in ("RGB", "L") else None
 
 
@@ -18,7 +18,3 @@ def picture_of(pixels: Tensor, like: PIL.Image.Image) -> PIL.Image.Image:
     picture = v1.functional.to_pil_image(pixels)
     picture.info = like.info.copy()
     return picture
-
-
-def is_pillow_patched() -> bool:
-    return hasattr(PIL.Image.Image.resize, "__wrapped__")

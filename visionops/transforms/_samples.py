@@ -18,7 +18,7 @@ from .._core.views import View
 from .._warps import geometry as matrices
 from .._warps.casts import integer_range
 from . import _chain, _draws, _pictures
-from ._steps import READERS, Step, fills_of, members, resamples
+from ._steps import READERS, RESIZES, Step, fills_of, is_bicubic_resize, members, resamples
 
 _PICTURES = (tv_tensors.Image, tv_tensors.Video, PIL.Image.Image)
 CASTS = (v2.ToDtype, v1.ConvertImageDtype)
@@ -147,13 +147,15 @@ def transform_in_place(leaves: list[Any], is_bare: bool, geometry: list[Any], fi
     if not _suits(leaves, is_bare, singles, finish):
         return False
     # One uint8 resize has nothing to fuse with. We take it only for a mask, which torchvision would misalign.
-    is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in (v1.Resize, v2.Resize)
+    is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in RESIZES
     if is_lone_resize and all(
         getattr(leaf, "dtype", torch.uint8) is torch.uint8 and type(leaf) is not tv_tensors.Mask for leaf in leaves
     ):
         return False
     for_pillow = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
     if for_pillow and not finish and sum(map(resamples, singles)) < 2:  # the copies would cost more than fusing saves
+        return False
+    if for_pillow and any(map(is_bicubic_resize, singles)):
         return False
     if (survey := _survey(leaves, [fills_of(step) for step in singles if "fill" in vars(step)])) is None:
         return False

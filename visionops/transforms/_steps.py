@@ -48,6 +48,8 @@ def _window(top: int, left: int, window: Size, size: Size, fills: dict[type | st
 def _scaling(transform: Transform, drawn: dict[str, Any], size: Size, output: Size) -> list[Step]:
     if output == size:
         return []
+    if min(output) <= 0:
+        raise ValueError(f"{transform} leaves no pixels of a {size[0]}x{size[1]} image")
     down, across, taps = size[0] / output[0], size[1] / output[1], _taps(transform) or 0
     antialias = bool(transform.antialias or drawn.get("for_pillow")) and taps == BILINEAR and max(down, across) > 1
     return [Step((across, 0.0, 0.0, 0.0, down, 0.0, 0.0, 0.0, 1.0), output, taps, antialias)]
@@ -89,9 +91,16 @@ def _resized(size: Size, wanted: Any, max_size: int | None) -> Size:
 def _resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
     wanted = tuple(transform.size) if isinstance(transform.size, list) else transform.size
     height, width = _resized(size, wanted, transform.max_size)
-    if not height or not width:
-        raise ValueError(f"{transform} leaves no pixels of a {size[0]}x{size[1]} image")
     return _scaling(transform, drawn, size, (height, width))
+
+
+def _drawn_resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
+    """The drawn size is a height and a width, or the length of the shorter side."""
+    if len(drawn["size"]) == 2:
+        return _scaling(transform, drawn, size, tuple(drawn["size"]))
+    (short,) = drawn["size"]
+    long = int(short * max(size) / min(size))
+    return _scaling(transform, drawn, size, (long, short) if size[1] <= size[0] else (short, long))
 
 
 def _resized_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
@@ -143,6 +152,10 @@ READERS: dict[type, Callable[[Transform, dict[str, Any], Size], list[Step]]] = {
     v2.Pad: _pad,
 }
 READERS |= {getattr(v1, kind.__name__): reader for kind, reader in READERS.items()}
+_DRAWN_RESIZES = (v2.RandomResize, v2.RandomShortestSize, v2.ScaleJitter)  # v1 has none of these
+READERS |= dict.fromkeys(_DRAWN_RESIZES, _drawn_resize)
+RESIZES = (v1.Resize, v2.Resize, *_DRAWN_RESIZES)
+_GEOMETRIC = tuple(READERS)
 
 
 def has_hooks(transform: Transform) -> bool:
@@ -168,24 +181,53 @@ def _is_size(size: object) -> bool:
     return isinstance(size, (tuple, list)) and len(size) == 2 and all(type(side) is int and side > 0 for side in size)
 
 
+def is_bicubic_resize(transform: Transform) -> bool:
+    """Whether it is one. Pillow's always antialiases, with a cubic that a fused run does not have."""
+    return "antialias" in vars(transform) and _taps(transform) == BICUBIC
+
+
 def is_geometric(transform: Transform) -> bool:
-    """Whether a transform, as it is set up, can be fused."""
+    """Whether a transform is of a kind that may be fused, or is a subclass of one, or is a RandomApply of such."""
     if type(transform) in GROUPS:
-        return (
-            not has_hooks(transform) and len(transform.transforms) > 0 and all(map(is_geometric, transform.transforms))
-        )
-    if type(transform) not in READERS or has_hooks(transform):
-        return False
-    padding = vars(transform).get("padding", None)
-    is_listed = not isinstance(padding, (list, tuple)) or len(padding) in (1, 2, 4)
-    if padding is not None and not (is_listed and all(type(side) is int and side >= 0 for side in padding_of(padding))):
-        return False
-    if "size" in vars(transform) and READERS[type(transform)] is not _resize and not _is_size(transform.size):
-        return False
-    if not resamples(transform):
-        pads = vars(transform).get("padding", None) or vars(transform).get("pad_if_needed", False)
-        return not pads or transform.padding_mode == "constant"
+        return len(transform.transforms) > 0 and all(map(is_geometric, transform.transforms))
+    return isinstance(transform, _GEOMETRIC)
+
+
+def obstacle(transform: Transform) -> str | None:
+    """Why a geometric transform, as it is set up, cannot be fused. None if it can."""
+    if has_hooks(transform):
+        return "it has hooks"
+    if type(transform) in GROUPS:
+        if not is_geometric(transform):
+            return "it holds a step that is not geometric"
+        return next(filter(None, map(obstacle, transform.transforms)), None)
+    if type(transform) not in READERS:
+        return "a subclass may do anything"
+    settings = vars(transform)
+    padding = settings.get("padding")
+    if padding is not None and not _is_padding(padding):
+        return "its padding is not whole numbers from 0 up"
+    if "size" in settings and READERS[type(transform)] is not _resize and not _is_size(transform.size):
+        return "its size is not two whole numbers from 1 up"
+    if resamples(transform):
+        return _interpolation_obstacle(transform)
+    if (padding or settings.get("pad_if_needed")) and transform.padding_mode != "constant":
+        return "its padding is not constant"
+    return None
+
+
+def _interpolation_obstacle(transform: Transform) -> str | None:
     taps = _taps(transform)
-    if not isinstance(transform, Transform) and taps == BICUBIC and "antialias" not in vars(transform):
-        return False  # v1 refuses it for tensors
-    return taps is not None and not (taps == BICUBIC and vars(transform).get("antialias", False))
+    if taps is None:
+        return "its interpolation is not nearest, bilinear or bicubic"
+    if taps == BICUBIC and vars(transform).get("antialias"):
+        return "it is bicubic and antialiases"
+    if taps == BICUBIC and not isinstance(transform, Transform) and "antialias" not in vars(transform):
+        return "v1's bicubic warps refuse tensors"
+    return None
+
+
+def _is_padding(padding: object) -> bool:
+    if isinstance(padding, (list, tuple)) and len(padding) not in (1, 2, 4):
+        return False
+    return all(type(side) is int and side >= 0 for side in padding_of(padding))
