@@ -6,8 +6,18 @@ import numpy as np
 
 from .. import _kernels
 from .._core.types import FLOAT32, UINT8
-from .._core.views import View
-from .._kernels.common.enums import MIXTURE, PRODUCT, QUOTIENT, ColourOp, ElementOp, PixelOp
+from .._core.views import View, allocate
+from .._kernels.common.enums import (
+    MIXTURE,
+    PREMULTIPLY,
+    PREMULTIPLY_GREY,
+    PRODUCT,
+    QUOTIENT,
+    UNDO_PREMULTIPLYING,
+    ColourOp,
+    ElementOp,
+    PixelOp,
+)
 
 MOST_SUMMED_PIXELS = (2**24 - 1) // 255  # the sum of more bytes may be rounded in float32
 
@@ -17,6 +27,18 @@ _LEVELS = np.arange(256, dtype=FLOAT32)
 def convert(op: PixelOp, picture: View, target: View, second: View | bytes | None = None, amount: float = 0) -> None:
     """Map each pixel of a PIL image with Pillow's arithmetic. PixelOp says what the last two arguments are."""
     _kernels.active.pixel.Pixels(op, picture, target, second, amount).complete()
+
+
+def premultiplied(picture: View, *, is_grey: bool) -> View:
+    """Copy an image of mode RGBA or LA, with its colours multiplied by its alpha."""
+    copy = allocate(picture.shape, UINT8, tensor=False)
+    convert(PREMULTIPLY_GREY if is_grey else PREMULTIPLY, picture, copy)
+    return copy
+
+
+def undo_premultiplying(picture: View) -> None:
+    """Divide an image's colours by its alpha, in place."""
+    convert(UNDO_PREMULTIPLYING, picture, picture)
 
 
 def equalizing_table(picture: View) -> bytes:

@@ -105,5 +105,8 @@ cpdef enum PixelOp:  # on a Pillow image
     TO_GREY
     DESATURATE  # to grey and back
     LOOK_UP  # in a table of 256 bytes for each channel
-    DROP_PADDING
-    TO_UNIT_PLANES  # float32 planes, from 0 to 1
+    DROP_PADDING  # to a tensor of interleaved bytes
+    TO_UNIT_PLANES  # to a tensor of float32 planes, from 0 to 1
+    PREMULTIPLY  # RGBA's colours by its alpha
+    PREMULTIPLY_GREY  # LA's grey by its alpha, into all three colours
+    UNDO_PREMULTIPLYING

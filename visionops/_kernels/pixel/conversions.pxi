@@ -13,9 +13,14 @@ cdef inline vi from_grey(vi levels) noexcept nogil:
     return vi_or(vi_shuffle_bytes(levels, byte_pattern(0, 0x040404, 0x080808, 0x0c0c0c)), vi_splat(-0x1000000))
 
 
-cdef inline void to_unit_planes(const char* source, char* target, Py_ssize_t plane_stride, int bands) noexcept nogil:
-    """A product with 1/255 would round in another way."""
-    cdef vi words = vi_load_bytes(source) if bands == 1 else vi_load(source)
+cdef inline vi grey_and_alpha(const char* source) noexcept nogil:
+    """Of pixels of mode LA:  l - - a  ->  l a 0 0"""
+    cdef vi words = vi_load(source)
+    return vi_or(vi_byte(words, 0), vi_shift_left(vi_byte(words, 3), 8))
+
+
+cdef inline void to_unit_planes(vi words, char* target, Py_ssize_t plane_stride, int bands) noexcept nogil:
+    """Divide byte c of each word by 255, into plane c. A product with 1/255 would round in another way."""
     cdef int c
     for c in range(bands):
         vf_store(target + c * plane_stride, vf_div(vf_from_int(vi_byte(words, c)), vf_splat(255)))

@@ -15,6 +15,7 @@ from visionops._kernels.common.words cimport byte_pattern, joined_bytes
 from visionops._kernels.simd.primitives cimport *
 
 include "conversions.pxi"
+include "alpha.pxi"
 include "blend.pxi"
 include "hue.pxi"
 include "tables.pxi"

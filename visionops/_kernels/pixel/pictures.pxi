@@ -5,34 +5,58 @@ cdef enum:
     JOINED_PIXELS = 1 << 17
 
 
+cdef inline bint makes_tensor(PixelOp op) noexcept:
+    return op == TO_UNIT_PLANES or op == DROP_PADDING
+
+
+cdef bint takes_pixels(PixelOp op, Py_ssize_t pixel_bytes, Py_ssize_t bands) noexcept:
+    """Tell whether an op has a loop for pixels of this size, which hold this many bands."""
+    cdef bint is_grey = pixel_bytes == 1 and bands == 1, is_padded = pixel_bytes == 4 and bands == 3
+    if op in (BLEND, FUSED_BLEND, SCALE, LOOK_UP):
+        return is_grey or is_padded
+    if op in (SHIFT_HUE, TO_GREY, DESATURATE):
+        return is_padded
+    if op in (PREMULTIPLY, PREMULTIPLY_GREY, UNDO_PREMULTIPLYING):
+        return pixel_bytes == 4 and bands == 4
+    if op == TO_UNIT_PLANES and pixel_bytes == 3:
+        return bands == 3
+    return makes_tensor(op) and (is_grey or (pixel_bytes == 4 and 2 <= bands <= 4))
+
+
 @cython.final
 cdef class Pixels(Job):
-    """A unit is a row. source is a view of a Pillow image, and so is `second`, for BLEND; for LOOK_UP it is bytes.
+    """Applies an op to an [H, W, bytes of a pixel], such as a view of a Pillow image. A unit is a row.
 
-    So is the target, except for TO_UNIT_PLANES and DROP_PADDING, where it is [C, H, W].
+    The target is another, except that TO_UNIT_PLANES and DROP_PADDING write [C, H, W]. It may be the source itself.
+    `second` is the other image of a blend, or the bytes of LOOK_UP's table.
     """
     cdef PixelOp op
     cdef Image source, second, target
     cdef float amount
-    cdef int target_pixel, planes
+    cdef int bands, target_pixel, planes
     cdef const uint8_t* levels
     cdef uint32_t[3 * 256] table
 
     def __cinit__(self, PixelOp op, View source not None, View target not None, second=None, double amount=0):
-        cdef int i, bands = 3 if source.array.is_padded else 1
-        require(op in (BLEND, FUSED_BLEND, SCALE, SHIFT_HUE, TO_GREY, DESATURATE, LOOK_UP, DROP_PADDING,
-                       TO_UNIT_PLANES), "an unknown op")  # `convert` takes any other for its last
+        cdef int i
         require(source.array.ndim == target.array.ndim == 3 and target.is_writable and target.array.size, "no images")
         require(-1e6 < amount < 1e6, "the amount is too large")
         self.owners, self.op, self.amount = (source, target, second), op, <float>amount
         self.source = self.second = image_of(&source.array, True)
-        self.target = image_of(&target.array, op != TO_UNIT_PLANES and op != DROP_PADDING)
-        cdef int pixel = <int>self.source.channels
-        self.planes = bands if op == TO_UNIT_PLANES else 1
-        self.target_pixel = (4 if op == TO_UNIT_PLANES else 1 if op == TO_GREY
-                             else bands if op == DROP_PADDING else pixel)
-        require(pixel == (1 if bands == 1 else 4) and self.source.itemsize == 1, "not a picture")
-        require(bands == 3 or op not in (TO_GREY, DESATURATE, SHIFT_HUE), "the wrong mode")
+        self.target = image_of(&target.array, not makes_tensor(op))
+        require(self.source.itemsize == 1 and has_whole_pixels(&self.source), "not a picture")
+
+        cdef Py_ssize_t bands = 3 if source.array.is_padded else self.source.channels
+        if makes_tensor(op):
+            bands = self.target.channels
+        require(takes_pixels(op, self.source.channels, bands), "an unknown op, or the wrong mode")
+        self.bands, self.planes, self.target_pixel = <int>bands, 1, <int>self.source.channels
+        if op == TO_UNIT_PLANES:
+            self.planes, self.target_pixel = self.bands, sizeof(float)
+        elif op == DROP_PADDING:
+            self.target_pixel = self.bands
+        elif op == TO_GREY:
+            self.target_pixel = 1
         require(self.target.height == self.source.height and self.target.width == self.source.width
                 and self.target.channels * self.target.itemsize == self.target_pixel * self.planes
                 and (self.target.width == 1 or self.target.col_stride == self.target_pixel), "the target is wrong")
@@ -69,7 +93,7 @@ cdef class Pixels(Job):
         cdef Py_ssize_t rest = self.source.width % GROUP, whole = self.source.width - rest, y, plane
         cdef Py_ssize_t pixel = self.source.channels, plane_stride = self.target.channel_stride
         cdef char[4 * GROUP] first_rest, second_rest
-        cdef char[3][4 * GROUP] target_rest
+        cdef char[4][4 * GROUP] target_rest
         cdef char* first
         cdef char* second
         cdef char* target
@@ -114,14 +138,47 @@ cdef class Pixels(Job):
             look_up_plane(<const uint8_t*>source, 1, target, count, self.levels)
         elif self.op == LOOK_UP:
             look_up_words(<const uint8_t*>source, target, count, self.table)
-        elif self.op == DROP_PADDING and is_grey:
-            memcpy(target, source, count)
+        elif self.op == PREMULTIPLY:
+            for i in range(vectors):
+                vi_store(target + i * size, premultiplied(vi_load(source + i * size)))
+        elif self.op == PREMULTIPLY_GREY:
+            for i in range(vectors):
+                vi_store(target + i * size, premultiplied(grey_as_colours(vi_load(source + i * size))))
+        elif self.op == UNDO_PREMULTIPLYING:
+            for i in range(vectors):
+                vi_store(target + i * size, divided_by_alpha(vi_load(source + i * size)))
         elif self.op == DROP_PADDING:
+            self.drop_padding(source, target, vectors)
+        else:
+            self.split_into_unit_planes(source, target, plane_stride, vectors)
+
+    cdef inline void drop_padding(self, const char* source, char* target, Py_ssize_t vectors) noexcept nogil:
+        cdef Py_ssize_t size = sizeof(vi), i
+        if self.bands == 3:
             for i in range(vectors):
                 vi_store_triples(target + 3 * i * LANES, vi_load(source + i * size))
-        elif is_grey:
+        elif self.bands == 2:
             for i in range(vectors):
-                to_unit_planes(source + i * LANES, target + i * size, 0, 1)
+                vi_store_halves(target + 2 * i * LANES, grey_and_alpha(source + i * size))
+        else:
+            memcpy(target, source, vectors * LANES * self.bands)
+
+    cdef inline void split_into_unit_planes(
+        self, const char* source, char* target, Py_ssize_t plane_stride, Py_ssize_t vectors
+    ) noexcept nogil:
+        cdef Py_ssize_t size = sizeof(vi), i
+        if self.bands == 1:
+            for i in range(vectors):
+                to_unit_planes(vi_load_bytes(source + i * LANES), target + i * size, 0, 1)
+        elif self.bands == 2:
+            for i in range(vectors):
+                to_unit_planes(grey_and_alpha(source + i * size), target + i * size, plane_stride, 2)
+        elif self.bands == 4:
+            for i in range(vectors):
+                to_unit_planes(vi_load(source + i * size), target + i * size, plane_stride, 4)
+        elif self.source.channels == 3:
+            for i in range(vectors):
+                to_unit_planes(vi_load_triples(source + 3 * i * LANES), target + i * size, plane_stride, 3)
         else:
             for i in range(vectors):
-                to_unit_planes(source + i * size, target + i * size, plane_stride, 3)
+                to_unit_planes(vi_load(source + i * size), target + i * size, plane_stride, 3)

@@ -266,7 +266,7 @@ cdef class Warp(Job):
         else:
             map.matrix += index * 9
         if sampler.positions == PILLOW_POSITIONS:
-            warp_as_pillow(&sampler, &map, &tile)
+            warp_as_pillow(&sampler, &map, &tile, self.source.is_padded)
             return
         cdef Tracer tracer
         prepare_tracer(&tracer, &sampler, &map, &tile)

@@ -1,4 +1,4 @@
-# Pillow's arithmetic, for its own images: 1 byte a pixel, or 4 of which the last is padding.
+# Pillow's arithmetic, for its own images: 1 byte a pixel, or 4 of which the last is alpha or padding.
 #
 # Positions are doubles, as they are in Pillow. Its samples are doubles too, and are truncated. Ours are float32,
 # which truncate to the same byte unless they lie within their error of a whole number; those are done again in doubles.
@@ -184,7 +184,8 @@ cdef vi settle(const vi* words, const Spot* spot, vi guess, vm doubt, int c, int
     cdef int i
     for i in range(taps * taps if pixel == 4 else taps):
         differences = vi_or(differences, vi_xor(words[i], first))
-    differences = vi_and(differences, vi_splat(255 << 8 * c if pixel == 4 else 0xffff if taps == BILINEAR else -1))
+    differences = vi_and(differences, vi_shift_left(vi_splat(255), 8 * c) if pixel == 4
+                         else vi_splat(0xffff if taps == BILINEAR else -1))
     if not vm_bits(vm_and(doubt, vm_not(vi_equal(differences, vi_splat(0))))):
         return guess
     if pixel == 1:
@@ -195,14 +196,14 @@ cdef vi settle(const vi* words, const Spot* spot, vi guess, vm doubt, int c, int
 
 
 cdef inline vi sample_pillow(
-    const vi* words, const Spot* spot, int taps, int pixel, bint has_whole_axis
+    const vi* words, const Spot* spot, int taps, int pixel, int bands, bint has_whole_axis
 ) noexcept nogil:
     cdef vf margin = vf_splat(<float>(BILINEAR_MARGIN if taps == BILINEAR else BICUBIC_MARGIN)), sample
     cdef vf[4] across, down, row, column
-    cdef vi[3] results
-    cdef vm[3] doubts
+    cdef vi[4] results
+    cdef vm[4] doubts
     cdef vm doubt = vm_splat(False)
-    cdef int c, j, k, bands = 3 if pixel == 4 else 1
+    cdef int c, j, k
     # A shear or a shift lands on whole numbers too often to guess, and needs only one axis.
     cdef bint moves_x = not has_whole_axis or vm_bits(vd_greater(spot.dx, vd_splat(0)))
     cdef bint moves_y = not has_whole_axis or vm_bits(vd_greater(spot.dy, vd_splat(0)))
@@ -231,7 +232,7 @@ cdef inline vi sample_pillow(
                           else tap(words, taps // 2 - 1, taps // 2 - 1, c, taps, pixel))
     if pixel == 1:
         return vi_min(vi_max(results[0], vi_splat(0)), vi_splat(255))
-    return joined_bytes(results[0], results[1], results[2], vi_splat(0))
+    return joined_bytes(results[0], results[1], results[2], results[3] if bands == 4 else vi_splat(0))
 
 
 cdef inline void locate_spots(
@@ -252,15 +253,16 @@ cdef inline void locate_spots(
 
 
 cdef inline void pillow_filtered(
-    const Sampler* sampler, const double* matrix, const Area* tile, bint projective, int taps, int pixel, vi fill
+    const Sampler* sampler, const double* matrix, const Area* tile, bint projective, int taps, int bands, vi fill
 ) noexcept nogil:
+    cdef int pixel = 1 if bands == 1 else 4
     cdef Image source = sampler.source
     cdef double[9] m
     memcpy(m, matrix, sizeof(m))
     cdef int32_t before = taps // 2 - 1, after = taps // 2 if pixel == 4 else 3 - before  # a grey load takes 4 bytes
     cdef bint has_room = min(source.width, source.height) > before + after
     cdef bint has_whole_axis = not projective and (m[1] == 0 or m[3] == 0)
-    cdef vi padding = vi_and(fill, vi_splat(-0x1000000)), result
+    cdef vi padding = vi_and(fill, vi_splat(-0x1000000 if bands == 3 else 0)), result
     cdef Py_ssize_t r, i, cols = tile.cols
     cdef Spot[BLOCK_VECTORS] spots
     cdef const Spot* spot
@@ -285,28 +287,41 @@ cdef inline void pillow_filtered(
                     inside = is_within(&source, vd_truncate(vd_floor(u)), vd_truncate(vd_floor(v)), 0, 0)
                     fetch_clamped(&source, spot, words, taps, pixel)
             if vm_bits(inside):
-                result = vi_select(inside, vi_or(sample_pillow(words, spot, taps, pixel, has_whole_axis), padding),
-                                   fill)
+                result = sample_pillow(words, spot, taps, pixel, bands, has_whole_axis)
+                result = vi_select(inside, vi_or(result, padding), fill)
             store_some_words(output + i * LANES * pixel, result, pixel, <int>min(cols - i * LANES, <Py_ssize_t>LANES))
 
 
-cdef inline void warp_pixels_as_pillow(
-    const Sampler* sampler, const Map* map, const Area* tile, int pixel
+cdef inline void filter_as_pillow(
+    const Sampler* sampler, const Map* map, const Area* tile, int bands, vi fill
 ) noexcept nogil:
+    if sampler.taps == BILINEAR:
+        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BILINEAR, bands, fill)
+    else:
+        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BICUBIC, bands, fill)
+
+
+cdef inline void copy_as_pillow(
+    const Sampler* sampler, const Map* map, const Area* tile, int pixel, vi fill
+) noexcept nogil:
+    if map.kind == MAP_AFFINE:
+        pillow_nearest(sampler, map.matrix, tile, False, pixel, fill)
+    else:
+        pillow_nearest(sampler, map.matrix, tile, True, pixel, fill)
+
+
+cdef void warp_as_pillow(const Sampler* sampler, const Map* map, const Area* tile, bint is_padded) noexcept nogil:
+    """Each call passes constants, so that it gets loops of its own."""
+    cdef bint is_grey = sampler.source.channels == 1
     cdef int32_t fill = 0
-    memcpy(&fill, sampler.fill, pixel)
-    if sampler.taps == NEAREST and map.kind == MAP_AFFINE:
-        pillow_nearest(sampler, map.matrix, tile, False, pixel, vi_splat(fill))
+    memcpy(&fill, sampler.fill, sampler.source.channels)
+    if sampler.taps == NEAREST and is_grey:
+        copy_as_pillow(sampler, map, tile, 1, vi_splat(fill))
     elif sampler.taps == NEAREST:
-        pillow_nearest(sampler, map.matrix, tile, True, pixel, vi_splat(fill))
-    elif sampler.taps == BILINEAR:
-        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BILINEAR, pixel, vi_splat(fill))
+        copy_as_pillow(sampler, map, tile, 4, vi_splat(fill))
+    elif is_grey:
+        filter_as_pillow(sampler, map, tile, 1, vi_splat(fill))
+    elif is_padded:
+        filter_as_pillow(sampler, map, tile, 3, vi_splat(fill))
     else:
-        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BICUBIC, pixel, vi_splat(fill))
-
-
-cdef void warp_as_pillow(const Sampler* sampler, const Map* map, const Area* tile) noexcept nogil:
-    if sampler.source.channels == 4:
-        warp_pixels_as_pillow(sampler, map, tile, 4)
-    else:
-        warp_pixels_as_pillow(sampler, map, tile, 1)
+        filter_as_pillow(sampler, map, tile, 4, vi_splat(fill))
