@@ -154,7 +154,7 @@ def test_verbose_logs_each_path_once_and_nothing_else_is_printed():
         from torchvision.transforms.functional import rotate
         from PIL import Image
         for _ in range(2):
-            rotate(torch.ones(3, 9, 9), 30), rotate(Image.new("RGBA", (224, 224)), 30)
+            rotate(torch.ones(3, 9, 9), 30), rotate(Image.new("P", (224, 224)), 30)
     """
     lines = run_code(code, env={"VISIONOPS_VERBOSE": "1"}).stderr.splitlines()
-    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to its library (mode RGBA)"]
+    assert [line.split("]: ")[1] for line in lines] == ["rotate: fast path", "rotate: left to its library (mode P)"]

@@ -60,7 +60,7 @@ from torchvision.transforms.functional import to_tensor
 class Pictures:
     __len__ = lambda self: 6
     def __getitem__(self, index):
-        return to_tensor(Image.new("RGB" if index % 3 else "RGBA", (4, 4)))[:3]
+        return to_tensor(Image.new("RGB" if index % 3 else "CMYK", (4, 4)))[:3]
 
 def die():
     Pictures()[1]
@@ -73,7 +73,7 @@ if __name__ == "__main__":
         import transforms_plugin
         assert transforms_plugin.stats() == {}
         totals = transforms_plugin.stats(workers=True, reset=True)
-        assert totals == {"to_tensor": {"fast": 4, "fallback": {"mode RGBA": 2}}}
+        assert totals == {"to_tensor": {"fast": 4, "fallback": {"mode CMYK": 2}}}
         list(loader)
         (victim := multiprocessing.get_context(sys.argv[1]).Process(target=die)).start()
         victim.join()
@@ -101,7 +101,7 @@ def test_a_report_is_printed_once_for_each_rank(tmp_path):
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     result = run_python(*launch, "-m", "transforms_plugin", "--report", tmp_path / "train.py", "fork")
     assert sorted(re.findall(r"transforms_plugin, rank (\d)", result.stderr)) == ["0", "1"]
-    assert len(re.findall(r"to_tensor +4 fast; 2 left to their library \(mode RGBA\)", result.stderr)) == 2
+    assert len(re.findall(r"to_tensor +4 fast; 2 left to their library \(mode CMYK\)", result.stderr)) == 2
 
 
 @native_linux

@@ -163,7 +163,7 @@ def test_each_call_is_counted_once_under_its_own_name(rng):
         return transforms_plugin.stats()
 
     image = picture(rng)
-    (resize,) = counts(lambda: image.convert("RGBA").resize((40, 30))).values()
+    (resize,) = counts(lambda: image.convert("RGBA").resize((40, 30), reducing_gap=2)).values()
     assert resize["fast"] + sum(resize["fallback"].values()) == 1
     wide = image.convert("F")
     assert counts(lambda: wide.rotate(20, Image.Resampling.BILINEAR)) == {

@@ -18,13 +18,13 @@ from .._self_check import pattern
 from .._targets import Library
 
 MODES = ("RGB", "L")
+PREMULTIPLIED = {"RGBA": "RGBa", "LA": "La"}  # the modes through which Pillow filters an image that has alpha
+MODES_WITH_ALPHA = (*MODES, *PREMULTIPLIED)
 NO_INFO = Image.new("L", (0, 0))  # for a result that inherits none
 UNREADABLE = Decline("empty or very large image")
 
 # Byte offsets of the sizes, the row pointers and the steps in Pillow's structure: from 12.0, and before.
 _LAYOUTS = [(12, 48, 72), (16, 56, 80)]
-# Pillow passes through these on its way from RGBA and LA, by calling the same method again. That was counted already.
-_PREMULTIPLIED = ("RGBa", "La")
 # The methods that stock calls on an image, and that we do not.
 _BYPASSED = [
     "__array_interface__",
@@ -60,7 +60,8 @@ PILLOW = Library("Pillow", needs_vectors=True, find_problem=_layout_problem)
 
 def sample(mode: str, width: int, height: int) -> Image.Image:
     """Make an input for a check."""
-    image = Image.frombytes(mode, (width, height), pattern(height, width, len(mode), dtype="uint8").tobytes())
+    levels = pattern(height, width, Image.getmodebands(mode), dtype="uint8")
+    image = Image.frombytes(mode, (width, height), levels.tobytes())
     image.info["dpi"] = (72, 72)
     return image
 
@@ -70,8 +71,8 @@ def _overrides_methods(kind: Any) -> bool:
     return any(getattr(kind, name, None) is not getattr(Image.Image, name, None) for name in _BYPASSED)
 
 
-def check_picture(image: Any) -> Decline | None:
-    """Decline anything but an ordinary PIL image of mode RGB or L."""
+def check_picture(image: Any, modes: tuple[str, ...] = MODES) -> Decline | None:
+    """Decline anything but an ordinary PIL image of one of these modes."""
     if type(image) is not Image.Image:
         if not isinstance(image, Image.Image):
             return Decline("not a PIL image")
@@ -79,9 +80,10 @@ def check_picture(image: Any) -> Decline | None:
         if _overrides_methods(kind):
             return Decline("a subclass with methods of its own")
     mode = image.mode
-    if mode in MODES:
+    if mode in modes:
         return None
-    return NOT_WORTH_IT if mode in _PREMULTIPLIED else Decline(f"mode {mode}")
+    # Pillow reaches a premultiplied mode by calling the same method again, and that call was counted already.
+    return NOT_WORTH_IT if mode in PREMULTIPLIED.values() else Decline(f"mode {mode}")
 
 
 def output_size(size: Any) -> tuple[int, int] | Decline:

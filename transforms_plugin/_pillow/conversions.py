@@ -1,8 +1,10 @@
 """Between PIL images and tensors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torchvision.transforms import functional
@@ -15,11 +17,12 @@ from visionops._pixels import engine
 
 from .._guard import any_image, check_modes
 from .._layouts import SCALAR, Layout, elementwise, ordered
-from .._places import Function
+from .._places import Function, private_module
 from .._plans import Decline
 from .._self_check import tensor_pattern
-from .._targets import Target
-from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
+from .._targets import Choice, Patch, Target
+from . import arrays
+from .common import MODES_WITH_ALPHA, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 
 @dataclass(slots=True)
@@ -31,17 +34,17 @@ class TensorPlan:
 def plan_to_tensor(picture: Any) -> TensorPlan | Decline:
     if torch.get_default_dtype() is not torch.float32:
         return Decline("another default dtype")
-    return check_picture(picture) or check_modes() or TensorPlan(picture, enums.TO_UNIT_PLANES)
+    return check_picture(picture, MODES_WITH_ALPHA) or check_modes() or TensorPlan(picture, enums.TO_UNIT_PLANES)
 
 
 def plan_pil_to_tensor(picture: Any) -> TensorPlan | Decline:
-    return check_picture(picture) or check_modes() or TensorPlan(picture, enums.DROP_PADDING)
+    return check_picture(picture, MODES_WITH_ALPHA) or check_modes() or TensorPlan(picture, enums.DROP_PADDING)
 
 
-def _layout(pixels: View, op: enums.PixelOp) -> Layout:
+def _layout(pixels: View, bands: int, op: enums.PixelOp) -> Layout:
     """Give the layout of stock's tensor. It waits for the pixels, since an image may turn as it loads."""
-    height, width, step = pixels.shape
-    permuted = ordered((min(step, 3), height, width), UINT8, (1, 2, 0))
+    height, width, _ = pixels.shape
+    permuted = ordered((bands, height, width), UINT8, (1, 2, 0))
     return permuted if op == enums.DROP_PADDING else elementwise(permuted.contiguous().to(FLOAT32), SCALAR)
 
 
@@ -49,7 +52,7 @@ def run_to_tensor(plan: TensorPlan, variant: None) -> Array | Decline:
     source = read(plan.picture)
     if source is None:
         return UNREADABLE
-    result = _layout(source, plan.op).allocate()
+    result = _layout(source, len(plan.picture.mode), plan.op).allocate()
     engine.convert(plan.op, source, result)
     return result.data
 
@@ -68,7 +71,7 @@ def run_to_picture(image: View, variant: None) -> Image.Image:
 
 
 def _picture_checks() -> list[tuple[Any, ...]]:
-    return [(sample(mode, 37, 19),) for mode in MODES]
+    return [(sample(mode, 37, 19),) for mode in MODES_WITH_ALPHA]
 
 
 def _tensor_checks() -> list[tuple[Any, ...]]:
@@ -77,9 +80,28 @@ def _tensor_checks() -> list[tuple[Any, ...]]:
 
 _TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)")
 _TO_TENSOR = Function(functional, "to_tensor(pic)")
+_TO_IMAGE = Function(private_module("torchvision.transforms.v2.functional._type_conversion"), "to_image(inpt)")
 _PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")
-PATCHES = [
-    Target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks, library=PILLOW),
-    Target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks, library=PILLOW),
-    Target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks, library=PILLOW),
+
+
+def _target(op: str, place: Function, plan: Callable[..., Any], run: Callable[..., Any], checks: Any) -> Target:
+    return Target(op, place, plan, run, checks, library=PILLOW)
+
+
+def _or_arrays(of_others: Target, of_arrays: Target) -> Choice:
+    """Serve a function that takes NumPy arrays too."""
+    return Choice(lambda value, *_: of_arrays if type(value) is np.ndarray else of_others, [of_others, of_arrays])
+
+
+PATCHES: list[Patch] = [
+    _or_arrays(
+        _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks),
+        _target("to_pil_image", _TO_PIL_IMAGE, arrays.plan_to_picture, run_to_picture, arrays.picture_checks),
+    ),
+    _or_arrays(
+        _target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks),
+        _target("to_tensor", _TO_TENSOR, arrays.plan_to_tensor, arrays.run_to_tensor, arrays.checks),
+    ),
+    _target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks),
+    _target("to_image", _TO_IMAGE, arrays.plan_to_image, arrays.run_to_image, arrays.checks),
 ]

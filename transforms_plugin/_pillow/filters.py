@@ -11,12 +11,13 @@ from torchvision.transforms import InterpolationMode, functional
 from visionops._core.pictures import crop, new, read
 from visionops._filters import engine
 from visionops._kernels.common import enums
+from visionops._pixels.engine import premultiplied, undo_premultiplying
 
 from .._guard import MAX_SIDE
 from .._places import Function, private_module
 from .._plans import NOT_WORTH_IT, Decline, real, unusual
 from .._targets import Choice, Patch, Shortcut, Target
-from .common import PILLOW, UNREADABLE, check_picture, output_size, sample
+from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _NAMED = {
     "BOX": enums.BOX_KERNEL,
@@ -70,7 +71,7 @@ def _box(box: Any, picture: Image.Image, size: tuple[int, int]) -> engine.Box | 
 
 
 def plan_resize(picture: Image.Image, size: Any, resample: Any, box: Any, reducing_gap: Any) -> ResizePlan | Decline:
-    decline = check_picture(picture)
+    decline = check_picture(picture, MODES_WITH_ALPHA)
     if decline is not None:
         return decline
     if resample is None:
@@ -98,7 +99,7 @@ def plan_resized_crop(
     """Plan torchvision's resized_crop, without a copy of the crop. Where this declines, its resize is still ours."""
     if type(picture) is not Image.Image:
         return NOT_WORTH_IT
-    decline = check_picture(picture)
+    decline = check_picture(picture, MODES_WITH_ALPHA)
     if decline is not None:
         return decline
     if type(mode) is not InterpolationMode or mode not in _MODES or antialias is False:
@@ -127,9 +128,14 @@ def run_resize(plan: ResizePlan, goes_down_first: PassOrder) -> Image.Image | De
         return Decline("a crop of a very large image")
     if source.shape[:2] != (height, width):
         return Decline("its size changed as it loaded")
-    result, pixels = new(plan.picture, plan.picture.mode, plan.size)
+    mode = plan.picture.mode
+    if mode in PREMULTIPLIED:
+        source = premultiplied(source, is_grey=mode == "LA")
+    result, pixels = new(plan.picture, mode, plan.size)
     down_first = goes_down_first(width, height, *plan.size)
     engine.resize(source, pixels, channels_last=True, kernel=plan.kernel, box=plan.box, down_first=down_first)
+    if mode in PREMULTIPLIED:
+        undo_premultiplying(pixels)
     return result
 
 
@@ -138,6 +144,8 @@ def _resize_checks() -> Iterator[tuple[object, ...]]:
     yield colour, (33, 11), 2, None, None
     yield sample("L", 3, 301), (2, 7), 2, None, None
     yield colour, (37, 40), None, None, None
+    for mode in PREMULTIPLIED:
+        yield sample(mode, 37, 29), (23, 31), None, None, None
     for resample in _KERNELS:
         yield colour, (17, 23), resample, None, None
         yield grey, (45, 40), resample, (1.3, 2, 30.1, 27.7), None
@@ -145,6 +153,7 @@ def _resize_checks() -> Iterator[tuple[object, ...]]:
 
 def _crop_checks(*rest: object) -> Iterator[tuple[object, ...]]:
     yield sample("L", 4, 303), 1, 1, 301, 3, [7, 2], InterpolationMode.BILINEAR, *rest
+    yield sample("RGBA", 37, 29), 2, 3, 25, 31, [9, 28], InterpolationMode.BILINEAR, *rest
     for mode in _MODES:
         yield sample("RGB", 37, 29), 2, 3, 25, 31, [9, 28], mode, *rest
 

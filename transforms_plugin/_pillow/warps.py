@@ -6,21 +6,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from visionops._core.pictures import new, read
 from visionops._kernels.common import enums
+from visionops._pixels.engine import premultiplied, undo_premultiplying
 from visionops._warps import engine, requests
 
 from .._places import Function
 from .._plans import NOT_WORTH_IT, Decline, is_below, real, unusual
 from .._self_check import likelier_first
 from .._targets import Choice, Target
-from .common import PILLOW, UNREADABLE, check_picture, output_size, sample
+from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _AFFINE, _PERSPECTIVE = Image.Transform.AFFINE.value, Image.Transform.PERSPECTIVE.value
 _NEAREST = Image.Resampling.NEAREST.value
 _INTERPOLATIONS = {_NEAREST: enums.NEAREST, 2: enums.BILINEAR, 3: enums.BICUBIC}
+_COPIED_MODES = (*MODES_WITH_ALPHA, "CMYK", "F", "HSV", "I", "LAB", "RGBX", "YCbCr")  # L, and those of 4 bytes
 _FIXED_POINT_REACH = 32767  # past this, Pillow's nearest changes to another arithmetic
 _FEWEST_NEAREST_PIXELS = 16_000  # of an affine warp
 _MOST_PIXELS = 2**28 - 1  # offsets have 32 bits
@@ -67,7 +70,7 @@ def _check_reach(coefficients: Sequence[float], size: tuple[int, int], *, is_nea
 def _is_plain_colour(colour: object) -> bool:
     if type(colour) is tuple:
         return _INTEGERS.issuperset(map(type, colour))
-    return colour is None or type(colour) in (int, str)
+    return colour is None or type(colour) in (int, float, str)
 
 
 def plan(
@@ -80,7 +83,7 @@ def plan(
     is_nearest = resample == _NEAREST
     if is_nearest and method == _AFFINE and is_below(picture.width * picture.height, _FEWEST_NEAREST_PIXELS):
         return NOT_WORTH_IT
-    decline = check_picture(picture)
+    decline = check_picture(picture, _COPIED_MODES if is_nearest else MODES_WITH_ALPHA)
     if decline is not None:
         return decline
     if not _is_plain_colour(fillcolor):
@@ -95,19 +98,30 @@ def plan(
     return decline or TransformPlan(picture, size, coefficients, _INTERPOLATIONS[resample], fillcolor)
 
 
-@functools.lru_cache(maxsize=64)
-def _fill_pixel(mode: str, colour: Any) -> bytes:
-    return Image.new(mode, (1, 1), 0 if colour is None else colour).tobytes("raw", "RGBX" if mode == "RGB" else mode)
+def _new_pixel(mode: str, colour: Any) -> bytes:
+    """Return the bytes that Pillow holds for a colour."""
+    return np.asarray(read(Image.new(mode, (1, 1), 0 if colour is None else colour))).tobytes()
+
+
+_known_pixel = functools.lru_cache(maxsize=64)(_new_pixel)
 
 
 def run(plan: TransformPlan, arithmetic: requests.Arithmetic) -> Image.Image | Decline:
-    picture = plan.picture
-    outside = _fill_pixel(picture.mode, plan.fill)
-    result, pixels = new(picture, picture.mode, plan.size)  # first, as in Pillow, since loading may add to the info
+    picture, mode = plan.picture, plan.picture.mode
+    premultiplies = mode in PREMULTIPLIED and plan.interpolation != enums.NEAREST
+    pixel_of = _new_pixel if type(plan.fill) is float else _known_pixel  # a cache cannot tell -0.0 from 0
+    outside = pixel_of(PREMULTIPLIED[mode] if premultiplies else mode, plan.fill)  # Pillow takes it as premultiplied
+    if premultiplies:
+        picture.load()  # which may add to the info. Otherwise Pillow copies that first.
+    result, pixels = new(picture, mode, plan.size)
     source = read(picture)
     if source is None or source.size > 4 * _MOST_PIXELS:
         return UNREADABLE
+    if premultiplies:
+        source = premultiplied(source, is_grey=mode == "LA")
     engine.resample_as_pillow(source, pixels, plan.coefficients, plan.interpolation, outside, arithmetic)
+    if premultiplies:
+        undo_premultiplying(pixels)
     return result
 
 
@@ -118,6 +132,8 @@ def _affine_checks() -> Iterator[tuple[object, ...]]:
         yield colour, (29, 25), _AFFINE, [0.75, -0.66, 9.3, 0.66, 0.75, -6.1], resample, 1, (9, 8, 7)
         yield colour, (31, 23), _AFFINE, [1, 0.1, 0, 0, 1, 0], resample, 1, None
         yield grey, (27, 29), _AFFINE, [1, 0, 0, 0.1, 1, 0], resample, 1, 7
+        for mode, fill in [("RGBA", (9, 8, 7, 99)), ("LA", (9, 99))]:
+            yield sample(mode, 19, 13), (17, 15), _AFFINE, [0.75, -0.66, 9.3, 0.66, 0.75, -6.1], resample, 1, fill
 
 
 def _perspective_checks() -> Iterator[tuple[object, ...]]:
