@@ -103,7 +103,7 @@ def test_empty_and_huge_boxes():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: iou(BOX, BOX, mode="giou"), "mode must be 'iou' or 'iof'"),
+        (lambda: iou(BOX, BOX, mode="giou"), "mode must be 'iou', 'iof' or 'ios'"),
         (lambda: iou(BOX, BOX, offset=1), "offset must be 0"),
         (lambda: iou(BOX, BOX[:, :4]), r"boxes2 must have shape \[..., N, 5\]"),
         (lambda: iou(BOX, np.float32([BOX[0], [1, 1, 1, 1, np.nan]])), "boxes2 must be finite.* box 1"),

@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 import torch
+from helpers import random_rotated
 
 import visionops
 import visionops.nn
@@ -59,3 +60,19 @@ def test_tensors_give_tensors_and_no_gradient_is_lost():
         visionops.box_iou(boxes.clone().requires_grad_(), boxes, "cxcywhr")
     with pytest.raises(ValueError, match="scores requires a gradient"):
         visionops.soft_nms(boxes, scores.requires_grad_(), fmt="cxcywhr")
+
+
+@pytest.mark.parametrize("mode", ["iou", "iof", "ios"])
+@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
+def test_paired_overlap_has_the_kernels_value_and_a_true_gradient(rng, fmt, mode):
+    first = rng.uniform(0, 30, (12, 8)) if fmt == "xyxyxyxy" else random_rotated(rng, 12, 50, 50).astype("f8")
+    pair = [torch.tensor(each, requires_grad=True) for each in (first, first + rng.uniform(0.2, 3, first.shape))]
+
+    def overlap(*boxes):
+        return visionops.box_iou(*boxes, fmt, mode=mode, paired=True)
+
+    torch.testing.assert_close(overlap(*pair), overlap(*[each.detach() for each in pair]), atol=1e-9, rtol=0)
+    assert overlap(*pair).count_nonzero() > 6
+    assert torch.autograd.gradcheck(overlap, pair)
+    with pytest.raises(ValueError, match="only with paired=True"):
+        visionops.box_iou(*pair, fmt)

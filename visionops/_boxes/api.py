@@ -11,11 +11,11 @@ import numpy as np
 
 from .._core.admission import is_watched, readable
 from .._core.box_formats import COLUMNS, as_corners, as_xyxy, format_of, in_format
+from .._core.capture import outside_graphs
 from .._core.checks import choice, finite_number, finite_numbers
-from .._core.compiler import is_compiling, is_torch_tensor, outside_compiler
+from .._core.compiler import is_compiling, is_torch_tensor
 from .._core.types import FLOAT32, Array, Choice, Data, Numbers
 from .._core.views import View
-from .._kernels.common import enums
 from . import engine
 
 
@@ -41,8 +41,14 @@ def _must_be_seen(first: Array, second: Array) -> bool:
     return is_watched(first) or is_watched(second)
 
 
+def _refuse_gradient(boxes: Array, name: str) -> None:
+    if getattr(boxes, "requires_grad", False) and is_watched(boxes):
+        raise ValueError(f"{name} requires a gradient, which rotated boxes have only with paired=True")
+
+
 def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = False) -> Any:
-    if not engine.is_rotated(metric.format) and _must_be_seen(boxes1, boxes2):
+    has_formula = paired or not engine.is_rotated(metric.format)
+    if has_formula and _must_be_seen(boxes1, boxes2):
         from . import formulas
 
         engine.batch_shape(tuple(boxes1.shape), tuple(boxes2.shape))
@@ -50,8 +56,11 @@ def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = 
     return _run_overlap(boxes1, boxes2, metric, paired)
 
 
-@outside_compiler
+@outside_graphs("the overlap matrix of rotated boxes", "Use paired=True, or call box_iou on the model's outputs.")
 def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool) -> Array:
+    if engine.is_rotated(metric.format):
+        _refuse_gradient(boxes1, "boxes1")
+        _refuse_gradient(boxes2, "boxes2")
     first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
     return _narrowed(engine.overlap(first, second, engine.precision(first, second), metric, paired), first, second)
 
@@ -65,8 +74,8 @@ def _comparable(
     _check_boxes(boxes1, "boxes1", 2, COLUMNS[format1])
     _check_boxes(boxes2, "boxes2", 2, COLUMNS[format2])
     are_upright = COLUMNS[format1] == COLUMNS[format2] == 4
-    if not are_upright and measure > enums.IOF:
-        raise ValueError(f"mode must be 'iou' or 'iof' for rotated boxes, not {mode!r}")
+    if not are_upright and measure not in engine.AREA_MEASURES.values():
+        raise ValueError(f"mode must be 'iou', 'iof' or 'ios' for rotated boxes, not {mode!r}")
     if not are_upright and offset:
         raise ValueError(f"offset must be 0 for rotated boxes, not {offset:g}")
     if format1 == format2:
@@ -81,13 +90,16 @@ def _comparable(
 def box_iou(
     boxes1: Data, boxes2: Data, fmt: Choice = "xyxy", *, mode: Choice = "iou", paired: bool = False, offset: float = 0
 ) -> Data:
-    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`. Differentiable, unless rotated.
+    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`.
+
+    It is differentiable, for rotated boxes only if they are `paired`.
 
     Args:
         fmt: "xyxy", "xywh" or "cxcywh". Rotated boxes are "cxcywhr" or "xywhr", of 5 columns with the angle in
-            degrees counter-clockwise, or "xyxyxyxy", of 8. They have only "iou" and "iof", and no offset.
-            torchvision's `BoundingBoxes` are read in their own format.
-        mode: "iou"; "iof", the intersection over the area of `boxes1`; or "giou", "diou" or "ciou".
+            degrees counter-clockwise, or "xyxyxyxy", the 4 corners of any quadrilateral. They have only "iou", "iof"
+            and "ios", and no offset. torchvision's `BoundingBoxes` are read in their own format.
+        mode: "iou"; "iof", the intersection over the area of `boxes1`; "ios", the intersection over the smaller area;
+            or "giou", "diou" or "ciou".
         paired: compare each box with the one in the same row only, giving `[..., N]`.
         offset: 1 if corners are inclusive pixels, so that a side is `x2 - x1 + 1`.
     """
@@ -97,7 +109,7 @@ def box_iou(
     return overlap(first, second, metric, bool(paired))
 
 
-@outside_compiler
+@outside_graphs("match_boxes", "For upright boxes, use box_iou(boxes1, boxes2).max(-1).")
 def match_boxes(
     boxes1: Data, boxes2: Data, *, mode: Choice = "iou", offset: float = 0, fmt: Choice = "xyxy"
 ) -> tuple[Data, Data]:

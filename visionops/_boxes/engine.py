@@ -14,9 +14,11 @@ from .._kernels.common import enums
 FORMATS = {"xyxy": enums.XYXY, "xywh": enums.XYWH, "cxcywh": enums.CXCYWH}
 ROTATED_FORMATS = {"cxcywhr": enums.CXCYWHR, "xywhr": enums.XYWHR, "xyxyxyxy": enums.XYXYXYXY}
 ALL_FORMATS = FORMATS | ROTATED_FORMATS
-MEASURES = {"iou": enums.IOU, "iof": enums.IOF, "giou": enums.GIOU, "diou": enums.DIOU, "ciou": enums.CIOU}
+AREA_MEASURES = {"iou": enums.IOU, "iof": enums.IOF, "ios": enums.IOS}  # those that any two shapes have
+MEASURES = AREA_MEASURES | {"giou": enums.GIOU, "diou": enums.DIOU, "ciou": enums.CIOU}
 
 MAX_BOXES = 2**31 - 1
+MAX_MASK_PIXELS = 2**31 - 1
 
 
 class Coding(NamedTuple):
@@ -40,10 +42,6 @@ class Metric(NamedTuple):
 
 def is_rotated(box_format: enums.BoxFormat) -> bool:
     return box_format >= enums.CXCYWHR
-
-
-def columns(box_format: enums.BoxFormat) -> int:
-    return 8 if box_format == enums.XYXYXYXY else 5 if is_rotated(box_format) else 4
 
 
 def rotated(boxes: View, box_format: enums.BoxFormat, name: str) -> View:
@@ -142,7 +140,7 @@ def soft_nms(
 ) -> tuple[View, View]:
     """A sigma of 0 asks for the linear decay. The scores come back as float64."""
     tensor, corners = boxes.is_tensor or scores.is_tensor, _searchable(boxes, box_format, FLOAT64)
-    return _kernels.active.box.soft_nms(corners, scores.converted(FLOAT64), threshold, sigma, least, tensor)
+    return _kernels.active.box.soft_nms(corners, scores.converted(FLOAT64), box_format, threshold, sigma, least, tensor)
 
 
 def nms(
@@ -155,12 +153,28 @@ def nms(
     limit: int = 2**62,
     shifts: bool = False,
     box_format: enums.BoxFormat = enums.XYXY,
+    measure: enums.Measure = enums.IOU,
+    owners: View | None = None,
 ) -> Array:
-    """With `shifts`, overlaps are rounded as they are once torchvision has moved the classes apart."""
+    """The indices of the survivors, best first.
+
+    With `shifts`, overlaps are rounded as they are once torchvision has moved the classes apart.
+    `owners` is written: for each upright box, the index of the first survivor that suppresses it, or its own.
+    """
     check_size(scores.shape)
     tensor = boxes.is_tensor or scores.is_tensor or (classes is not None and classes.is_tensor)
     labels = None if classes is None else _sortable(classes)
-    kernel = _kernels.active.box.nms
-    return kernel(
-        _searchable(boxes, box_format, dtype), _sortable(scores), labels, threshold, limit, shifts, tensor
-    ).data
+    candidates = _searchable(boxes, box_format, dtype), _sortable(scores), labels
+    return _kernels.active.box.nms(*candidates, box_format, measure, threshold, limit, shifts, tensor, owners).data
+
+
+def mask_overlap(first: View, second: View, measure: enums.Measure) -> Array:
+    """Of integer masks [N, H, W] and [M, H, W], as float32 [N, M]."""
+    output = allocate((first.shape[0], second.shape[0]), FLOAT32, first.is_tensor or second.is_tensor)
+    if output.size:
+        family = _kernels.active.box
+        rows, cols = family.PackedMasks(first), family.PackedMasks(second)
+        rows.complete()
+        cols.complete()
+        family.MaskOverlap(rows, cols, output, measure).complete()
+    return output.data

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from .._core.admission import check_storage, readable
+from .._core.box_formats import as_corners
 from .._core.types import Array
-from .engine import FORMATS, MEASURES, Coding, Metric
+from . import rotated_formulas
+from .engine import FORMATS, MEASURES, ROTATED_FORMATS, Coding, Metric
 
 
 def _widened(**inputs: Array) -> list[Tensor]:
@@ -46,9 +48,27 @@ def _slant(sides: Tensor) -> Tensor:
     return torch.atan2(sides[..., 0], torch.where(empty, 1, sides[..., 1]))
 
 
+def _share_of_area(area1: Tensor, area2: Tensor, shared: Tensor, measure: int) -> Tensor:
+    """IoF or IoS, and for any other measure IoU."""
+    if measure == MEASURES["iof"]:
+        return _ratio(shared, area1)
+    if measure == MEASURES["ios"]:
+        return _ratio(shared, torch.minimum(area1, area2))
+    return _ratio(shared, area1 + area2 - shared)
+
+
+def _rotated_overlap(first: Tensor, second: Tensor, fmt: str, measure: int) -> Tensor:
+    """Of pairs, in float64 as in the kernel."""
+    corners1, corners2 = as_corners(first.double(), fmt), as_corners(second.double(), fmt)
+    return _share_of_area(*rotated_formulas.areas(corners1, corners2), measure).to(first.dtype)
+
+
 def overlap(boxes1: Array, boxes2: Array, metric: Metric, paired: bool) -> Tensor:
     box_format, measure, offset, area_padding, _, epsilon = metric
     first, second = _widened(boxes1=boxes1, boxes2=boxes2)
+    for fmt, rotated_format in ROTATED_FORMATS.items():
+        if box_format == rotated_format:
+            return _rotated_overlap(first, second, fmt, measure)
     if not paired:
         first, second = first.unsqueeze(-2), second.unsqueeze(-3)
     (low1, high1), (low2, high2) = _corners(first, box_format, offset), _corners(second, box_format, offset)
@@ -58,15 +78,13 @@ def overlap(boxes1: Array, boxes2: Array, metric: Metric, paired: bool) -> Tenso
 
     sides1, sides2 = sides(low1, high1) + area_padding, sides(low2, high2) + area_padding
     shared = _area(sides(torch.maximum(low1, low2), torch.minimum(high1, high2)))
-    if measure == MEASURES["iof"]:
-        return _ratio(shared, _area(sides1))
-    union = _area(sides1) + _area(sides2) - shared
-    iou = _ratio(shared, union)
-    if measure == MEASURES["iou"]:
+    area1, area2 = _area(sides1), _area(sides2)
+    iou = _share_of_area(area1, area2, shared, measure)
+    if measure in (MEASURES["iou"], MEASURES["iof"], MEASURES["ios"]):
         return iou
     hull = sides(torch.minimum(low1, low2), torch.maximum(high1, high2))
     if measure == MEASURES["giou"]:
-        return iou - _ratio(_area(hull) - union, _area(hull))
+        return iou - _ratio(_area(hull) - (area1 + area2 - shared), _area(hull))
     diou = iou - (((low1 + high1) - (low2 + high2)) / 2).square().sum(-1) / (hull.square().sum(-1) + epsilon)
     if measure == MEASURES["diou"]:
         return diou

@@ -1,7 +1,8 @@
 # Greedy NMS. Survivors are packed in columns, so a candidate meets them in straight vector scans that stop early.
 #
 # The first ones go into a list, which every candidate scans. Once the latest are spread out, and many more are to come,
-# the rest go into a tree. A rotated box is there as its hull, with its index in place of the slant.
+# the rest go into a tree. In place of its slant, an upright box has its rank by score. A rotated box is there as its
+# hull, and has its index in that place.
 
 cdef enum:
     VECTORS_BETWEEN_SIGNAL_CHECKS = 1 << 22
@@ -12,7 +13,10 @@ cdef enum:
 cdef struct Search:
     const char* boxes
     bint is_rotated
+    Measure measure  # IOU or IOS
     double threshold
+    int64_t* owners  # for each box, the index of the first survivor that suppresses it, or its own; or NULL
+    Py_ssize_t suppressor  # with owners, the best rank yet found of one that suppresses the candidate
     Py_ssize_t scanned  # vectors, or work that takes as long, since signals were last checked
     Pairs pairs
     Tree tree
@@ -40,11 +44,17 @@ cdef inline vector upright_iou(vector* box, vector* other) noexcept nogil:
     return over(shared, minus(plus(other[AREA], box[AREA]), shared))
 
 
-cdef inline int may_exceed(vd* box, vd* other, double threshold) noexcept nogil:
-    """The lanes of rotated boxes whose IoU could be above the threshold."""
-    cdef vd most = vd_min(hull_intersection(box, other), vd_min(box[AREA], other[AREA]))
-    cdef vd union = vd_sub(vd_add(box[AREA], other[AREA]), most)
-    return vm_bits(vd_greater(most, vd_mul(union, vd_splat(threshold * (1 - 1e-9)))))
+cdef inline vector upright_ios(vector* box, vector* other) noexcept nogil:
+    """A NaN in either area gives NaN, which suppresses nothing."""
+    return over(hull_intersection(box, other), if_nan(box[AREA], box[AREA], smaller(box[AREA], other[AREA])))
+
+
+cdef inline int may_exceed(vd* box, vd* other, Measure measure, double threshold) noexcept nogil:
+    """The lanes of rotated boxes whose overlap could be above the threshold."""
+    cdef vd whole = vd_min(box[AREA], other[AREA]), most = vd_min(hull_intersection(box, other), whole)
+    if measure == IOU:
+        whole = vd_sub(vd_add(box[AREA], other[AREA]), most)
+    return vm_bits(vd_greater(most, vd_mul(whole, vd_splat(threshold * (1 - 1e-9)))))
 
 
 cdef inline bint queue_pair(Search* search, vd* box, vd* other, int lane) noexcept nogil:
@@ -57,43 +67,63 @@ cdef bint any_pair_exceeds(Search* search) noexcept nogil:
     cdef double[8] overlaps
     cdef int lane
     search.scanned += COST_OF_PAIRS
-    for lane in range(measure_pairs(&search.pairs, IOU, overlaps)):
+    for lane in range(measure_pairs(&search.pairs, search.measure, overlaps)):
         if overlaps[lane] > search.threshold:
             return True
     return False
 
 
-cdef inline bint is_suppressed_by(Search* search, vector* box, vector* kept, Py_ssize_t count) noexcept nogil:
-    """Up to 7 rotated pairs may be left waiting."""
+cdef inline bint scan_survivors(
+    Search* search, vector* box, vector* kept, Py_ssize_t count, Measure measure
+) noexcept nogil:
+    """Whether any of them suppresses the box. Up to 7 rotated pairs may be left waiting."""
     cdef vector threshold = splat(search.threshold, box)
-    cdef Py_ssize_t v, vectors = divide_up(count, LANES)
+    cdef Py_ssize_t v, rank, vectors = divide_up(count, LANES)
+    cdef vector* others
     cdef int near
     search.scanned += vectors + 1
     if vector is vd:
         if search.is_rotated:
             for v in range(vectors):
-                near = may_exceed(box, kept + v * BOX_FIELDS, search.threshold) & first_lanes(count - v * LANES)
+                others = kept + v * BOX_FIELDS
+                near = may_exceed(box, others, measure, search.threshold) & first_lanes(count - v * LANES)
                 while near:
-                    if queue_pair(search, box, kept + v * BOX_FIELDS, take_lane(&near)) and any_pair_exceeds(search):
+                    if queue_pair(search, box, others, take_lane(&near)) and any_pair_exceeds(search):
                         return True
             return False
     for v in range(vectors):
-        if vm_bits(exceeds(upright_iou(box, kept + v * BOX_FIELDS), threshold)):
+        others = kept + v * BOX_FIELDS
+        near = vm_bits(exceeds(upright_iou(box, others) if measure == IOU else upright_ios(box, others), threshold))
+        if near:
+            if search.owners != NULL:
+                rank = load_word(<char*>&others[SLANT] + take_lane(&near) * lane_bytes(box))
+                search.suppressor = min(search.suppressor, rank)
             return True
     return False
+
+
+cdef inline bint is_suppressed_by(Search* search, vector* box, vector* kept, Py_ssize_t count) noexcept nogil:
+    """Each measure gets a loop of its own."""
+    if search.measure == IOU:
+        return scan_survivors(search, box, kept, count, IOU)
+    return scan_survivors(search, box, kept, count, IOS)
 
 
 cdef bint is_suppressed_under(Search* search, vector* box, int level, Py_ssize_t node) noexcept nogil:
+    """Leaves are in no order of score, so the first suppressor is known only once all of them have been seen."""
     cdef int near = vm_bits(hulls_meet(box, tree_node(&search.tree, level, node, box)))
     cdef Py_ssize_t child
+    cdef bint found = False
     while near:
         child = node * LANES + take_lane(&near)
         if level:
-            if is_suppressed_under(search, box, level - 1, child):
-                return True
-        elif is_suppressed_by(search, box, leaf_columns(&search.tree, child, box), search.tree.leaf_sizes[child]):
-            return True
-    return False
+            found |= is_suppressed_under(search, box, level - 1, child)
+        else:
+            found |= is_suppressed_by(search, box, leaf_columns(&search.tree, child, box),
+                                      search.tree.leaf_sizes[child])
+        if found and search.owners == NULL:
+            break
+    return found
 
 
 cdef inline int heed_signals(Search* search) except -1 nogil:
@@ -145,18 +175,24 @@ cdef int suppress_class(
     cdef vector[BOX_FIELDS] fields
     cdef vector* box = <vector*>fields
     cdef Tree* tree = &search.tree
-    cdef Py_ssize_t i, listed = 0, total = 0, first_in_tree = 0
+    cdef Py_ssize_t i, rank, listed = 0, total = 0, first_in_tree = 0
+    cdef bint is_suppressed
     tree.levels = 0
     for i in range(count):
         if total == limit:
             break
         heed_signals(search)
-        load_candidate(search, by_score[visits[i].index].index, box)
-        if (is_suppressed_by(search, box, kept, listed)
-                or (tree.levels and is_suppressed_under(search, box, tree.levels - 1, 0))
-                or (search.pairs.count and any_pair_exceeds(search))):
+        rank = search.suppressor = visits[i].index
+        load_candidate(search, by_score[rank].index, box)
+        is_suppressed = (is_suppressed_by(search, box, kept, listed)
+                         or (tree.levels and is_suppressed_under(search, box, tree.levels - 1, 0))
+                         or (search.pairs.count and any_pair_exceeds(search)))
+        if search.owners != NULL:
+            search.owners[by_score[rank].index] = by_score[search.suppressor].index
+            box[SLANT] = splat_index(rank, box)
+        if is_suppressed:
             continue
-        survives[visits[i].index], total = True, total + 1
+        survives[rank], total = True, total + 1
         if tree.levels:
             add_to_tree(tree, i - first_in_tree, box)
             continue
@@ -184,11 +220,12 @@ cdef int suppress(
     return 0
 
 
-cdef Search start_search(View boxes, Py_ssize_t count, double threshold) except *:
+cdef Search start_search(View boxes, BoxFormat format, Measure measure, Py_ssize_t count, double threshold) except *:
     cdef Search search
     cdef int itemsize = boxes.array.itemsize
     require(boxes.array.ndim == 2 and itemsize in (4, 8), "wrong boxes")
-    search.is_rotated, search.threshold = boxes.array.shape[1] != 4, threshold
+    search.is_rotated, search.pairs.are_quadrilaterals = format >= CXCYWHR, format == XYXYXYXY
+    search.measure, search.threshold, search.owners = measure, threshold, NULL
     require(itemsize == 8 or not search.is_rotated, "wrong boxes")
     search.boxes = packed_data(boxes, count * (sizeof(Rotated) if search.is_rotated else 4 * itemsize))
     search.scanned = search.pairs.count = search.tree.levels = 0
@@ -224,17 +261,20 @@ cdef bint shift_by_class(const real* boxes, const Array* classes, real* shifted)
 
 
 def nms(
-    View boxes not None, View scores not None, View classes, double threshold, Py_ssize_t limit,
-    bint shifts, bint tensor,
+    View boxes not None, View scores not None, View classes, BoxFormat format, Measure measure, double threshold,
+    Py_ssize_t limit, bint shifts, bint tensor, View owners,
 ):
-    """A View of the int64 indices of the best `limit` survivors. A box goes if an IoU is above the threshold.
+    """A View of the int64 indices of the best `limit` survivors. A box goes if an overlap is above the threshold.
 
-    boxes is packed [N, 4], or from prepare_rotated. scores and classes (or None) are [N], of integers, float32 or
-    float64.
+    boxes is packed corners [N, 4], or for a rotated format is from prepare_rotated. scores and classes (or None) are
+    [N], of integers, float32 or float64. owners is None, or for upright boxes int64 [N], and is written: the index of
+    the first survivor that suppresses each box, or its own.
     """
     cdef Py_ssize_t i, count = scores.array.size, total = 0
     cdef int itemsize = boxes.array.itemsize
-    cdef Search search = start_search(boxes, count, threshold)
+    cdef Search search = start_search(boxes, format, measure, count, threshold)
+    search.owners = <int64_t*>packed_data(owners, count * 8, True)
+    require(owners is None or (count <= min(limit, INT32_MAX) and not search.is_rotated), "these boxes have no owners")
     cdef const Array* labels = NULL if classes is None else &classes.array
     require(limit >= 0 and scores.array.ndim == 1 and scores.array.itemsize <= 8, "wrong sizes")
     require(labels == NULL or (labels.ndim == 1 and labels.size == count and labels.itemsize <= 8), "wrong classes")

@@ -25,6 +25,8 @@ cdef inline vector overlap(
                                side(larger(a[TOP], b[TOP]), smaller(a[BOTTOM], b[BOTTOM]), offset, has_offset))
     if measure == IOF:
         return ratio(shared, if_nan(b[AREA], b[AREA], a[AREA]), keeps_nan)
+    if measure == IOS:
+        return ratio(shared, if_nan(a[AREA], a[AREA], smaller(a[AREA], b[AREA])), keeps_nan)
     cdef vector union = minus(plus(a[AREA], b[AREA]), shared), iou = ratio(shared, union, keeps_nan)
     if measure == IOU:
         return iou

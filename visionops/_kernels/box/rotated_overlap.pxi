@@ -6,13 +6,13 @@ cdef enum:
 
 @cython.final
 cdef class RotatedOverlap(Job):
-    """As Overlap, for IOU and IOF, and for boxes from prepare_rotated. output is float32 or float64."""
+    """As Overlap, for IOU, IOF and IOS, and for boxes from prepare_rotated. output is float32 or float64."""
     cdef Measure measure
     cdef const Rotated* first
     cdef const Rotated* second
     cdef char* output
     cdef int64_t* indices
-    cdef bint paired
+    cdef bint paired, are_quadrilaterals
     cdef int itemsize
     cdef Py_ssize_t rows, cols, row_blocks
 
@@ -20,7 +20,7 @@ cdef class RotatedOverlap(Job):
         require(min(first.array.ndim, second.array.ndim) >= 2 and first.array.size > 0, "wrong dimensions")
         self.rows, self.cols = first.array.shape[first.array.ndim - 2], second.array.shape[second.array.ndim - 2]
         self.owners, self.measure, self.paired = (first, second, output, indices), metric.measure, paired
-        self.itemsize = output.array.itemsize
+        self.itemsize, self.are_quadrilaterals = output.array.itemsize, metric.format == XYXYXYXY
         require(self.itemsize in (4, 8) and (self.rows == self.cols or not paired) and self.cols > 0, "wrong sizes")
         cdef Py_ssize_t batch = first.array.size // (<int>ROTATED_FIELDS * self.rows), boxes = batch * self.rows
         self.first = <const Rotated*>packed_data(first, boxes * sizeof(Rotated))
@@ -47,7 +47,7 @@ cdef class RotatedOverlap(Job):
         cdef vd[4] hull
         cdef Pairs pairs
         cdef int near
-        pairs.count = 0
+        pairs.count, pairs.are_quadrilaterals = 0, self.are_quadrilaterals
         memset(self.output + first * width * self.itemsize, 0, rows * width * self.itemsize)
         if self.indices != NULL:
             memset(self.indices + first, 0, rows * 8)
@@ -68,20 +68,22 @@ cdef class RotatedOverlap(Job):
         self.record(&pairs, others)
 
     cdef void record(self, Pairs* pairs, const Rotated* others) noexcept nogil:
-        """Where the output already holds as much, an earlier box was the better match."""
+        """Measures the pairs that wait, and writes their overlaps, or those that are better matches than any before."""
         cdef double[8] overlaps
+        cdef float* singles = <float*>self.output
+        cdef double* doubles = <double*>self.output
         cdef Py_ssize_t at
         cdef int lane
         for lane in range(measure_pairs(pairs, self.measure, overlaps)):
             at = pairs.tag[lane]
-            if self.itemsize == 4 and <float>overlaps[lane] > (<float*>self.output)[at]:
-                (<float*>self.output)[at] = <float>overlaps[lane]
-            elif self.itemsize == 8 and overlaps[lane] > (<double*>self.output)[at]:
-                (<double*>self.output)[at] = overlaps[lane]
-            else:
-                continue
             if self.indices != NULL:
+                if (<float>overlaps[lane] <= singles[at] if self.itemsize == 4 else overlaps[lane] <= doubles[at]):
+                    continue
                 self.indices[at] = pairs.second[lane] - others
+            if self.itemsize == 4:
+                singles[at] = <float>overlaps[lane]
+            else:
+                doubles[at] = overlaps[lane]
 
 
 cdef inline vm is_clearly_apart(const vd* a, const vd* b) noexcept nogil:
@@ -103,22 +105,23 @@ cdef inline vm is_clearly_apart(const vd* a, const vd* b) noexcept nogil:
 
 
 def doubtful_pairs(View first not None, View second not None):
-    """For boxes from prepare_rotated, a View of the rows and one of the columns of the pairs that may overlap."""
+    """For prepared rectangles, a View of the rows and one of the columns of the pairs that may overlap."""
     cdef Py_ssize_t rows = first.array.shape[0], cols = second.array.shape[0], vectors = divide_up(cols, LANES)
     cdef const Rotated* boxes = <const Rotated*>packed_data(first, rows * sizeof(Rotated))
     cdef const Rotated* others = <const Rotated*>packed_data(second, cols * sizeof(Rotated))
-    cdef Scratch memory = Scratch(vectors * (<int>ROTATED_FIELDS * sizeof(vd) + rows))
+    cdef Scratch memory = Scratch(vectors * (<int>RECTANGLE_FIELDS * sizeof(vd) + rows))
     cdef vd* columns = <vd*>memory.data
-    cdef uint8_t* doubts = <uint8_t*>(columns + vectors * <int>ROTATED_FIELDS)
-    cdef vd[ROTATED_FIELDS] box
+    cdef uint8_t* doubts = <uint8_t*>(columns + vectors * <int>RECTANGLE_FIELDS)
+    cdef vd[RECTANGLE_FIELDS] box
     cdef Py_ssize_t row, v, count = 0
     cdef int near
     with nogil:
-        rotated_columns(others, cols, ROTATED_FIELDS, columns)
+        rotated_columns(others, cols, RECTANGLE_FIELDS, columns)
         for row in range(rows):
-            splat_rotated(boxes + row, ROTATED_FIELDS, box)
+            splat_rotated(boxes + row, RECTANGLE_FIELDS, box)
             for v in range(vectors):
-                near = ~vm_bits(is_clearly_apart(box, columns + v * <int>ROTATED_FIELDS)) & first_lanes(cols - v * 8)
+                near = ~vm_bits(is_clearly_apart(box, columns + v * <int>RECTANGLE_FIELDS))
+                near &= first_lanes(cols - v * LANES)
                 doubts[row * vectors + v] = <uint8_t>near
                 while near:
                     near, count = near & near - 1, count + 1

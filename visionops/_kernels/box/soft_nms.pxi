@@ -51,7 +51,7 @@ cdef void catch_up(
     for v in range(top.met // LANES, divide_up(count, LANES)):
         near = first_lanes(count - v * LANES) & ~first_lanes(max(top.met - v * LANES, 0))
         if search.is_rotated:
-            near &= may_exceed(box, kept + v * BOX_FIELDS, search.threshold)
+            near &= may_exceed(box, kept + v * BOX_FIELDS, IOU, search.threshold)
             while near:
                 if queue_pair(search, box, kept + v * BOX_FIELDS, take_lane(&near)):
                     top.score = decayed_by_pairs(search, top.score, sigma)
@@ -66,10 +66,13 @@ cdef void catch_up(
     top.score, top.met = decayed_by_pairs(search, top.score, sigma), count
 
 
-def soft_nms(View boxes not None, View scores not None, double threshold, double sigma, double least, bint tensor):
+def soft_nms(
+    View boxes not None, View scores not None, BoxFormat format, double threshold, double sigma, double least,
+    bint tensor,
+):
     """Views of the indices that are kept, in order, and of their scores. Everything is packed float64."""
     cdef Py_ssize_t count = scores.array.size, size = 0, total = 0, i, index
-    cdef Search search = start_search(boxes, count, threshold)
+    cdef Search search = start_search(boxes, format, IOU, count, threshold)
     cdef const double* given = <const double*>packed_data(scores, count * 8)
     require(boxes.array.itemsize == 8, "wrong boxes")
     cdef Scratch kept = Scratch(divide_up(count, LANES) * BOX_FIELDS * sizeof(vd))

@@ -67,6 +67,7 @@ cpdef enum Measure:
     GIOU
     DIOU
     CIOU
+    IOS  # the intersection over the smaller area
 
 cpdef enum Kernel:  # of a resize
     BOX_KERNEL
