@@ -75,6 +75,12 @@ cpdef resample(View image, bint channels_last, request, bint tensor):
     return target.data if source is image else cast_back(target, image, request.rounding)
 
 
+def resample_into(View source not None, View target not None, request):
+    """Warp uint8 or float32 [..., C, H, W] into float32 planes, with a request that has a rescale."""
+    fills = packed_fills(source, request.fills, sides_of(source, False)[0], False)
+    _kernels.active.warp.Warp(source, target, False, request, fills).complete()
+
+
 cdef View with_spare_plane(shape):
     *leading, channels, height, width = shape
     whole = allocate((*leading, channels + 1, height, width), FLOAT32, True)
