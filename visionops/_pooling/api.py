@@ -35,7 +35,24 @@ def make_spec(
     )
 
 
-def _pool(spec: Spec, input: Any, boxes: Boxes) -> Any:
+def align_spec(output_size: Sides, spatial_scale: float, sampling_ratio: int, mode: Choice, *, aligned: bool) -> Spec:
+    binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
+    return make_spec(binning, choice(mode, "mode", MODES), False, output_size, spatial_scale, sampling_ratio)
+
+
+def pool_spec(output_size: Sides, spatial_scale: float) -> Spec:
+    return make_spec(enums.WHOLE_PIXELS, enums.MAXIMUM, False, output_size, spatial_scale)
+
+
+def ps_align_spec(output_size: Sides, spatial_scale: float, sampling_ratio: int) -> Spec:
+    return make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, True, output_size, spatial_scale, sampling_ratio)
+
+
+def ps_pool_spec(output_size: Sides, spatial_scale: float, convention: Choice) -> Spec:
+    return make_spec(choice(convention, "convention", CONVENTIONS), enums.MEAN, True, output_size, spatial_scale)
+
+
+def pool(spec: Spec, input: Any, boxes: Boxes) -> Any:
     if is_torch_tensor(input):
         from . import ops
 
@@ -75,9 +92,7 @@ def roi_align(
         aligned: put pixel centres at half-integer coordinates (ONNX's "half_pixel").
         mode: "avg"; "max", the largest sample; or "max_corner", ONNX's largest weighted corner.
     """
-    binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
-    spec = make_spec(binning, choice(mode, "mode", MODES), False, output_size, spatial_scale, sampling_ratio)
-    return _pool(spec, input, boxes)
+    return pool(align_spec(output_size, spatial_scale, sampling_ratio, mode, aligned=aligned), input, boxes)
 
 
 def roi_align_rotated(
@@ -88,7 +103,7 @@ def roi_align_rotated(
     `boxes` is `[K, 6]` rows of (image index, cx, cy, w, h, degrees counter-clockwise), or a list with one `[L, 5]`
     per image. The other arguments are as in `roi_align`.
     """
-    spec = make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, False, output_size, spatial_scale, sampling_ratio)
+    spec = align_spec(output_size, spatial_scale, sampling_ratio, "avg", aligned=True)
     if is_torch_tensor(input):
         from . import ops
 
@@ -98,15 +113,14 @@ def roi_align_rotated(
 
 def roi_pool(input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0) -> Data:
     """The largest pixel in each bin of each box, or NaN if the bin holds one. The arguments are as in `roi_align`."""
-    return _pool(make_spec(enums.WHOLE_PIXELS, enums.MAXIMUM, False, output_size, spatial_scale), input, boxes)
+    return pool(pool_spec(output_size, spatial_scale), input, boxes)
 
 
 def ps_roi_align(
     input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1
 ) -> Data:
     """Aligned `roi_align` in which bin (i, j) of output channel d reads input channel `(d*height + i)*width + j`."""
-    spec = make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, True, output_size, spatial_scale, sampling_ratio)
-    return _pool(spec, input, boxes)
+    return pool(ps_align_spec(output_size, spatial_scale, sampling_ratio), input, boxes)
 
 
 def ps_roi_pool(
@@ -116,5 +130,4 @@ def ps_roi_pool(
 
     `convention` says how boxes are rounded and clamped: "torchvision", or "rfcn" for Caffe R-FCN and torch_npu.
     """
-    binning = choice(convention, "convention", CONVENTIONS)
-    return _pool(make_spec(binning, enums.MEAN, True, output_size, spatial_scale), input, boxes)
+    return pool(ps_pool_spec(output_size, spatial_scale, convention), input, boxes)

@@ -14,8 +14,8 @@ from .._core.admission import admit, check_storage, is_watched, readable
 from .._core.types import Array, Boxes
 from .._core.views import View
 from .._kernels.common.enums import MEAN, SAMPLED_ALIGNED
-from .._torch import private
-from . import engine
+from .._torch import onnx_nodes, private
+from . import engine, onnx_forms
 from .engine import Spec
 
 _SPEC = "int binning, int reduction, bool position_sensitive, int height, int width, float scale, int sampling_ratio"
@@ -52,7 +52,14 @@ def _backward_kernel(gradient: Tensor, rois: Tensor, winners: Tensor, shape: Seq
     return engine.backward(spec, View(gradient), View(rois), maxima, tuple(shape))
 
 
+def _refuse_onnx() -> None:
+    """Raise if an op of ours would reach the ONNX exporter, which does not know it."""
+    if onnx_nodes.is_exporting():
+        raise RuntimeError(onnx_forms.NO_FORM)
+
+
 def _forward_shapes(input: Tensor, rois: Tensor, *numbers: Any) -> tuple[Tensor, Tensor]:
+    _refuse_onnx()
     spec = Spec(*numbers[:-1])
     shape = engine.pooled_shape(spec, input.shape, rois.shape)
     keeps = numbers[-1] and spec.reduction != MEAN
@@ -92,6 +99,7 @@ def _rotated_backward_kernel(gradient: Tensor, rois: Tensor, shape: Sequence[int
 
 
 def _rotated_shape(input: Tensor, rois: Tensor, *numbers: Any) -> Tensor:
+    _refuse_onnx()
     return input.new_empty(
         engine.pooled_shape(_rotated_spec(*numbers), input.shape, rois.shape, engine.ROTATED_COLUMNS)
     )
@@ -148,11 +156,14 @@ def _operands(input: Tensor, boxes: Boxes, columns: int) -> tuple[Tensor, Tensor
 
 
 def pool(spec: Spec, input: Tensor, boxes: Boxes) -> Array:
+    """Pool upright boxes, through torch's dispatcher only if something may be watching."""
     if not torch.compiler.is_compiling() and type(input) is type(boxes) is Tensor and not private.is_recording():
         maps, rois = admit(input), admit(boxes)
         if type(maps) is View and type(rois) is View and maps.is_float:
             return engine.forward(spec, maps, rois)[0]  # the dispatcher would cost as much as pooling one box
     input, constants = _operands(input, boxes, 5)
+    if onnx_nodes.is_exporting():
+        return onnx_forms.pool(spec, input, constants)
     if isinstance(boxes, (list, tuple)):
         return pool(spec, input, constants)
     # A captured graph may be trained later, so it keeps the winners too.
@@ -161,6 +172,7 @@ def pool(spec: Spec, input: Tensor, boxes: Boxes) -> Array:
 
 
 def pool_rotated(spec: Spec, input: Tensor, boxes: Boxes) -> Tensor:
+    _refuse_onnx()
     operands = _operands(input, boxes, engine.ROTATED_COLUMNS)
     numbers = spec.height, spec.width, spec.spatial_scale, spec.sampling_ratio
     return torch.ops.visionops.roi_align_rotated.default(*operands, *numbers)
