@@ -8,6 +8,7 @@ from . import (
     conversions,
     decoding,
     deform,
+    detectors,
     padding,
     policies,
     pooling,
@@ -31,5 +32,6 @@ _FILES = [
     pooling,
     pooling_shortcuts,
     deform,
+    detectors,
 ]
 PATCHES: list[Patch] = [patch for file in _FILES for patch in file.PATCHES]

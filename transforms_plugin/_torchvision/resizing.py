@@ -37,7 +37,7 @@ from .images import (
 _KERNELS = {"bilinear": enums.TRIANGLE_KERNEL, "bicubic": enums.CUBIC_KERNEL}
 _NAMES_OF_BILINEAR = (InterpolationMode.BILINEAR, "bilinear", 2)  # the last is Pillow's
 _NEAREST = ("nearest", "nearest-exact")
-_LONGEST_SMALL_RESULT = 128  # its height and width together
+LONGEST_SMALL_RESULT = 128  # its height and width together
 _MOST_CORNER_CHANNELS = 3 if IS_ARM else 7  # a vector of them is summed in another order
 _ROUNDED_DTYPES = {np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64")}
 
@@ -121,7 +121,7 @@ def _plan_bilinear(image: View, floats: Layout, result: Layout, size: Size) -> B
     """Follow torch's choice between weighing four corners at once, and going across and then down."""
     channels = image.shape[-3]
     by_corners = (
-        sum(size) <= _LONGEST_SMALL_RESULT
+        sum(size) <= LONGEST_SMALL_RESULT
         or (channels > 3 and floats.is_channels_last_contiguous())
         or (channels == 3 and torch.get_num_threads() == 1)
     )
