@@ -1,12 +1,12 @@
-# Where each row of a tile first touches the source, and where it is wholly inside it.
+# Where each row of a panel first touches the source, and where it is wholly inside it.
 #
 # Along a row, position = (start*depth + slope*column) / (depth + depth_slope*column), and an affine map's
 # depth is 1. Multiplied by a positive depth, a limit on the position is linear in the column.
 
-cdef struct SpanPlan:  # the same for every tile of a job
+cdef struct SpanPlan:  # the same for every panel of a job
     bint is_usable
     int32_t first_row, last_row, last_col  # where an interior pixel's first tap may be
-    Image blank  # one row of the output's layout, a tile wide; without data if it is all zero bytes
+    Image blank  # one row of the output's layout, a panel wide; without data if it is all zero bytes
     bint prefetches
     Py_ssize_t buffered_rows  # if not 0, rows are made in a buffer and streamed past the cache
 
@@ -37,10 +37,10 @@ cdef bint plan_spans(const Sampler* sampler, SpanPlan* plan) noexcept nogil:
     return plan.first_row <= plan.last_row and not (overruns and -16 < source.row_stride < 16)
 
 
-cdef double projective_error(const Sampler* sampler, const double* m, const Area* tile) noexcept nogil:
-    """As position_error, magnified by the depth's cancellation and by its change across the tile."""
-    cdef double right = tile.col + tile.cols, bottom = tile.row + tile.rows
-    cdef double least = min(m[6] * tile.col, m[6] * right) + min(m[7] * tile.row, m[7] * bottom) + m[8]
+cdef double projective_error(const Sampler* sampler, const double* m, const Area* panel) noexcept nogil:
+    """As position_error, magnified by the depth's cancellation and by its change across the panel."""
+    cdef double right = panel.col + panel.cols, bottom = panel.row + panel.rows
+    cdef double least = min(m[6] * panel.col, m[6] * right) + min(m[7] * panel.row, m[7] * bottom) + m[8]
     cdef double gain = (fabs(m[6]) * right + fabs(m[7]) * bottom + fabs(m[8])) / least
     if not 1e-6 < least < 1e6:
         return INFINITY
@@ -49,13 +49,13 @@ cdef double projective_error(const Sampler* sampler, const double* m, const Area
 
 
 cdef double position_error(
-    const Sampler* sampler, const Tracer* tracer, const double* m, const Area* tile
+    const Sampler* sampler, const Tracer* tracer, const double* m, const Area* panel
 ) noexcept nogil:
     """A bound on how far float32 positions stray from a straight line: 16 roundings of the largest term."""
-    cdef double across = fabs(tracer.left) + tile.cols, down = fabs(tracer.top) + tile.rows
+    cdef double across = fabs(tracer.left) + panel.cols, down = fabs(tracer.top) + panel.rows
     cdef double constants = fabs(m[2]) + fabs(m[5])
     if is_projective(tracer.formula):
-        return projective_error(sampler, m, tile)
+        return projective_error(sampler, m, panel)
     if tracer.formula == OWN_AFFINE:
         constants = fabs((<const float*>&tracer.terms[2])[0]) + fabs((<const float*>&tracer.terms[5])[0])
     return ((fabs(m[0]) + fabs(m[3])) * across + (fabs(m[1]) + fabs(m[4])) * down + constants
@@ -73,18 +73,18 @@ cdef void limit_axis(Limit* limits, double low, double high, double slope, doubl
 
 
 cdef inline bint fits_fixed_point(const Sampler* sampler, const Tracer* tracer, const double* m) noexcept nogil:
-    """The origin is in the source, at the point nearest to the tile's first position."""
-    cdef double reach = (fabs(m[0]) + fabs(m[3])) * <int>BLOCK_PIXELS + (fabs(m[1]) + fabs(m[4])) * <int>TILE_ROWS
+    """The origin is in the source, at the point nearest to the panel's first position."""
+    cdef double reach = (fabs(m[0]) + fabs(m[3])) * <int>BLOCK_PIXELS + (fabs(m[1]) + fabs(m[4])) * <int>PANEL_ROWS
     return (max(sampler.source.width, sampler.source.height) < FIXED_REACH
             or (tracer.formula == OWN_AFFINE and reach < <int>FIXED_REACH))
 
 
 cdef bint find_limits(
-    const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, const double* m, const Area* tile,
+    const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, const double* m, const Area* panel,
     Limits* limits,
 ) noexcept nogil:
     """Returns False if float32 positions are too rough for spans."""
-    cdef double margin = position_error(sampler, tracer, m, tile)
+    cdef double margin = position_error(sampler, tracer, m, panel)
     if not margin < 0.25:
         return False
     if sampler.in_integers:

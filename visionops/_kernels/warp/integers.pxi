@@ -6,7 +6,7 @@
 
 cdef enum:
     FIXED_ONE = 1 << 16
-    FIXED_REACH = 32000  # pixels from a tile's origin that 16.16 can hold
+    FIXED_REACH = 32000  # pixels from a panel's origin that 16.16 can hold
     WEIGHT_BITS = 14
 
 cdef struct Weights:  # a word for each row of taps, with the left one's in its low half

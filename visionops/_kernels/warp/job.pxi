@@ -1,8 +1,8 @@
-# The warp job: splits images into tiles and blocks, and runs the passes over each block.
+# The warp job: splits images into panels and blocks, and runs the passes over each block.
 
 cdef enum:
     MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
-    LARGE_PIXELS = 1 << 20  # larger outputs get narrower tiles, whose source stays in L1
+    LARGE_PIXELS = 1 << 20  # larger outputs get narrower panels, whose source stays in L1
     PREFETCHED_BYTES = 300 << 10  # a larger source is seldom all in L2, even if it was just made
     LARGE_BYTES = 3 << 20  # a larger batch of smaller images is fetched an image ahead
     CANVAS_DOUBLES = 11  # a 3x3 matrix, a height and a width
@@ -38,9 +38,9 @@ cdef class Warp(Job):
     cdef Map map
     cdef SpanPlan plan
     cdef Scratch blank_row, evenly_spaced, reversed_fills, reversed_rescale
-    cdef Py_ssize_t images_per_map, tiles_down, tiles_across, canvas_count, fill_bytes
-    cdef Py_ssize_t regions_down, region_tiles  # 0 unless the source is staged
-    cdef int tile_cols
+    cdef Py_ssize_t images_per_map, panels_down, panels_across, canvas_count, fill_bytes
+    cdef Py_ssize_t regions_down, region_panels  # 0 unless the source is staged
+    cdef int panel_cols
     cdef bint prefetches_next  # a large batch of small images
     cdef bint reverses_output  # see reversal.pxi
     cdef const double* canvases
@@ -103,11 +103,11 @@ cdef class Warp(Job):
 
         plan_loads(sampler)
         sampler.layout = choose_layout(sampler)
-        # Tiles fix the rounding of positions, so they depend on nothing but the output's size.
-        self.tiles_down = divide_up(sampler.target.height, TILE_ROWS)
-        self.tiles_across = divide_up(sampler.target.width, 256 if pixels > LARGE_PIXELS else BLOCK_PIXELS)
-        self.tile_cols = <int>divide_up(divide_up(sampler.target.width, self.tiles_across), LANES) * LANES
-        self.units = images * self.tiles_down * self.tiles_across
+        # Panels fix the rounding of positions, so they depend on nothing but the output's size.
+        self.panels_down = divide_up(sampler.target.height, PANEL_ROWS)
+        self.panels_across = divide_up(sampler.target.width, 256 if pixels > LARGE_PIXELS else BLOCK_PIXELS)
+        self.panel_cols = <int>divide_up(divide_up(sampler.target.width, self.panels_across), LANES) * LANES
+        self.units = images * self.panels_down * self.panels_across
         self.nanoseconds = self.target.size * (0.4 if taps == NEAREST else 0.8 if taps == BILINEAR else 5.0)
         self.nanoseconds *= 20 if self.target.itemsize == 8 else 1
         if is_pillow:
@@ -151,19 +151,19 @@ cdef class Warp(Job):
         return 0
 
     cdef void plan_regions(self, Py_ssize_t images, Py_ssize_t map_count) noexcept:
-        """If staging suits any image, a unit is a region and not a tile."""
+        """If staging suits any image, a unit is a region and not a panel."""
         cdef Py_ssize_t index
         for index in range(map_count):
             if suits_staging(self.map.matrix + 9 * index):
-                self.region_tiles = divide_up(self.tiles_down, divide_up(self.tiles_down, REGION_TILES))
-                self.regions_down = divide_up(self.tiles_down, self.region_tiles)
-                self.units = images * self.regions_down * self.tiles_across
+                self.region_panels = divide_up(self.panels_down, divide_up(self.panels_down, REGION_PANELS))
+                self.regions_down = divide_up(self.panels_down, self.region_panels)
+                self.units = images * self.regions_down * self.panels_across
                 return
 
     cdef void plan_traffic(self, Py_ssize_t images) noexcept:
-        cdef Py_ssize_t row_bytes = self.tile_cols * self.sampler.target.channels * self.target.itemsize
+        cdef Py_ssize_t row_bytes = self.panel_cols * self.sampler.target.channels * self.target.itemsize
         cdef Py_ssize_t image_bytes = self.source.size * self.source.itemsize // images
-        if repays_streaming(&self.target) and self.tile_cols >= SHORTEST_PACED_ROW and not self.reverses_output:
+        if repays_streaming(&self.target) and self.panel_cols >= SHORTEST_PACED_ROW and not self.reverses_output:
             self.plan.buffered_rows = BUFFER_VECTORS * sizeof(vf) // row_bytes
         if not may_take(PREFETCHING):
             return
@@ -175,8 +175,8 @@ cdef class Warp(Job):
         """A row of what lies wholly outside the source, made by the very passes that would store it."""
         cdef Sampler sampler = self.sampler
         cdef Image* row = &sampler.target
-        cdef Py_ssize_t channel, plane, done, row_bytes = self.tile_cols * row.col_stride
-        self.blank_row = Scratch(self.tile_cols * row.channels * row.itemsize)
+        cdef Py_ssize_t channel, plane, done, row_bytes = self.panel_cols * row.col_stride
+        self.blank_row = Scratch(self.panel_cols * row.channels * row.itemsize)
         row.data = self.blank_row.data
         cdef Py_ssize_t planes = 1 if is_interleaved(row) else row.channels
         if planes > 1:
@@ -202,7 +202,7 @@ cdef class Warp(Job):
                 self.warp_regions(start, stop, stage.data)
             else:
                 for unit in range(start, stop):
-                    self.warp_tile(unit)
+                    self.warp_panel(unit)
             finish_streaming()
         return 0
 
@@ -211,7 +211,7 @@ cdef class Warp(Job):
         cdef Region[2] regions
         cdef Region* region
         cdef Region* upcoming
-        cdef Py_ssize_t unit, tile, first
+        cdef Py_ssize_t unit, panel, first
         cdef bint prefetches = may_take(PREFETCHING) and self.source.size * self.source.itemsize > PREFETCHED_BYTES
         if start < stop:
             self.prepare_region(&regions[start & 1], start)
@@ -220,18 +220,18 @@ cdef class Warp(Job):
             if unit + 1 < stop and self.prepare_region(upcoming, unit + 1):
                 region.upcoming = upcoming
             if not (region.usable and warp_region(stage, &self.sampler, region, prefetches)):
-                first = unit // self.regions_down * self.tiles_down + region.area.row // TILE_ROWS
-                for tile in range(first, first + divide_up(region.area.rows, TILE_ROWS)):
-                    self.warp_tile(tile)
+                first = unit // self.regions_down * self.panels_down + region.area.row // PANEL_ROWS
+                for panel in range(first, first + divide_up(region.area.rows, PANEL_ROWS)):
+                    self.warp_panel(panel)
 
     cdef bint prepare_region(self, Region* region, Py_ssize_t unit) noexcept nogil:
-        cdef Py_ssize_t image = unit // (self.regions_down * self.tiles_across), tile
+        cdef Py_ssize_t image = unit // (self.regions_down * self.panels_across), panel
         cdef const Image* target = &self.sampler.target
         cdef Area area
-        area.row = unit % self.regions_down * self.region_tiles * TILE_ROWS
-        area.col = unit // self.regions_down % self.tiles_across * self.tile_cols
-        area.rows = <int>min(self.region_tiles * TILE_ROWS, target.height - area.row)
-        area.cols = <int>min(<Py_ssize_t>self.tile_cols, target.width - area.col)
+        area.row = unit % self.regions_down * self.region_panels * PANEL_ROWS
+        area.col = unit // self.regions_down % self.panels_across * self.panel_cols
+        area.rows = <int>min(self.region_panels * PANEL_ROWS, target.height - area.row)
+        area.cols = <int>min(<Py_ssize_t>self.panel_cols, target.width - area.col)
         region.area, region.source = area, self.sampler.source.data + leading_offset(&self.source, 3, image)
         region.target = pixel_address(target, 0, area.row, area.col) + leading_offset(&self.target, 3, image)
         cdef Map map = self.map
@@ -239,25 +239,25 @@ cdef class Warp(Job):
         region.upcoming = NULL
         region.usable = area.cols >= PATCH and suits_staging(map.matrix)
         if region.usable:
-            for tile in range(divide_up(area.rows, TILE_ROWS)):
-                prepare_tracer(&region.tracers[tile], &self.sampler, &map, &area)
-                area.row += TILE_ROWS
+            for panel in range(divide_up(area.rows, PANEL_ROWS)):
+                prepare_tracer(&region.tracers[panel], &self.sampler, &map, &area)
+                area.row += PANEL_ROWS
             region.usable = plan_region(region, &self.sampler.source)
         return region.usable
 
-    cdef void warp_tile(self, Py_ssize_t unit) noexcept nogil:
+    cdef void warp_panel(self, Py_ssize_t unit) noexcept nogil:
         """Units run down the image first, which keeps the source they share in cache."""
-        cdef Py_ssize_t image = unit // (self.tiles_down * self.tiles_across), index = image // self.images_per_map
+        cdef Py_ssize_t image = unit // (self.panels_down * self.panels_across), index = image // self.images_per_map
         cdef Sampler sampler = self.sampler
         sampler.source.data += leading_offset(&self.source, 3, image)
         sampler.target.data += leading_offset(&self.target, 3, image)
         if self.prefetches_next:
             sampler.next_image = leading_offset(&self.source, 3, image + 1) - leading_offset(&self.source, 3, image)
-        cdef Area tile
-        tile.row = unit % self.tiles_down * TILE_ROWS
-        tile.col = unit // self.tiles_down % self.tiles_across * self.tile_cols
-        tile.rows = <int>min(<Py_ssize_t>TILE_ROWS, sampler.target.height - tile.row)
-        tile.cols = <int>min(<Py_ssize_t>self.tile_cols, sampler.target.width - tile.col)
+        cdef Area panel
+        panel.row = unit % self.panels_down * PANEL_ROWS
+        panel.col = unit // self.panels_down % self.panels_across * self.panel_cols
+        panel.rows = <int>min(<Py_ssize_t>PANEL_ROWS, sampler.target.height - panel.row)
+        panel.cols = <int>min(<Py_ssize_t>self.panel_cols, sampler.target.width - panel.col)
 
         cdef Map map = self.map
         if map.kind == MAP_FIELD:
@@ -266,28 +266,28 @@ cdef class Warp(Job):
         else:
             map.matrix += index * 9
         if sampler.positions == PILLOW_POSITIONS:
-            warp_as_pillow(&sampler, &map, &tile, self.source.is_padded)
+            warp_as_pillow(&sampler, &map, &panel, self.source.is_padded)
             return
         cdef Tracer tracer
-        prepare_tracer(&tracer, &sampler, &map, &tile)
-        if not (self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &tile)):
-            self.warp_by_blocks(&sampler, &tracer, &tile)
+        prepare_tracer(&tracer, &sampler, &map, &panel)
+        if not (self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &panel)):
+            self.warp_by_blocks(&sampler, &tracer, &panel)
         if self.reverses_output:
-            reverse_channels(&sampler.target, &tile)
+            reverse_channels(&sampler.target, &panel)
 
-    cdef void warp_by_blocks(self, const Sampler* sampler, const Tracer* tracer, const Area* tile) noexcept nogil:
-        """The general path through a tile, which suits any map, border and strides."""
+    cdef void warp_by_blocks(self, const Sampler* sampler, const Tracer* tracer, const Area* panel) noexcept nogil:
+        """The general path through a panel, which suits any map, border and strides."""
         cdef Block block
         cdef Area area
         cdef int row, col
-        for col in range(0, tile.cols, 64):
-            for row in range(0, tile.rows, 8):
-                area = Area(tile.row + row, tile.col + col, min(8, tile.rows - row), min(64, tile.cols - col))
-                trace(&block, sampler, tracer, tile, &area)
-                self.warp_block(sampler, &block, tracer, tile, &area)
+        for col in range(0, panel.cols, 64):
+            for row in range(0, panel.rows, 8):
+                area = Area(panel.row + row, panel.col + col, min(8, panel.rows - row), min(64, panel.cols - col))
+                trace(&block, sampler, tracer, panel, &area)
+                self.warp_block(sampler, &block, tracer, panel, &area)
 
     cdef void warp_block(
-        self, const Sampler* sampler, Block* block, const Tracer* tracer, const Area* tile, const Area* area
+        self, const Sampler* sampler, Block* block, const Tracer* tracer, const Area* panel, const Area* area
     ) noexcept nogil:
         """Sample and store a traced block. Only canvases need the last three arguments."""
         cdef vf* coverage = block.fraction_x
@@ -303,7 +303,7 @@ cdef class Warp(Job):
             sort_vectors(sampler, block)
             for channel in range(0, sampler.source.channels, 4):
                 if channel and self.canvas_count:  # canvases reuse the block's arrays
-                    trace(block, sampler, tracer, tile, area)
+                    trace(block, sampler, tracer, panel, area)
                     sort_vectors(sampler, block)
                 sample_group(sampler, block, channel)
                 for k in range(self.canvas_count):

@@ -9,11 +9,11 @@ cdef enum:
     OWN_PROJECTIVE = PROJECTIVE
     USUAL_TORCH = TORCH_GRID | FUSED_SCALING * FUSES  # a torch that was built for the same instruction set
 
-cdef struct Tracer:  # a map, prepared for one tile
+cdef struct Tracer:  # a map, prepared for one panel
     Formula formula
     vf[9] terms
     vf half_width, half_height
-    float left, top  # what the formula calls the tile's first column and row
+    float left, top  # what the formula calls the panel's first column and row
     int32_t origin_x, origin_y  # added to every position, so float32 stays precise in images of any size
     const float* field_x
     const float* field_y
@@ -24,7 +24,7 @@ cdef inline bint is_projective(Formula formula) noexcept nogil:
 
 
 cdef inline double tie_margin(const double* m) noexcept nogil:
-    """Wider than float32's error within a tile, so that nearest sends all exact ties up."""
+    """Wider than float32's error within a panel, so that nearest sends all exact ties up."""
     cdef double step = max(fabs(m[0]) + fabs(m[1]), fabs(m[3]) + fabs(m[4]))
     return min((4 + <double>BLOCK_PIXELS * step) / 4194304, 0.0625)
 
@@ -55,7 +55,7 @@ cdef void prepare_own(
         tracer.terms[i] = vf_splat(<float>terms[i])
 
 
-cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map, const Area* tile) noexcept nogil:
+cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map, const Area* panel) noexcept nogil:
     cdef float half_width = <float>(0.5 * sampler.source.width), half_height = <float>(0.5 * sampler.source.height)
     cdef const double* m = map.matrix
     cdef double middle = 0.5 if map.kind == MAP_AFFINE else 0  # torchvision's affine maps act about the middle
@@ -67,12 +67,12 @@ cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map,
         tracer.formula = FROM_FIELD
         tracer.field_x, tracer.field_y = map.field_x, map.field_y
     elif sampler.positions == OWN_POSITIONS:
-        prepare_own(tracer, m, tile.row, tile.col, sampler.source.height, sampler.source.width,
+        prepare_own(tracer, m, panel.row, panel.col, sampler.source.height, sampler.source.width,
                     tie_margin(m) - 0.5 if sampler.taps == NEAREST else -0.5)
     else:
         tracer.formula = sampler.positions | (0 if map.kind == MAP_AFFINE else PROJECTIVE)
-        tracer.left = <float>(tile.col + 0.5 - middle * sampler.target.width)
-        tracer.top = <float>(tile.row + 0.5 - middle * sampler.target.height)
+        tracer.left = <float>(panel.col + 0.5 - middle * sampler.target.width)
+        tracer.top = <float>(panel.row + 0.5 - middle * sampler.target.height)
         for i in range(3):
             tracer.terms[i] = vf_splat(<float>m[i] / half_width)
             tracer.terms[3 + i] = vf_splat(<float>m[3 + i] / half_height)
@@ -109,7 +109,7 @@ cdef inline void find_position(const Tracer* tracer, vf across, vf down, Formula
 
 
 cdef inline void trace_matrix(Block* block, Tracer tracer, Area area, Formula formula) noexcept nogil:
-    """The area counts from the tracer's tile."""
+    """The area counts from the tracer's panel."""
     cdef vf across, down
     cdef int r, _, v = 0
     for r in range(area.rows):
@@ -139,10 +139,10 @@ cdef void trace_field(
 
 
 cdef void trace(
-    Block* block, const Sampler* sampler, const Tracer* tracer, const Area* tile, const Area* area
+    Block* block, const Sampler* sampler, const Tracer* tracer, const Area* panel, const Area* area
 ) noexcept nogil:
     """Fill a block with the pixels of an area of the output, each row padded to whole vectors."""
-    cdef Area part = Area(area.row - tile.row, area.col - tile.col, area.rows, area.cols)
+    cdef Area part = Area(area.row - panel.row, area.col - panel.col, area.rows, area.cols)
     cdef Py_ssize_t start, step = sampler.target.col_stride
     cdef int r, col, v = 0
     for r in range(part.rows):

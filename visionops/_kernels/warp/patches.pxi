@@ -61,9 +61,9 @@ cdef inline void locate_patch(
     const Region* region, const Patch* patch, Located* located, Formula formula
 ) noexcept nogil:
     """Offsets are exact in float32, as multiples of 16 below 2**28."""
-    cdef Tracer tracer = region.tracers[patch.row // TILE_ROWS]
+    cdef Tracer tracer = region.tracers[patch.row // PANEL_ROWS]
     cdef vf across = vf_add(vf_lane_numbers(), vf_splat(tracer.left + patch.col))
-    cdef vf down = vf_splat(tracer.top + patch.row % TILE_ROWS), x, y, whole_x, whole_y
+    cdef vf down = vf_splat(tracer.top + patch.row % PANEL_ROWS), x, y, whole_x, whole_y
     cdef vf column_bytes = vf_splat(region.window * STAGED_PIXEL)
     cdef vf base = vf_splat(
         ((tracer.origin_x - region.left) * region.window + (tracer.origin_y - region.top)) * STAGED_PIXEL)

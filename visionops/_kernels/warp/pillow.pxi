@@ -66,34 +66,34 @@ cdef inline int32_t fixed_point(double value) noexcept nogil:
 
 
 cdef inline void pillow_nearest(
-    const Sampler* sampler, const double* m, const Area* tile, bint projective, int pixel, vi fill
+    const Sampler* sampler, const double* m, const Area* panel, bint projective, int pixel, vi fill
 ) noexcept nogil:
     """An affine map is in 16.16 fixed point, which wraps as Pillow's does."""
     cdef Image source = sampler.source
     cdef vi[BLOCK_VECTORS] offsets
     cdef vm[BLOCK_VECTORS] valid
     cdef vi[6] terms
-    cdef vi x, y, col, row, words, across = vi_add(vf_truncate(vf_lane_numbers()), vi_splat(<int32_t>tile.col))
-    cdef Py_ssize_t r, i, cols = tile.cols, vectors = divide_up(cols, LANES)
+    cdef vi x, y, col, row, words, across = vi_add(vf_truncate(vf_lane_numbers()), vi_splat(<int32_t>panel.col))
+    cdef Py_ssize_t r, i, cols = panel.cols, vectors = divide_up(cols, LANES)
     cdef char* output
     cdef vd u, v
     for i in range(0, 0 if projective else 6, 3):
         terms[i], terms[i + 1] = vi_splat(fixed_point(m[i])), vi_splat(fixed_point(m[i + 1]))
         terms[i + 2] = vi_add(vi_splat(fixed_point(m[i + 2] + m[i] * 0.5 + m[i + 1] * 0.5)), vi_mul(across, terms[i]))
-    for r in range(tile.row, tile.row + tile.rows):
+    for r in range(panel.row, panel.row + panel.rows):
         if not projective:
             x = vi_add(terms[2], vi_mul(vi_splat(<int32_t>r), terms[1]))
             y = vi_add(terms[5], vi_mul(vi_splat(<int32_t>r), terms[4]))
         for i in range(vectors):
             if projective:
-                pillow_position(m, tile.col + i * LANES, r, True, pillow_fuses(sampler), &u, &v)
+                pillow_position(m, panel.col + i * LANES, r, True, pillow_fuses(sampler), &u, &v)
                 col, row = vd_truncate(vd_floor(u)), vd_truncate(vd_floor(v))
             else:
                 col, row = vi_shift_right(x, 16), vi_shift_right(y, 16)
                 x, y = vi_add(x, vi_shift_left(terms[0], 3)), vi_add(y, vi_shift_left(terms[3], 3))
             valid[i] = is_within(&source, col, row, 0, 0)
             offsets[i] = vi_keep(valid[i], pixel_offsets(&source, row, col, pixel))
-        output = row_address(&sampler.target, r) + tile.col * pixel
+        output = row_address(&sampler.target, r) + panel.col * pixel
         for i in range(vectors):
             words = vi_select(valid[i], fetch_pixels(source.data, &offsets[i], pixel), fill)
             store_some_words(output + i * LANES * pixel, words, pixel, <int>min(cols - i * LANES, <Py_ssize_t>LANES))
@@ -236,14 +236,14 @@ cdef inline vi sample_pillow(
 
 
 cdef inline void locate_spots(
-    const Image* source, const double* m, const Area* tile, Py_ssize_t r, bint projective, int taps, int pixel,
+    const Image* source, const double* m, const Area* panel, Py_ssize_t r, bint projective, int taps, int pixel,
     bint fuses, Spot* spots,
 ) noexcept nogil:
     cdef vi before = vi_splat(<int32_t>((taps // 2 - 1) * (source.row_stride + pixel)))
     cdef Py_ssize_t i
     cdef vd u, v, left, top
-    for i in range(divide_up(tile.cols, LANES)):
-        pillow_position(m, tile.col + i * LANES, r, projective, fuses, &u, &v)
+    for i in range(divide_up(panel.cols, LANES)):
+        pillow_position(m, panel.col + i * LANES, r, projective, fuses, &u, &v)
         spots[i].fuses = fuses
         u, v = vd_sub(u, vd_splat(0.5)), vd_sub(v, vd_splat(0.5))
         left, top = vd_floor(u), vd_floor(v)
@@ -253,7 +253,7 @@ cdef inline void locate_spots(
 
 
 cdef inline void pillow_filtered(
-    const Sampler* sampler, const double* matrix, const Area* tile, bint projective, int taps, int bands, vi fill
+    const Sampler* sampler, const double* matrix, const Area* panel, bint projective, int taps, int bands, vi fill
 ) noexcept nogil:
     cdef int pixel = 1 if bands == 1 else 4
     cdef Image source = sampler.source
@@ -263,19 +263,19 @@ cdef inline void pillow_filtered(
     cdef bint has_room = min(source.width, source.height) > before + after
     cdef bint has_whole_axis = not projective and (m[1] == 0 or m[3] == 0)
     cdef vi padding = vi_and(fill, vi_splat(-0x1000000 if bands == 3 else 0)), result
-    cdef Py_ssize_t r, i, cols = tile.cols
+    cdef Py_ssize_t r, i, cols = panel.cols
     cdef Spot[BLOCK_VECTORS] spots
     cdef const Spot* spot
     cdef vi[16] words
     cdef char* output
     cdef vm inside
     cdef vd u, v
-    for r in range(tile.row, tile.row + tile.rows):
+    for r in range(panel.row, panel.row + panel.rows):
         if projective:
-            locate_spots(&source, m, tile, r, True, taps, pixel, pillow_fuses(sampler), spots)
+            locate_spots(&source, m, panel, r, True, taps, pixel, pillow_fuses(sampler), spots)
         else:
-            locate_spots(&source, m, tile, r, False, taps, pixel, pillow_fuses(sampler), spots)
-        output = row_address(&sampler.target, r) + tile.col * pixel
+            locate_spots(&source, m, panel, r, False, taps, pixel, pillow_fuses(sampler), spots)
+        output = row_address(&sampler.target, r) + panel.col * pixel
         for i in range(divide_up(cols, LANES)):
             spot, inside, result = &spots[i], vm_splat(True), fill
             if has_room and vm_all(is_within(&source, spot.col, spot.row, before, after)):
@@ -283,7 +283,7 @@ cdef inline void pillow_filtered(
             else:
                 inside = is_within(&source, spot.col, spot.row, -1, 0)
                 if vm_bits(inside):  # subtracting the half may have rounded a position onto the edge
-                    pillow_position(m, tile.col + i * LANES, r, projective, spot.fuses, &u, &v)
+                    pillow_position(m, panel.col + i * LANES, r, projective, spot.fuses, &u, &v)
                     inside = is_within(&source, vd_truncate(vd_floor(u)), vd_truncate(vd_floor(v)), 0, 0)
                     fetch_clamped(&source, spot, words, taps, pixel)
             if vm_bits(inside):
@@ -293,35 +293,35 @@ cdef inline void pillow_filtered(
 
 
 cdef inline void filter_as_pillow(
-    const Sampler* sampler, const Map* map, const Area* tile, int bands, vi fill
+    const Sampler* sampler, const Map* map, const Area* panel, int bands, vi fill
 ) noexcept nogil:
     if sampler.taps == BILINEAR:
-        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BILINEAR, bands, fill)
+        pillow_filtered(sampler, map.matrix, panel, map.kind == MAP_PROJECTIVE, BILINEAR, bands, fill)
     else:
-        pillow_filtered(sampler, map.matrix, tile, map.kind == MAP_PROJECTIVE, BICUBIC, bands, fill)
+        pillow_filtered(sampler, map.matrix, panel, map.kind == MAP_PROJECTIVE, BICUBIC, bands, fill)
 
 
 cdef inline void copy_as_pillow(
-    const Sampler* sampler, const Map* map, const Area* tile, int pixel, vi fill
+    const Sampler* sampler, const Map* map, const Area* panel, int pixel, vi fill
 ) noexcept nogil:
     if map.kind == MAP_AFFINE:
-        pillow_nearest(sampler, map.matrix, tile, False, pixel, fill)
+        pillow_nearest(sampler, map.matrix, panel, False, pixel, fill)
     else:
-        pillow_nearest(sampler, map.matrix, tile, True, pixel, fill)
+        pillow_nearest(sampler, map.matrix, panel, True, pixel, fill)
 
 
-cdef void warp_as_pillow(const Sampler* sampler, const Map* map, const Area* tile, bint is_padded) noexcept nogil:
+cdef void warp_as_pillow(const Sampler* sampler, const Map* map, const Area* panel, bint is_padded) noexcept nogil:
     """Each call passes constants, so that it gets loops of its own."""
     cdef bint is_grey = sampler.source.channels == 1
     cdef int32_t fill = 0
     memcpy(&fill, sampler.fill, sampler.source.channels)
     if sampler.taps == NEAREST and is_grey:
-        copy_as_pillow(sampler, map, tile, 1, vi_splat(fill))
+        copy_as_pillow(sampler, map, panel, 1, vi_splat(fill))
     elif sampler.taps == NEAREST:
-        copy_as_pillow(sampler, map, tile, 4, vi_splat(fill))
+        copy_as_pillow(sampler, map, panel, 4, vi_splat(fill))
     elif is_grey:
-        filter_as_pillow(sampler, map, tile, 1, vi_splat(fill))
+        filter_as_pillow(sampler, map, panel, 1, vi_splat(fill))
     elif is_padded:
-        filter_as_pillow(sampler, map, tile, 3, vi_splat(fill))
+        filter_as_pillow(sampler, map, panel, 3, vi_splat(fill))
     else:
-        filter_as_pillow(sampler, map, tile, 4, vi_splat(fill))
+        filter_as_pillow(sampler, map, panel, 4, vi_splat(fill))

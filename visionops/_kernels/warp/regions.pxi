@@ -2,8 +2,8 @@
 
 cdef enum:
     PATCH = 16  # pixels a side: a cache line of floats
-    REGION_TILES = 8  # at most, one above another
-    REGION_PATCHES = REGION_TILES * TILE_ROWS * BLOCK_PIXELS // (PATCH * PATCH)
+    REGION_PANELS = 8  # at most, one above another
+    REGION_PATCHES = REGION_PANELS * PANEL_ROWS * BLOCK_PIXELS // (PATCH * PATCH)
     STRIP_ROWS = 4  # source rows that are staged together: a cache line of each column
     REGION_STRIPS = 320
     TALLEST_WINDOW = 64
@@ -26,7 +26,7 @@ cdef struct Region:
     Area area
     const char* source  # of its image
     char* target  # its own corner
-    Tracer[REGION_TILES] tracers
+    Tracer[REGION_PANELS] tracers
     int patch_count, strip_count
     Patch[REGION_PATCHES] patches
     Range[REGION_STRIPS] strips  # the source columns that each must hold
@@ -67,7 +67,7 @@ cdef int list_patches(const Region* region, Patch* patches, Footprint* footprint
     cdef vi left, right, top, bottom
     cdef int row, rows, col, lane, corner, count = 0, last_col = region.area.cols - PATCH
     for row in range(0, region.area.rows, 16):
-        tracer = &region.tracers[row // TILE_ROWS]
+        tracer = &region.tracers[row // PANEL_ROWS]
         rows = min(region.area.rows - row, <int>PATCH)
         for col in range(0, region.area.cols, 16):
             lane = col // PATCH % LANES
@@ -75,7 +75,7 @@ cdef int list_patches(const Region* region, Patch* patches, Footprint* footprint
                 across = vf_min(vf_fma(vf_lane_numbers(), vf_splat(PATCH), vf_splat(col)), vf_splat(last_col))
                 for corner in range(4):
                     find_position(tracer, vf_add(across, vf_splat(tracer.left + corner % 2 * (PATCH - 1))),
-                                  vf_splat(tracer.top + (row % TILE_ROWS + corner // 2 * (rows - 1))), tracer.formula,
+                                  vf_splat(tracer.top + (row % PANEL_ROWS + corner // 2 * (rows - 1))), tracer.formula,
                                   &x[corner], &y[corner])
                 bound_axis(x, tracer.origin_x, &left, &right)
                 bound_axis(y, tracer.origin_y, &top, &bottom)

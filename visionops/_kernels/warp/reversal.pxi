@@ -1,7 +1,7 @@
 # Pixels whose channels run backwards in memory, as in `image[..., ::-1]`.
 #
 # The fast loops need channels that run forwards. So such an image is warped in memory's order, with its fills
-# reversed too. A planar output then takes its planes last to first, and an interleaved one is mended a tile at a time.
+# reversed too. A planar output then takes its planes last to first, and an interleaved one is mended a panel at a time.
 #
 # Needs: types.pxi.
 

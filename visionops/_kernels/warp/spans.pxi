@@ -1,4 +1,4 @@
-# The fast way through a tile, for a matrix with a constant border. Each row is five spans:
+# The fast way through a panel, for a matrix with a constant border. Each row is five spans:
 #
 #     blank | rim | interior | rim | blank
 #
@@ -163,17 +163,17 @@ cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
 
 
 cdef bint warp_strip(
-    const Sampler* destination, const SpanPlan* plan, const Tracer* tracer, const Limits* limits, const Area* tile,
+    const Sampler* destination, const SpanPlan* plan, const Tracer* tracer, const Limits* limits, const Area* panel,
     Range cols,
 ) noexcept nogil:
-    """Some columns of a tile. Buffered rows need them all."""
+    """Some columns of a panel. Buffered rows need them all."""
     cdef const Image* output = &destination.target
-    cdef Py_ssize_t step = output.col_stride, corner = tile.row * output.row_stride + tile.col * step, at
-    cdef Py_ssize_t below = source_ahead(destination, tracer, tile) if plan.prefetches else 0
+    cdef Py_ssize_t step = output.col_stride, corner = panel.row * output.row_stride + panel.col * step, at
+    cdef Py_ssize_t below = source_ahead(destination, tracer, panel) if plan.prefetches else 0
     cdef vf[BUFFER_VECTORS] buffer
     cdef Sampler sampler = destination[0]
     if plan.buffered_rows:
-        sampler.target.data, sampler.target.row_stride = <char*>buffer, tile.cols * step
+        sampler.target.data, sampler.target.row_stride = <char*>buffer, panel.cols * step
         if not is_interleaved(output):
             sampler.target.channel_stride = plan.buffered_rows * sampler.target.row_stride
     cdef Block block
@@ -182,7 +182,7 @@ cdef bint warp_strip(
     cdef int row, lane, touch_start, touch_stop, start, stop, i, held = 0
     block.vectors = rim.count = 0
     block.ahead = Lookahead(0, NULL, NULL)
-    for row in range(tile.rows):
+    for row in range(panel.rows):
         lane = row % LANES
         if lane == 0:
             solve_spans(&sampler, tracer, plan, limits, row, cols, &spans)
@@ -201,36 +201,36 @@ cdef bint warp_strip(
             if not locate_interior(&sampler, tracer, plan, &block, at, row, start, stop):
                 return False
             if sampler.next_image:
-                look_at_next_image(&block, &sampler, tile, row)
+                look_at_next_image(&block, &sampler, panel, row)
             elif below:
                 look_below(&block, below, row)
-            if below and tile.cols < output.width and not plan.buffered_rows:  # whole rows are in memory's order
+            if below and panel.cols < output.width and not plan.buffered_rows:  # whole rows are in memory's order
                 prefetch_row(output, at + TARGET_ROWS_AHEAD * output.row_stride + start * step, (stop - start) * step)
             if block.ahead.distance and not flush_interior(&sampler, &block):
                 return False
 
         held += 1
-        if plan.buffered_rows and (rim.count == 0 or held == plan.buffered_rows or row == tile.rows - 1):
+        if plan.buffered_rows and (rim.count == 0 or held == plan.buffered_rows or row == panel.rows - 1):
             flush_rim(&sampler, tracer, &rim)
             if not flush_interior(&sampler, &block):
                 return False
             for i in range(held):
-                stream_row(&sampler.target, i, output, corner + (row + 1 - held + i) * output.row_stride, tile.cols)
+                stream_row(&sampler.target, i, output, corner + (row + 1 - held + i) * output.row_stride, panel.cols)
             held = 0
     flush_rim(&sampler, tracer, &rim)
     return flush_interior(&sampler, &block)
 
 
 cdef bint warp_by_spans(
-    const Sampler* sampler, const SpanPlan* plan, const Tracer* tracer, const double* m, const Area* tile
+    const Sampler* sampler, const SpanPlan* plan, const Tracer* tracer, const double* m, const Area* panel
 ) noexcept nogil:
-    """Returns False if the tile must be done by the general path instead."""
+    """Returns False if the panel must be done by the general path instead."""
     cdef Limits limits
-    if not find_limits(sampler, tracer, plan, m, tile, &limits):
+    if not find_limits(sampler, tracer, plan, m, panel, &limits):
         return False
-    cdef int left = 0, width = tile.cols if plan.buffered_rows else strip_width(&sampler.source, m)
-    while left < tile.cols:
-        if not warp_strip(sampler, plan, tracer, &limits, tile, Range(left, min(left + width, tile.cols))):
+    cdef int left = 0, width = panel.cols if plan.buffered_rows else strip_width(&sampler.source, m)
+    while left < panel.cols:
+        if not warp_strip(sampler, plan, tracer, &limits, panel, Range(left, min(left + width, panel.cols))):
             return False
         left += width
     return True

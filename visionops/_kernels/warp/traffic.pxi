@@ -6,10 +6,10 @@ cdef enum:
     SHORTEST_PACED_ROW = 56  # pixels; shorter rows do not repay being sampled and written one at a time
 
 
-cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const Area* tile) noexcept nogil:
+cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const Area* panel) noexcept nogil:
     """The bytes from a pixel's source to that of the pixel SOURCE_ROWS_AHEAD below it."""
     cdef vf down = vf_fma(vf_lane_numbers(), vf_splat(SOURCE_ROWS_AHEAD), vf_splat(tracer.top)), x, y
-    find_position(tracer, vf_splat(tracer.left + tile.cols // 2), down, tracer.formula, &x, &y)
+    find_position(tracer, vf_splat(tracer.left + panel.cols // 2), down, tracer.formula, &x, &y)
     cdef vi offsets = byte_offsets(&sampler.source, vf_round(y), vf_round(x))
     return <Py_ssize_t>int_lane(&offsets, 1) - int_lane(&offsets, 0)
 
@@ -30,15 +30,15 @@ cdef inline void look_below(Block* block, Py_ssize_t distance, int row) noexcept
     block.ahead = Lookahead(distance, <const int32_t*>block.offset + lane, <const int32_t*>block.offset + (lane ^ 4))
 
 
-cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const Area* tile, int row) noexcept nogil:
-    """Each row of a tile fetches the same place in the next image, so that it arrives in memory's own order."""
+cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const Area* panel, int row) noexcept nogil:
+    """Each row of a panel fetches the same place in the next image, so that it arrives in memory's own order."""
     cdef const Image* source = &sampler.source
-    cdef Py_ssize_t start = (tile.row + row) * source.row_stride + tile.col * source.col_stride
-    if tile.cols < SHORTEST_PACED_ROW:
-        prefetch_row(source, sampler.next_image + start, tile.cols * min(source.col_stride, 16))
+    cdef Py_ssize_t start = (panel.row + row) * source.row_stride + panel.col * source.col_stride
+    if panel.cols < SHORTEST_PACED_ROW:
+        prefetch_row(source, sampler.next_image + start, panel.cols * min(source.col_stride, 16))
         return
     cdef int32_t* offsets = <int32_t*>block.upcoming
-    cdef Py_ssize_t v, step = tile.cols * source.col_stride // block.vectors
+    cdef Py_ssize_t v, step = panel.cols * source.col_stride // block.vectors
     for v in range(block.vectors):
         offsets[v * LANES], offsets[v * LANES + 1] = <int32_t>(v * step), <int32_t>(v * step + (step >> 1))
     block.ahead = Lookahead(sampler.next_image + start, offsets, offsets + 1)

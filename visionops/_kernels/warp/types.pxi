@@ -1,4 +1,4 @@
-# A warp cuts its output into tiles, and works on a block of vectors at a time, in passes that fit in L1:
+# A warp cuts its output into panels, and works on a block of vectors at a time, in passes that fit in L1:
 #
 #   maps       the source position of each pixel
 #   copy       nearest: copy elements straight to the output
@@ -7,13 +7,13 @@
 #   taps       every other case, a tap at a time: edges, borders, bicubic, odd strides
 #   store      float samples to the output's dtype and layout
 #
-# job.pxi runs them over rectangles of a tile, which suits any map. spans.pxi runs them faster for matrices.
+# job.pxi runs them over rectangles of a panel, which suits any map. spans.pxi runs them faster for matrices.
 # Affine bilinear on three float planes has a way of its own, in regions, staging and patches.
 # All do the same arithmetic, so the choice never shows in the result.
-# pillow.pxi does the same tiles with Pillow's arithmetic.
+# pillow.pxi does the same panels with Pillow's arithmetic.
 
 cdef enum:
-    TILE_ROWS = 32
+    PANEL_ROWS = 32
     BLOCK_PIXELS = 512
     BLOCK_VECTORS = BLOCK_PIXELS // 8
     RIM_PIXELS = 128
