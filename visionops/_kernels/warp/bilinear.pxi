@@ -1,4 +1,6 @@
 # Bilinear in the interior, where one load holds both horizontal taps and none needs a test.
+#
+# Needs: types.pxi, integers.pxi, taps.pxi, store.pxi.
 
 cdef Layout choose_layout(const Sampler* sampler) noexcept nogil:
     cdef const Image* source = &sampler.source

@@ -2,6 +2,8 @@
 #
 # Along a row, position = (start*depth + slope*column) / (depth + depth_slope*column), and an affine map's
 # depth is 1. Multiplied by a positive depth, a limit on the position is linear in the column.
+#
+# Needs: types.pxi, maps.pxi, integers.pxi.
 
 cdef struct SpanPlan:  # the same for every panel of a job
     bint is_usable

@@ -1,6 +1,8 @@
 # Nearest: elements of any dtype go from the source to the output untouched.
 #
 # With `inside`, every lane of the block is known to be valid and clear of the image's end.
+#
+# Needs: types.pxi, taps.pxi.
 
 cdef inline void locate_nearest(const Sampler* sampler, Block* block, bint constant) noexcept nogil:
     cdef Image source = sampler.source

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, Job, Scratch, may_take
+from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, TILING, Job, Scratch, may_take
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
 from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.images cimport (
@@ -17,6 +17,7 @@ from visionops._kernels.common.memory cimport (
 from visionops._kernels.common.words cimport byte_pattern, joined_bytes
 from visionops._kernels.simd.primitives cimport *
 from visionops._kernels.simd.quads cimport *
+from visionops._kernels.simd.tiles cimport *
 
 include "types.pxi"
 include "maps.pxi"
@@ -32,5 +33,9 @@ include "regions.pxi"
 include "staging.pxi"
 include "patches.pxi"
 include "pillow.pxi"
+include "footprints.pxi"
+include "tile_copies.pxi"
+include "tile_blends.pxi"
+include "tiles.pxi"
 include "reversal.pxi"
 include "job.pxi"

@@ -3,6 +3,8 @@
 # A position is rounded to 16.16 fixed point. Its fractions give four weights that sum to exactly 2^14, so a flat
 # image stays flat and a whole position copies its pixel. Each weight is within 2 of the true one, and the errors
 # sum to 0, so a sample is within 0.05 of a level before it is rounded.
+#
+# Needs: types.pxi.
 
 cdef enum:
     FIXED_ONE = 1 << 16
@@ -14,13 +16,18 @@ cdef struct Weights:  # a word for each row of taps, with the left one's in its 
 
 
 cdef inline vf on_fixed_grid(vf position) noexcept nogil:
-    """From 256 on, every float32 is on it already."""
+    """Round positions to multiples of 2^-16. From 256 on, every float32 is one already."""
     cdef vf rounded = vf_mul(vf_from_int(vf_round(vf_mul(position, vf_splat(FIXED_ONE)))), vf_splat(1.0 / 65536))
     return vf_select(vf_greater(vf_splat(256 * 256), vf_mul(position, position)), rounded, position)
 
 
 cdef inline Weights fixed_weights(vi x, vi y) noexcept nogil:
-    """Only the low halves count."""
+    """Find the four weights from the fractions of 16.16 positions, which are their low halves.
+
+    right = fraction_x >> 2,  left = 2^14 - right;  bottom = (left, right) * fraction_y >> 16,  top = the rest.
+    `twice` copies each fraction over its whole part:  f w  f w  f w  f w  ->  f f  f f  f f  f f
+    The xor and the 1 turn the low copy of `right` into `left`.
+    """
     cdef vi twice = byte_pattern(0x01000100, 0x05040504, 0x09080908, 0x0d0c0d0c)
     cdef vi right = vs_bits(vs_shift_right(vs_from_bits(vi_shuffle_bytes(x, twice)), 16 - WEIGHT_BITS))
     cdef vs across = vs_from_bits(vi_add(vi_xor(right, vi_splat((1 << WEIGHT_BITS) - 1)), vi_splat(1)))
@@ -50,11 +57,16 @@ cdef inline vi rearranged(vi words, int a, int b, int c, int d) noexcept nogil:
 
 
 cdef inline void split_channels(vi both, vi* pairs) noexcept nogil:
+    """r g R G  ->  r 0 R 0,  g 0 G 0"""
     pairs[0], pairs[1] = vi_and(both, vi_splat(0x00ff00ff)), vs_bits(vs_shift_right(vs_from_bits(both), 8))
 
 
 cdef inline void fetch_byte_pairs(const char* row, const int32_t* offsets, int step, vi* pairs) noexcept nogil:
-    """For each channel of pixels of `step` bytes, its left and right taps as the halves of a word."""
+    """Load two adjacent pixels of `step` bytes, and give each channel's left and right taps as the halves of a word.
+
+    step 3:  r g b R | G B . .  ->  r 0 R 0,  g 0 G 0,  b 0 B 0
+    step 4:  r g b a | R G B A  ->  r 0 R 0,  g 0 G 0,  b 0 B 0,  a 0 A 0
+    """
     cdef vi first, second
     vi_gather_pairs(row, offsets, &first, &second)
     if step == 3:
@@ -75,12 +87,12 @@ cdef inline vi level_of(vi total) noexcept nogil:
 
 
 cdef inline vf sample_of(const Sampler* sampler, vf total) noexcept nogil:
-    """On its way to a byte it gets a nudge, so that it rounds as level_of does."""
+    """Scale a weighted total to a sample. On its way to a byte it gets a nudge, to round as level_of does."""
     return vf_fma(total, vf_splat(1.0 / 16384), vf_splat(1.0 / 32768 if sampler.target.itemsize == 1 else 0))
 
 
 cdef inline vf weighed_floats(vf nw, vf ne, vf sw, vf se, Weights weights) noexcept nogil:
-    """The same total, since it stays under 2^22. A fill need not be whole."""
+    """Find the total of `weighed` in floats, which is exact under 2^22. This way a fill need not be whole."""
     cdef vi low = vi_splat(0xffff)
     cdef vf total = vf_fma(vf_sub(ne, nw), vf_from_int(vi_shift_right(weights.top, 16)),
                            vf_mul(nw, vf_splat(1 << WEIGHT_BITS)))
@@ -89,6 +101,7 @@ cdef inline vf weighed_floats(vf nw, vf ne, vf sw, vf se, Weights weights) noexc
 
 
 cdef inline vi plane_total(const char* plane, Py_ssize_t row_stride, const int32_t* at, Weights weights) noexcept nogil:
+    """Weigh the taps of one plane. Each load of them is widened:  left right . .  ->  left 0 right 0"""
     cdef vi top = rearranged(vi_gather(plane, at), 0, -1, 1, -1)
     return weighed(top, rearranged(vi_gather(advanced(plane, row_stride), at), 0, -1, 1, -1), weights)
 

@@ -1,4 +1,6 @@
 # The warp job: splits images into panels and blocks, and runs the passes over each block.
+#
+# Needs: every other file of the family.
 
 cdef enum:
     MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
@@ -37,6 +39,7 @@ cdef class Warp(Job):
     cdef Sampler sampler
     cdef Map map
     cdef SpanPlan plan
+    cdef TileKind tiles
     cdef Scratch blank_row, evenly_spaced, reversed_fills, reversed_rescale
     cdef Py_ssize_t images_per_map, panels_down, panels_across, canvas_count, fill_bytes
     cdef Py_ssize_t regions_down, region_panels  # 0 unless the source is staged
@@ -117,6 +120,7 @@ cdef class Warp(Job):
             if rescale is not None or not are_zeros(sampler.fill, self.fill_bytes):
                 self.prepare_blank_row()
             self.plan_traffic(images)
+            self.tiles = choose_tiles(sampler)
             if can_stage(sampler, self.map.kind):
                 self.plan_regions(images, map_count)
 
@@ -148,6 +152,10 @@ cdef class Warp(Job):
                 memcpy(self.evenly_spaced.data + row * row_bytes, row_address(source, row), row_bytes)
             source.data, source.row_stride, source.rows = self.evenly_spaced.data, row_bytes, NULL
         self.nanoseconds = self.target.size * 0.4 * <int>self.sampler.taps
+        if self.sampler.taps == NEAREST and self.map.kind == MAP_AFFINE:
+            self.tiles = choose_tiles(&self.sampler)
+            if self.tiles != NO_TILES and not are_zeros(self.sampler.fill, self.fill_bytes):
+                self.prepare_blank_row()
         return 0
 
     cdef void plan_regions(self, Py_ssize_t images, Py_ssize_t map_count) noexcept:
@@ -265,12 +273,21 @@ cdef class Warp(Job):
             map.field_y += index * sampler.target.height * sampler.target.width
         else:
             map.matrix += index * 9
-        if sampler.positions == PILLOW_POSITIONS:
-            warp_as_pillow(&sampler, &map, &panel, self.source.is_padded)
-            return
         cdef Tracer tracer
+        cdef bint is_done = False
+        if sampler.positions == PILLOW_POSITIONS:
+            if QUICK_QUADS and self.tiles != NO_TILES:
+                prepare_fixed_point(&tracer, map.matrix, &panel)
+                is_done = warp_by_tiles(&sampler, &self.plan, self.tiles, &tracer, map.matrix, &panel)
+            if not is_done:
+                warp_as_pillow(&sampler, &map, &panel, self.source.is_padded)
+            return
         prepare_tracer(&tracer, &sampler, &map, &panel)
-        if not (self.plan.is_usable and warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &panel)):
+        if QUICK_QUADS and self.tiles != NO_TILES:
+            is_done = warp_by_tiles(&sampler, &self.plan, self.tiles, &tracer, map.matrix, &panel)
+        if self.plan.is_usable and not is_done:
+            is_done = warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &panel)
+        if not is_done:
             self.warp_by_blocks(&sampler, &tracer, &panel)
         if self.reverses_output:
             reverse_channels(&sampler.target, &panel)

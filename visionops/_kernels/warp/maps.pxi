@@ -1,4 +1,6 @@
 # Where in the source an output pixel falls. Whole positions are pixel centres, and NaN is "outside".
+#
+# Needs: types.pxi.
 
 ctypedef int Formula  # a sum of Positions, and of these:
 
@@ -79,12 +81,24 @@ cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map,
             tracer.terms[6 + i] = vf_splat(<float>m[6 + i])
 
 
-cdef inline vf dot(vf across, vf down, const vf* terms, Formula formula) noexcept nogil:
+cdef inline vf row_part(vf down, const vf* terms, Formula formula) noexcept nogil:
+    """As much of `dot` as can be done before the column is known."""
     if not formula & TORCH_GRID:
-        return vf_fma(across, terms[0], vf_fma(down, terms[1], terms[2]))
+        return vf_fma(down, terms[1], terms[2])
+    return down if formula & FUSED_GRID else vf_mul(down, terms[1])
+
+
+cdef inline vf dot_from_part(vf across, vf part, const vf* terms, Formula formula) noexcept nogil:
+    if not formula & TORCH_GRID:
+        return vf_fma(across, terms[0], part)
     if formula & FUSED_GRID:
-        return vf_add(vf_fma(down, terms[1], vf_mul(across, terms[0])), terms[2])
-    return vf_add(vf_add(vf_mul(across, terms[0]), vf_mul(down, terms[1])), terms[2])
+        return vf_add(vf_fma(part, terms[1], vf_mul(across, terms[0])), terms[2])
+    return vf_add(vf_add(vf_mul(across, terms[0]), part), terms[2])
+
+
+cdef inline vf dot(vf across, vf down, const vf* terms, Formula formula) noexcept nogil:
+    """across * terms[0] + down * terms[1] + terms[2], rounded as the formula says."""
+    return dot_from_part(across, row_part(down, terms, formula), terms, formula)
 
 
 cdef inline vf stock_position(vf normalised, vf half_size, Formula formula) noexcept nogil:

@@ -1,4 +1,6 @@
 # Bilinear from the stage, a patch at a time, while what comes next is prefetched. The arithmetic is `blend`'s.
+#
+# Needs: regions.pxi, staging.pxi, taps.pxi, bilinear.pxi.
 
 cdef enum:
     SOURCE_LEAD = 32  # rows by which prefetching should lead staging

@@ -1,4 +1,6 @@
 # The plan of a staged warp: a region of the output as square patches, in the order in which their sources end.
+#
+# Needs: types.pxi, maps.pxi.
 
 cdef enum:
     PATCH = 16  # pixels a side: a cache line of floats

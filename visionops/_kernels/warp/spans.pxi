@@ -5,6 +5,8 @@
 # Blanks are zeros, or a prepared row. The interior needs no bounds test and has no partial vector,
 # since its last one overlaps the one before. The few rim pixels of many rows are packed into whole
 # vectors for the general samplers.
+#
+# Needs: bounds.pxi, traffic.pxi, copy.pxi, bilinear.pxi, store.pxi.
 
 cdef enum:
     BUFFER_VECTORS = 768  # for rows that wait for their rims before they are streamed

@@ -3,6 +3,8 @@
 # A staged pixel is the three channels and its coverage. The fill is staged too, so no sample needs a test.
 # Pixel (row, col) lies at col * window + row: each column runs on into the next one's oldest rows, which
 # nothing will read again, so the stage stays small without ever wrapping around.
+#
+# Needs: regions.pxi.
 
 cdef inline char* staged_pixel(char* stage, const Region* region, int32_t row, int32_t col) noexcept nogil:
     return stage + ((col - region.left) * region.window + (row - region.top)) * STAGED_PIXEL

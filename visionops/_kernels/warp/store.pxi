@@ -1,6 +1,8 @@
 # The last pass: float samples to uint8 or float32, planar or interleaved.
 #
 # Bytes are rounded and not clamped. Our own samples are in range already, and torchvision's wrap.
+#
+# Needs: types.pxi.
 
 cdef inline void store_vector(char* target, const vf* samples, int channels, int itemsize) noexcept nogil:
     """Eight pixels of 1, 3 or 4 adjacent channels."""

@@ -1,4 +1,6 @@
 # The general samplers, which fetch one tap at a time. They serve any position, border and strides.
+#
+# Needs: types.pxi, integers.pxi.
 
 cdef struct AxisTaps:
     vi[4] index  # always inside the image

@@ -1,4 +1,6 @@
 # Hides the cost of memory in images and batches that outgrow the cache. Nothing here changes a result.
+#
+# Needs: types.pxi, maps.pxi.
 
 cdef enum:
     SOURCE_ROWS_AHEAD = 12  # prefetch distances, in rows of the output

@@ -7,9 +7,13 @@
 #   taps       every other case, a tap at a time: edges, borders, bicubic, odd strides
 #   store      float samples to the output's dtype and layout
 #
-# job.pxi runs them over rectangles of a panel, which suits any map. spans.pxi runs them faster for matrices.
-# Affine bilinear on three float planes has a way of its own, in regions, staging and patches.
-# All do the same arithmetic, so the choice never shows in the result.
+# job.pxi runs them over rectangles of a panel, which is the general path and suits any map. Three special paths are
+# quicker where they apply. All do the same arithmetic, so the choice never shows in the result.
+#
+#   spans      any matrix with a constant border, with bounds and traffic
+#   tiles      gentle affine maps of byte planes, with footprints, tile_copies and tile_blends
+#   patches    affine bilinear of three float planes, with regions and staging
+#
 # pillow.pxi does the same panels with Pillow's arithmetic.
 
 cdef enum:
