@@ -10,6 +10,7 @@ import torch
 
 GROUPS = [
     "loaders",
+    "decoding",
     "pipelines",
     "pillow",
     "tensors",
@@ -17,6 +18,7 @@ GROUPS = [
     "pooling",
     "boxes",
     "detection",
+    "serving",
     "batches",
     "vectors",
     "sweep",

@@ -61,6 +61,10 @@ class Contender:
         self.samples = Samples(job, self.root)
         options = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "fork"}
         self.loader = DataLoader(self.samples, job.batch_size, collate_fn=job.collate, **options)
+        if self.name == "DALI":
+            from .dali_loader import Loader
+
+            self.loader = Loader(self.samples)
         digest = hashlib.sha256()
         for batch in self.loader:
             for tensor in _tensors(batch):

@@ -7,6 +7,7 @@ Run by itself, it takes some of the jobs, and can put another built checkout bes
 
 import argparse
 import contextlib
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from .timing import Table, ms, times
 
 ROOT = Path(__file__).resolve().parent.parent
 STOCK, PLUGIN, PEER, OTHER = "Stock", "Plugin", "AlbumentationsX", "Other checkout"
+DALI = "DALI"
+PEER_JOBS = {PEER: set(peer.RECIPES), DALI: {"ImageNet train"}}
 EPOCHS = 5  # after the first, which is dropped
 
 
@@ -129,13 +132,15 @@ def run(
             processes[OTHER] = Process(OTHER, files, against.resolve())
         if peers:
             processes[PEER] = Process(PEER, files)
+            if any("nvidia-dali" in each.name.replace("_", "-") for each in importlib.metadata.distributions()):
+                processes[DALI] = Process(DALI, files)
         for process in processes.values():
             stack.callback(process.close)
 
         results = {}
         for job in [job for job in jobs if job in JOBS]:
             write_files(JOBS[job].files, files)
-            able = {name: process for name, process in processes.items() if name != PEER or job in peer.RECIPES}
+            able = {name: process for name, process in processes.items() if job in PEER_JOBS.get(name, JOBS)}
             results[job] = measure(job, able, epochs)
         if results:
             yield jobs_table(results, list(processes))

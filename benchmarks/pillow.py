@@ -123,6 +123,17 @@ def other_ops() -> Table:
     return table
 
 
+def with_alpha() -> Table:
+    table = Table("Images with alpha, 500×375 (µs)", ["Op", "Pillow, RGBA", "Plugin", "Ratio", "Ratio for LA"])
+    cutout = picture(500, 375)
+    cutout.putalpha(Image.radial_gradient("L").resize(cutout.size).point(lambda level: 8 * (180 - level)))
+    for name, op, function in [OPS[0], OPS[1], OPS[2], OPS[3], OPS[-2]]:
+        pairs = [race(*both(partial(function, cutout.convert(mode)), op), seconds=0.3) for mode in ("RGBA", "LA")]
+        table.add(name, *map(us, pairs[0]), *(times(slow / quick) for slow, quick in pairs))
+    return table
+
+
 def run() -> Iterator[Table]:
     yield resizing()
     yield other_ops()
+    yield with_alpha()

@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch import Tensor
 from torchvision import ops
+from torchvision.models.detection.roi_heads import paste_masks_in_image
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
@@ -184,6 +185,16 @@ def layer_cases() -> Iterator[Case]:
         yield f"deform_conv2d and its backward, {kind}", _with_backward(ops.deform_conv2d, *tensors, None, stride)
 
 
+def detector_cases() -> Iterator[Case]:
+    for count, size in [(1, (32, 32)), (20, (200, 300))]:
+        masks, boxes = torch.rand(count, 1, 28, 28), torch.from_numpy(random_boxes(count, *size))
+        yield f"paste_masks_in_image, {count}", partial(paste_masks_in_image, masks, boxes, size)
+    for shape in [(1, 8, 7, 7), (1, 64, 40, 40), (2, 2048, 7, 7), (1, 512, 25, 34)]:
+        norm, maps = ops.FrozenBatchNorm2d(shape[1]), torch.rand(shape)
+        yield f"FrozenBatchNorm2d, {shape}", partial(norm, maps)
+        yield f"FrozenBatchNorm2d, {shape} with a gradient", partial(norm, maps.clone().requires_grad_())
+
+
 def _is_accepted(call: Call) -> bool:
     """Tell whether stock takes a call. Many ops refuse some of the inputs."""
     try:
@@ -212,7 +223,7 @@ def _race_all(cases: list[Case], rounds: int) -> dict[str, tuple[float, float]]:
 
 def run(containing: str = "", shown: int = 10) -> Iterator[Table]:
     transforms_plugin.patch()
-    every_case = [*tensor_cases(), *picture_cases(), *box_cases(), *layer_cases()]
+    every_case = [*tensor_cases(), *picture_cases(), *box_cases(), *layer_cases(), *detector_cases()]
     cases = [(name, call) for name, call in every_case if containing in name and _is_accepted(call)]
     transforms_plugin.stats(reset=True)
     for _, call in cases:

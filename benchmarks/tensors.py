@@ -95,6 +95,22 @@ def resizing() -> Table:
     return table
 
 
+def other_inputs() -> Table:
+    table = Table("Resizing without antialiasing, and NumPy arrays (µs)", ["Case", "Stock", "Plugin", "Ratio"])
+    clip, floats = tensor(256, 340).contiguous().repeat(16, 1, 1, 1), tensor(384, 512).contiguous() / 255
+    array = photograph(512, 512)
+    cases: list[tuple[str, str, Call]] = [
+        ("v1, planar uint8, 16×3×256×340 to 128×171", "resize", lambda: F1.resize(clip, [128, 171], antialias=False)),
+        ("planar float32, 3×384×512 to 520×960", "resize", lambda: F.resize(floats, [520, 960], antialias=False)),
+        ("`to_tensor` of a 512×512×3 uint8 array", "to_tensor", lambda: F1.to_tensor(array)),
+        ("`to_image` of the same", "to_image", lambda: F.to_image(array)),
+    ]
+    for name, op, call in cases:
+        slow, quick = race(*both(call, op), seconds=0.5)
+        table.add(name, us(slow), us(quick), times(slow / quick))
+    return table
+
+
 def against_albumentations() -> Table:
     table = Table("Against AlbumentationsX, 224×224 RGB (µs)", ["Transform", "AlbumentationsX", "Plugin", "Ratio"])
     image = tensor(224, 224)
@@ -118,4 +134,5 @@ def against_albumentations() -> Table:
 def run() -> Iterator[Table]:
     yield colour()
     yield resizing()
+    yield other_inputs()
     yield against_albumentations()

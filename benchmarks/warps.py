@@ -100,6 +100,14 @@ def run() -> Iterator[Table]:
         ratios = [result[slow] / result[quick] for result in results.values()]
         summaries.append(f"{label} **{times(geometric_mean(ratios))}** (worst {times(min(ratios))})")
     table.footer = f"Geometric means: {'; '.join(summaries)}."
+    parts = {"uint8": [case for case in results if case[1] == "uint8"]}
+    parts["interleaved"] = [case for case in results if not case[3]]
+    parts["planar"] = [case for case in results if case[3]]
+    means = [
+        f"{times(geometric_mean(results[case][2] / results[case][3] for case in part))} on the {name} cases"
+        for name, part in parts.items()
+    ]
+    table.footer += f" Against OpenCV, which runs once for each plane, visionops has {', '.join(means)}."
     yield table
 
     table = Table("Other warps (ms)", HEADER)
