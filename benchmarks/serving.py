@@ -75,8 +75,9 @@ def with_plugin(name: str, op: str, call: Call) -> Case:
 def cases() -> Iterator[Case]:
     yield from (crops(), letterbox(1080, 1920), letterbox(720, 1280), mask_iou(), merging())
     masks, boxes = torch.rand(100, 1, 28, 28), torch.from_numpy(random_boxes(100, 480, 640))
-    name = "pasting 100 masks into 480×640, and thresholding them"
-    yield with_plugin(name, "paste_masks_in_image", lambda: paste_masks_in_image(masks, boxes, (480, 640)) > 0.5)
+    paste = partial(paste_masks_in_image, masks, boxes, (480, 640))
+    yield with_plugin("pasting 100 masks into 480×640", "paste_masks_in_image", paste)
+    yield with_plugin("the same, and then torch's `> 0.5`", "paste_masks_in_image", lambda: paste() > 0.5)
     norm = partial(FrozenBatchNorm2d(256), torch.rand(1, 256, 200, 272))
     yield with_plugin("a frozen batch norm of 256×200×272", "frozen_batch_norm", norm)
 

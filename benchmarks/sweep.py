@@ -189,7 +189,7 @@ def detector_cases() -> Iterator[Case]:
     for count, size in [(1, (32, 32)), (20, (200, 300))]:
         masks, boxes = torch.rand(count, 1, 28, 28), torch.from_numpy(random_boxes(count, *size))
         yield f"paste_masks_in_image, {count}", partial(paste_masks_in_image, masks, boxes, size)
-    for shape in [(1, 8, 7, 7), (1, 64, 40, 40), (2, 2048, 7, 7), (1, 512, 25, 34)]:
+    for shape in [(1, 8, 7, 7), (1, 64, 40, 40), (8, 2048, 7, 7), (1, 2048, 25, 34)]:
         norm, maps = ops.FrozenBatchNorm2d(shape[1]), torch.rand(shape)
         yield f"FrozenBatchNorm2d, {shape}", partial(norm, maps)
         yield f"FrozenBatchNorm2d, {shape} with a gradient", partial(norm, maps.clone().requires_grad_())

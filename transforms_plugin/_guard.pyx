@@ -11,6 +11,7 @@ import sys
 import torch
 from torchvision import tv_tensors
 
+from transforms_plugin import _state
 from transforms_plugin._plans import Decline
 from visionops._core.admission import admit
 from visionops._core.obstacles import Obstacle
@@ -29,6 +30,10 @@ cdef object NOT_A_TENSOR = DECLINES[Obstacle.NOT_A_TENSOR]
 cdef object UNSUPPORTED_DTYPE = DECLINES[Obstacle.DTYPE]
 cdef object float32 = torch.float32, uint8 = torch.uint8, strided = torch.strided
 cdef object get_default_dtype = torch.get_default_dtype, is_autocast_enabled = torch.is_autocast_enabled
+cdef object is_tracing = private.is_tracing, innermost_transform = private.innermost_transform
+cdef object dispatch_modes = private.dispatch_modes, function_modes = private.function_modes
+cdef dict forward_ad = vars(torch.autograd.forward_ad)
+cdef list missing_names = private.MISSING
 cdef double smallest_double = 5e-324
 
 MAX_SIDE = <int>LONGEST_SIDE
@@ -36,19 +41,39 @@ MAX_SIDE = <int>LONGEST_SIDE
 
 cpdef check_modes():
     """Decline if something is active that would see torch's own ops and miss a kernel. Otherwise return None."""
-    if private.MISSING:
+    if missing_names:
         return Decline("this torch hides its modes")
-    if private.is_tracing():
+    if is_tracing():
         return Decline("tracing")
-    if private.dispatch_modes():
+    if dispatch_modes():
         return Decline("dispatch mode")
-    if private.function_modes() and not private.only_cpu_device_modes():
+    if function_modes() and not private.only_cpu_device_modes():
         return Decline("function mode")
-    if private.innermost_transform() is not None:
+    if innermost_transform() is not None:
         return DECLINES[Obstacle.TRANSFORM]
-    if private.forward_ad_is_on():
+    if forward_ad["_current_level"] >= 0:
         return Decline("forward-mode autograd")
     return None
+
+
+cdef class Floor:
+    """The fewest elements of a tensor that repay our Python: of uint8, and of any other dtype.
+
+    A patched function asks this before anything else, so that a small call costs little more than it did. With
+    `needs_colour`, no image but one of 3 channels is worth a look. stats() does not count what a floor excludes.
+    """
+    cdef Py_ssize_t fewest_bytes, fewest_others
+    cdef bint needs_colour
+
+    def __init__(self, *, of_bytes=0, of_others=0, needs_colour=False):
+        self.fewest_bytes, self.fewest_others, self.needs_colour = of_bytes, of_others, needs_colour
+
+    def excludes(self, value):
+        if type(value) is not Tensor or not _state.spares_slower or check_modes() is not None or value.is_nested:
+            return False
+        if self.needs_colour and (value.ndim < 3 or value.size(-3) != 3):
+            return True
+        return <Py_ssize_t>value.numel() < (self.fewest_bytes if value.dtype is uint8 else self.fewest_others)
 
 
 def dense_tensor(value):
@@ -114,7 +139,7 @@ def numeric_image(value):
         return UNSUPPORTED_DTYPE
     if get_default_dtype() is not float32:
         return Decline("another default dtype")
-    if is_autocast_enabled("cpu"):
+    if image.dtype is UINT8 and is_autocast_enabled("cpu"):  # any_image has asked for floats
         return Decline("autocast")
     if image.dtype is FLOAT32 and flushes_denormals():  # torch's copies then keep values that our steps would not
         return Decline("denormals are flushed")

@@ -14,6 +14,8 @@ from typing import Any
 import torch
 import torchvision
 
+from ._guard import Floor
+
 # Takes the original's arguments. Returns the result, or NotImplemented if the original must give it.
 Attempt = Callable[..., object]
 
@@ -21,7 +23,7 @@ Attempt = Callable[..., object]
 # library's globals, where `route` is put. The compiler is asked first, so that Dynamo traces nothing more of ours.
 _TRAMPOLINE = """
 def {name}({parameters}):
-    if not {route}.is_compiling():
+    if not {route}.is_compiling(){above_floor}:
         _result = {route}.attempt({parameters})
         if _result is not NotImplemented:
             return _result
@@ -91,14 +93,21 @@ class Function(Place):
     """A Python function, whose code is swapped. It keeps its identity, so registries, imports and pickles follow.
 
     `helpers` are the private functions beside it that the adapter calls. If it `sees_tensors`, torch.compile is kept
-    out of the adapter.
+    out of the adapter. A `floor` is for its first argument.
     """
 
     def __init__(
-        self, module: types.ModuleType, signature: str, *, helpers: Sequence[str] = (), sees_tensors: bool = True
+        self,
+        module: types.ModuleType,
+        signature: str,
+        *,
+        helpers: Sequence[str] = (),
+        sees_tensors: bool = True,
+        floor: Floor | None = None,
     ) -> None:
         super().__init__()
         self.module, self.signature, self.helpers, self.sees_tensors = module, signature, helpers, sees_tensors
+        self.floor = floor
 
     def _replace(self, attempt: Attempt) -> Callable[[], None]:
         function = _find(self.module, self.signature)
@@ -110,7 +119,10 @@ class Function(Place):
 
         self.original = original = _copy(function)
         route = f"_visionops_{function.__qualname__.replace('.', '_')}"
-        source = _TRAMPOLINE.format(name=function.__name__, parameters=", ".join(parameters), route=route)
+        above_floor = "" if self.floor is None else f" and not {route}.floor.excludes({parameters[0]})"
+        source = _TRAMPOLINE.format(
+            name=function.__name__, parameters=", ".join(parameters), route=route, above_floor=above_floor
+        )
         made: dict[str, Any] = {}
         exec(compile(source, "<transforms_plugin>", "exec"), made)
 
@@ -119,6 +131,7 @@ class Function(Place):
             is_compiling=torch.compiler.is_compiling,
             attempt=_hidden_from_dynamo(attempt) if self.sees_tensors else attempt,
             original=original,
+            floor=self.floor,
         )
         function.__dict__.update(__wrapped__=original, __prepare_scriptable__=lambda: original)
         function.__code__ = made[function.__name__].__code__

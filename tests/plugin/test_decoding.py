@@ -58,7 +58,7 @@ def as_tensor(file):
 
 
 def photograph(rng, mode="RGB"):
-    return Image.fromarray(make_pixels(rng, 150, 170, "smooth")).convert(mode)
+    return Image.fromarray(make_pixels(rng, 210, 230, "smooth")).convert(mode)
 
 
 @pytest.mark.usefixtures("without_floors")
@@ -158,7 +158,7 @@ def test_closed_files_and_bombs_keep_their_errors(rng, monkeypatch):
 
     assert outcome(after_closing) == stock(lambda: outcome(after_closing))
     assert outcome(after_closing)[0][0] is ValueError
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 15_000)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 30_000)
     with pytest.warns(Image.DecompressionBombWarning):
         check_loading(file, "decode_jpeg")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 5_000)
@@ -211,7 +211,7 @@ def test_decoding_can_be_skipped(rng):
 @has_decoders
 @pytest.mark.parametrize("sampling", SAMPLINGS)
 def test_torchvisions_jpegs(rng, sampling):
-    data = as_tensor(make_jpeg(rng, 131, 157, sampling, quality=90))
+    data = as_tensor(make_jpeg(rng, 201, 217, sampling, quality=90))
     for mode in ("UNCHANGED", "GRAY", "RGB"):
         check(lambda: tv_io.decode_image(data, mode), "decode_jpeg")
         check(lambda: tv_io.decode_jpeg([data, data], mode, apply_exif_orientation=True), "decode_jpeg")
@@ -238,7 +238,7 @@ def test_torchvision_turns_a_photograph_itself(rng):
         turned = falls_back(
             lambda: tv_io.decode_image(data, apply_exif_orientation=True), f"decode_{kind.lower()}", reason
         )
-        assert turned.shape == (3, 170, 150)
+        assert turned.shape == (3, 230, 210)
 
 
 @has_decoders

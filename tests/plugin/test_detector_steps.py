@@ -49,7 +49,7 @@ def test_frozen_norm(rng, isa):
 
 
 def test_a_norm_that_needs_a_gradient_or_is_channels_last_is_torchs(rng):
-    module, maps = random_norm(rng, 64), torch.randn(1, 64, 40, 40)
+    module, maps = random_norm(rng, 64), torch.randn(1, 64, 96, 96)
     assert falls_back(lambda: module(maps.clone().requires_grad_()), "frozen_batch_norm", "needs a gradient").grad_fn
     turned = maps.contiguous(memory_format=torch.channels_last)
     assert_same(
@@ -59,7 +59,7 @@ def test_a_norm_that_needs_a_gradient_or_is_channels_last_is_torchs(rng):
 
 @needs_torchscript
 def test_a_norm_still_scripts_and_traces(rng):
-    model, maps = torch.nn.Sequential(random_norm(rng, 64)), torch.randn(1, 64, 40, 40)
+    model, maps = torch.nn.Sequential(random_norm(rng, 64)), torch.randn(1, 64, 96, 96)
     expected = check(lambda: model(maps), "frozen_batch_norm")
     for captured in (torch.jit.script(model), torch.jit.trace(model, maps * 2), torch.fx.symbolic_trace(model)):
         assert_same(captured(maps), expected)

@@ -98,7 +98,7 @@ def is_split_into_planes(case):
 
 
 def cast_for_padding(case):
-    return not case.dtype.is_floating_point or is_split_into_planes(case)
+    return not case.dtype.is_floating_point
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Between PIL images and tensors."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from visionops._core.views import View
 from visionops._kernels.common import enums
 from visionops._pixels import engine
 
-from .._guard import any_image, check_modes
+from .._guard import Floor, any_image, check_modes
 from .._layouts import SCALAR, Layout, elementwise, ordered
 from .._places import Function, private_module
 from .._plans import Decline
@@ -78,7 +79,7 @@ def _tensor_checks() -> list[tuple[Any, ...]]:
     return [(tensor_pattern(3, 5, 37, dtype="uint8"), mode) for mode in (None, "RGB")]
 
 
-_TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)")
+_TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)", floor=Floor(of_others=sys.maxsize, needs_colour=True))
 _TO_TENSOR = Function(functional, "to_tensor(pic)")
 _TO_IMAGE = Function(private_module("torchvision.transforms.v2.functional._type_conversion"), "to_image(inpt)")
 _PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")

@@ -16,7 +16,7 @@ from visionops._codecs.png import KINDS, Png
 from visionops._core.pictures import view_of
 
 from .. import _check_files
-from .._decoding import FEWEST_JPEG_PIXELS, FEWEST_PNG_PIXELS, check_size
+from .._decoding import check_size
 from .._places import Function
 from .._plans import Decline
 from .._targets import Choice, Patch, Saving, Target
@@ -25,6 +25,8 @@ from .common import PILLOW, UNREADABLE, check_picture
 _LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
 _PIL_LOADER = Function(folder, "pil_loader(path)", sees_tensors=False)
 
+_FEWEST_JPEG_PIXELS = 128 * 128
+_FEWEST_PNG_SAMPLES = 6000
 # An image may be followed by gigabytes of something else. We read only so much, and a longer one seems truncated.
 _MOST_BYTES_PER_PIXEL = 8
 _MOST_METADATA_BYTES = 2**24
@@ -32,11 +34,8 @@ _PNG_RAW_MODES = ("L", "P", "LA", "RGB", "RGBA", "I;16B")
 _DISAGREEMENT = Decline("Pillow reads its header in another way")
 
 
-def _check_loading(image: Any, decoder: str, floor: int) -> Decline | None:
+def _check_loading(image: Any, decoder: str) -> Decline | None:
     """Decline an image unless Pillow's own decoder is about to fill all of it from a file."""
-    decline = check_size(*image.size, floor)
-    if decline is not None:
-        return decline
     if image.decoderconfig:
         return Decline("drafted")
     if len(image.tile) != 1 or image.tile[0][0] != decoder or decoder in Image.DECODERS:
@@ -50,7 +49,8 @@ def _check_loading(image: Any, decoder: str, floor: int) -> Decline | None:
 
 
 def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
-    decline = _check_loading(image, "jpeg", FEWEST_JPEG_PIXELS)
+    width, height = image.size
+    decline = check_size(width * height, _FEWEST_JPEG_PIXELS) or _check_loading(image, "jpeg")
     if decline is not None:
         return decline
     if image.info.get("progressive"):
@@ -64,7 +64,8 @@ def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
 
 
 def plan_png(image: Any) -> ImageFile.ImageFile | Decline:
-    decline = _check_loading(image, "zip", FEWEST_PNG_PIXELS)
+    (width, height), bands = image.size, 3 if image.mode in ("RGB", "RGBA") else 1
+    decline = check_size(width * height * bands, _FEWEST_PNG_SAMPLES) or _check_loading(image, "zip")
     if decline is not None:
         return decline
     if image.info.get("interlace"):

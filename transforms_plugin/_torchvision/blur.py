@@ -18,13 +18,14 @@ from visionops._core.views import View
 from visionops._filters import engine
 
 from .. import _state
-from .._guard import numeric_image
+from .._guard import Floor, numeric_image
 from .._layouts import Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import Decline, is_above, is_below, unusual
 from .._self_check import IS_ARM, tensor_pattern
 from .._targets import Choice, Patch, Saving, Target
 from .images import (
+    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
     MOST_INTERLEAVED_CHANNELS,
@@ -76,7 +77,8 @@ def _plan(retrace: Callable[[Layout], Layout], image: View, counts: Any, sigmas:
         return unusual("kernel_size")
     if not _are_sigmas(sigmas):
         return unusual("sigma")
-    if image.has_whole_pixels() and is_above(channels, MOST_INTERLEAVED_CHANNELS):
+    is_light = image.dtype is FLOAT32 and max(counts) <= 3  # oneDNN is then quicker from 4 channels on
+    if image.has_whole_pixels() and is_above(channels, 3 if is_light else MOST_INTERLEAVED_CHANNELS):
         return MANY_CHANNELS
     if is_below(height * width, _FEWEST_PIXELS_OF_MANY_PLANES) and channels > _MOST_SMALL_PLANES:
         return Decline("many small planes")
@@ -161,7 +163,10 @@ def _checks() -> Iterator[tuple[object, ...]]:
 
 
 def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> Choice:
-    place = Function(module, signature, helpers=["_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"])
+    helper = "_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"
+    place = Function(
+        module, signature, helpers=[helper], floor=Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
+    )
     run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
     exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
     noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS, has_own_arithmetic=True)

@@ -14,7 +14,7 @@ from visionops._filters import engine as filters
 from visionops._kernels.common import enums
 from visionops._pixels import engine
 
-from .._guard import numeric_image
+from .._guard import Floor, numeric_image
 from .._layouts import Layout, layout_of
 from .._places import Function
 from .._plans import Answer, Decline, is_below, unusual
@@ -22,6 +22,7 @@ from .._targets import Choice, Patch, Target
 from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
 from .images import (
+    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
     UNUSUAL_STRIDES,
@@ -309,14 +310,30 @@ def _equalize_checks() -> Iterator[tuple[object, ...]]:
     return ((image.repeat(1, 5, 1),) for image in samples()[2:])
 
 
+_ONLY_COLOUR = Floor(needs_colour=True)  # torchvision has next to nothing to do for one channel
+_NOT_TINY = Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
+_LARGE_IF_FLOAT = Floor(of_bytes=FEWEST_ELEMENTS, of_others=12_000)  # torch takes a few quick passes over floats
+_FLOORS = {
+    "rgb_to_grayscale": _ONLY_COLOUR,
+    "adjust_saturation": _ONLY_COLOUR,
+    "adjust_hue": _ONLY_COLOUR,
+    "adjust_brightness": _LARGE_IF_FLOAT,
+    "adjust_contrast": _LARGE_IF_FLOAT,
+    "autocontrast": _LARGE_IF_FLOAT,
+    "adjust_sharpness": _NOT_TINY,
+    "solarize": _NOT_TINY,
+}
+
+
 def _v1(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
     op = signature.partition("(")[0]
-    return Target(op, Function(V1, signature), plan, run, checks, [False], IMAGE_OPS)
+    return Target(op, Function(V1, signature, floor=_FLOORS.get(op)), plan, run, checks, [False], IMAGE_OPS)
 
 
 def _v2(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
     op = signature.partition("_image(")[0]
-    place = Function(V2_COLOUR, signature, helpers=["_blend(image1, image2, ratio)"] if op == "adjust_contrast" else [])
+    helpers = ["_blend(image1, image2, ratio)"] if op == "adjust_contrast" else []
+    place = Function(V2_COLOUR, signature, helpers=helpers, floor=_FLOORS.get(op))
     return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS)
 
 

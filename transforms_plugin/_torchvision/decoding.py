@@ -17,7 +17,7 @@ from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
 
 from .. import _check_files
-from .._decoding import FEWEST_JPEG_PIXELS, FEWEST_PNG_PIXELS, NO_DECODERS, check_size
+from .._decoding import check_size
 from .._places import Kernel
 from .._plans import Decline, unusual
 from .._targets import Choice, Patch, Target
@@ -36,6 +36,9 @@ _PNG_MODES = {
 # The chunks that cannot change libpng's pixels, or make it refuse a file.
 _HARMLESS_CHUNKS = {b"IHDR", b"IDAT", b"IEND", b"bKGD", b"cHRM", b"gAMA", b"iCCP", b"iTXt", b"pHYs", b"sBIT", b"sRGB"}
 _HARMLESS_CHUNKS |= {b"tEXt", b"tIME", b"zTXt"}
+_FEWEST_FILE_BYTES = 4096  # which is known at once
+_FEWEST_JPEG_PIXELS = 200 * 200
+_FEWEST_PNG_SAMPLES = 12_000
 _LONGEST_PNG_SIDE = 1_000_000  # libpng's limit
 _LARGEST_ZLIB_WINDOW = 2**15
 
@@ -48,6 +51,9 @@ class DecodePlan:
 
 
 def plan(data: Tensor, mode: int, apply_exif_orientation: bool = False) -> DecodePlan | Decline:
+    decline = check_size(data.numel(), _FEWEST_FILE_BYTES)
+    if decline is not None:
+        return decline
     file = admit(data)
     if not isinstance(file, View) or file.dtype is not UINT8 or len(file.shape) != 1 or not file.is_packed:
         return unusual("input")
@@ -59,8 +65,6 @@ def _channels_first(pixels: Any) -> Tensor:
 
 
 def run_jpeg(plan: DecodePlan, variant: None) -> Tensor | Decline:
-    if not engine.is_available():
-        return NO_DECODERS
     jpeg = engine.read_jpeg(plan.file)
     if jpeg.obstacle is not None:
         return Decline(jpeg.obstacle)
@@ -69,7 +73,7 @@ def run_jpeg(plan: DecodePlan, variant: None) -> Tensor | Decline:
     channels = {_UNCHANGED: jpeg.channels, _GREY: 1, _RGB: 3}.get(plan.mode)
     if channels is None:
         return unusual("mode")
-    decline = check_size(jpeg.width, jpeg.height, FEWEST_JPEG_PIXELS)
+    decline = check_size(jpeg.width * jpeg.height, _FEWEST_JPEG_PIXELS)
     if decline is not None:
         return decline
     pixels = allocate((jpeg.height, jpeg.width, channels), UINT8, tensor=True)
@@ -113,7 +117,7 @@ def run_png(plan: DecodePlan, variant: None) -> Tensor | Decline:
         return Decline(png.obstacle)
     if plan.mode not in _PNG_MODES[png.mode]:
         return Decline("a mode that converts the pixels")
-    decline = check_size(png.width, png.height, FEWEST_PNG_PIXELS) or _check_as_libpng(png)
+    decline = check_size(png.inflated_bytes, _FEWEST_PNG_SAMPLES) or _check_as_libpng(png)
     if decline is not None:
         return decline
     drops_alpha = png.mode == "RGBA" and plan.mode == _RGB
@@ -157,18 +161,17 @@ def _png_target(place: Kernel) -> Target:
 
 def _by_signature(place: Kernel) -> Choice:
     """Serve the op that takes any format."""
-    jpeg, png = _jpeg_target(place), _png_target(place)
+    targets = {
+        engine.JPEG_SIGNATURE[0]: _jpeg_target(place),
+        SIGNATURE[0]: _png_target(place),
+    }  # by the first byte
 
     def choose(data: Tensor, *_: object) -> Target | None:
-        file = plan(data, _UNCHANGED)
-        if isinstance(file, Decline):
+        if data.dtype is not torch.uint8 or data.ndim != 1 or not len(data):
             return None
-        start = file.file.numpy()[: len(SIGNATURE)].tobytes()
-        if start.startswith(engine.JPEG_SIGNATURE):
-            return jpeg
-        return png if start == SIGNATURE else None
+        return targets.get(int(data[0]))
 
-    return Choice(choose, [jpeg, png])
+    return Choice(choose, list(targets.values()))
 
 
 PATCHES: list[Patch] = []

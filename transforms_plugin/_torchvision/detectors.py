@@ -25,7 +25,8 @@ from .images import IMAGE_OPS, UNUSUAL_STRIDES
 from .resizing import LONGEST_SMALL_RESULT
 
 _HEADS = private_module("torchvision.models.detection.roi_heads")
-_FEWEST_NORMALISED = 2**16  # elements
+_FEWEST_NORMALISED = 2**19  # elements
+_FEWEST_PIXELS = 256  # of each plane
 
 
 @dataclass(slots=True)
@@ -102,6 +103,8 @@ class NormPlan:
 def plan_norm(module: Any, value: object) -> NormPlan | Decline:
     tensor = dense_tensor(value)
     if tensor is None or tensor.ndim != 4 or is_below(tensor.numel(), _FEWEST_NORMALISED):
+        return NOT_WORTH_IT
+    if is_below(tensor.shape[2] * tensor.shape[3], _FEWEST_PIXELS):
         return NOT_WORTH_IT
     image = numeric_image(value)
     if isinstance(image, Decline):

@@ -23,6 +23,7 @@ IMAGE_OPS = Library("torchvision", needs_vectors=True)
 UNUSUAL_STRIDES = Decline("unusual strides")
 MANY_CHANNELS = Decline("many interleaved channels")
 MOST_INTERLEAVED_CHANNELS = 4
+FEWEST_ELEMENTS = 1024  # which leaves MNIST to torch, and takes CIFAR
 
 pair = struct.Struct("2f").pack
 

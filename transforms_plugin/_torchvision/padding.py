@@ -12,7 +12,7 @@ from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 from visionops._filters import engine
 
-from .._guard import MAX_SIDE, any_image, dense_tensor
+from .._guard import MAX_SIDE, Floor, any_image, dense_tensor
 from .._layouts import SCALAR, Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
@@ -37,11 +37,11 @@ def _slowly_padded(value: object, mode: object) -> View | Decline:
     tensor = dense_tensor(value)
     if tensor is None or tensor.ndim < 3:
         return NOT_WORTH_IT
-    is_split_into_planes = tensor.ndim == 3 and tensor.stride(-1) > 1
     if mode == "constant":  # torch splits elements that are wider than a byte as quickly as we do
+        is_split_into_planes = tensor.ndim == 3 and tensor.stride(-1) > 1
         is_slow = is_split_into_planes and tensor.itemsize == 1 and not is_below(tensor.numel(), _FEWEST_SPLIT_BYTES)
     else:
-        is_slow = is_split_into_planes or mode == "symmetric" or not tensor.is_floating_point()
+        is_slow = mode == "symmetric" or not tensor.is_floating_point()
     return any_image(value) if is_slow else NOT_WORTH_IT
 
 
@@ -133,8 +133,9 @@ def _checks() -> Iterator[tuple[object, ...]]:
             yield image, [1, 2, 3, 4], 7, mode
 
 
-_V1_PAD = Function(V1, "pad(img, padding, fill, padding_mode)", helpers=["_parse_pad_padding(padding)"])
-_V2_PAD = Function(V2_GEOMETRY, "_pad_with_scalar_fill(image, torch_padding, fill, padding_mode)")
+_FLOOR = Floor(of_bytes=2048, of_others=4096)
+_V1_PAD = Function(V1, "pad(img, padding, fill, padding_mode)", helpers=["_parse_pad_padding(padding)"], floor=_FLOOR)
+_V2_PAD = Function(V2_GEOMETRY, "_pad_with_scalar_fill(image, torch_padding, fill, padding_mode)", floor=_FLOOR)
 PATCHES = [
     Target("pad", _V1_PAD, plan_v1, run, _checks, library=IMAGE_OPS),
     Target("pad", _V2_PAD, plan_v2, run, _checks, library=IMAGE_OPS),

@@ -16,13 +16,14 @@ from visionops._core.views import View
 from visionops._filters import engine
 from visionops._kernels.common import enums
 
-from .._guard import MAX_SIDE, any_image, numeric_image
+from .._guard import MAX_SIDE, Floor, any_image, numeric_image
 from .._layouts import Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import Answer, Decline, is_above, unusual
 from .._self_check import IS_ARM, tensor_pattern
 from .._targets import Choice, Target
 from .images import (
+    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
     MOST_INTERLEAVED_CHANNELS,
@@ -127,6 +128,8 @@ def _plan_bilinear(image: View, floats: Layout, result: Layout, size: Size) -> B
     )
     if by_corners and channels > _MOST_CORNER_CHANNELS:
         return Decline("many channels, without antialiasing")
+    if image.dtype is FLOAT32 and image.has_whole_pixels() and is_above(channels, 3):
+        return MANY_CHANNELS
     return BilinearPlan(image, result, by_corners)
 
 
@@ -249,7 +252,8 @@ def _v2_checks() -> Iterator[tuple[object, ...]]:
         yield samples()[3], [4, 29], InterpolationMode.BILINEAR, None, False
 
 
-_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)")
+_FLOOR = Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
+_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)", floor=_FLOOR)
 _V2_RESIZE = Function(
     V2_GEOMETRY,
     "resize_image(image, size, interpolation, max_size, antialias)",
@@ -258,6 +262,7 @@ _V2_RESIZE = Function(
         "_compute_resized_output_size(canvas_size, size, max_size)",
         "_do_native_uint8_resize_on_cpu(interpolation)",
     ],
+    floor=_FLOOR,
 )
 
 

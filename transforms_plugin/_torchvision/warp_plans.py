@@ -17,7 +17,7 @@ from visionops._warps.geometry import clear_expanded_size
 from .. import _state
 from .._guard import check_modes, plain
 from .._layouts import Layout, contiguous, elementwise
-from .._plans import Decline, unusual
+from .._plans import Decline, is_above, unusual
 from .images import V1, V2_GEOMETRY
 from .precision import check_products
 
@@ -176,6 +176,9 @@ def _plan_elastic(api: Api, image: View, displacement: Tensor, mode: str, fill: 
         return _OTHER_DEFAULT_DTYPE
     if api is _V1 and shifts.dtype is FLOAT64:
         return Decline("float64")
+    is_many_small = image.shape[-3] == 1 and size[0] * size[1] < 1024 and is_above(image.size, 64 * 1024)
+    if is_many_small and image.dtype is FLOAT32 and _state.exact and not is_broken_in_stock(image):
+        return Decline("many tiny images")  # we find the taps anew for each
     return _plan(api, image, shifts, size, mode, fill)
 
 

@@ -13,19 +13,22 @@ from visionops._core.views cimport View
 cdef object ndarray = np.ndarray, asarray = np.asarray
 cdef dict modules = sys.modules
 cdef object torch = None, Tensor, private, ELEMENTS, strided, is_grad_enabled
+cdef dict forward_ad
 
 
 cpdef bint is_tensor(value) except -1:
-    """Without importing torch. The functions below that take a tensor rely on this having seen one."""
-    global torch, Tensor, private, ELEMENTS, strided, is_grad_enabled
+    """Tell whether a value is a tensor, without importing torch. The functions below rely on this having seen one."""
+    global torch, Tensor, private, ELEMENTS, strided, is_grad_enabled, forward_ad
     if torch is None:
         module = modules.get("torch")
         if module is None or not isinstance(value, getattr(module, "Tensor", ())):
             return False
         from visionops._torch import private as names, tensors
         found = module.Tensor, module.strided, module.is_grad_enabled, names, tensors.ELEMENTS, module
+        settings = vars(names.forward_ad)
         with cython.critical_section(modules):  # without a GIL, two threads must not both replace them
             if torch is None:
+                forward_ad = settings
                 Tensor, strided, is_grad_enabled, private, ELEMENTS, torch = found
     return isinstance(value, Tensor)
 
@@ -41,7 +44,7 @@ cdef object storage_obstacle(tensor):
 cdef object watcher(tensor):
     if tensor.requires_grad and is_grad_enabled():
         return Obstacle.GRADIENT
-    if private.forward_ad_is_on() and private.has_tangent(tensor):
+    if forward_ad.get("_current_level", -1) >= 0 and private.has_tangent(tensor):
         return Obstacle.GRADIENT
     if private.is_functorch_wrapped(tensor) or private.is_functional(tensor):
         return Obstacle.TRANSFORM

@@ -120,13 +120,17 @@ cdef class Elements(RowJob):
         if source.row_stride == length * source_size and target.row_stride == length * target_size:
             length, bottom = length * (bottom - top), top + 1
         whole, rest = length // STEP * STEP, length % STEP
-        if rest:
+        # A last step that overlaps the one before is quicker than a buffer, but does some elements twice.
+        cdef bint overlaps = whole and period == 1 and self.op < MIXTURE_WITH_TARGET and source.data != target.data
+        if rest and not overlaps:
             memset(source_rest, 0, sizeof(source_rest))
             memset(target_rest, 0, sizeof(target_rest))
         for y in range(top, bottom):
             row, output = row_address(source, y), row_address(target, y)
             self.map_run(&terms, row, output, whole // STEP)
-            if rest:
+            if rest and overlaps:
+                self.map_run(&terms, row + (length - STEP) * source_size, output + (length - STEP) * target_size, 1)
+            elif rest:
                 memcpy(source_rest, row + whole * source_size, rest * source_size)
                 if self.op >= MIXTURE_WITH_TARGET:
                     memcpy(target_rest, output + whole * target_size, rest * target_size)
