@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from visionops import _kernels
 from visionops._core.views import View
 from visionops._filters import engine as filters
-from visionops._kernels.common import enums
+from visionops._kernels.filter import enums
 
 
 def gaussian(count, sigma):

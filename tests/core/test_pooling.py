@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import visionops
 from visionops._core.jobs import SpecialPath, switch_off
 from visionops._core.views import View
-from visionops._kernels.common import enums
+from visionops._kernels.pool import enums
 from visionops._pooling import engine
 
 pytestmark = pytest.mark.usefixtures("isa")

@@ -20,7 +20,9 @@ import visionops
 from transforms_plugin import _patching
 from visionops._core.pictures import read
 from visionops._filters import engine as filters
-from visionops._kernels.common import enums
+from visionops._kernels.filter import enums as filter_enums
+from visionops._kernels.pixel import enums as pixel_enums
+from visionops._kernels.warp import enums as warp_enums
 from visionops._pixels import engine as pixels
 from visionops._warps import engine as warps
 from visionops._warps.requests import PILLOW
@@ -183,21 +185,23 @@ def test_kernels_beside_guard_pages(rng, isa, mode, at_end):
         height = int(rng.integers(1, 20))
         source, target = fenced(width, height), fenced(width, height)
         for size in [(width, 3), (3, height), (width // 5 + 1, 7), (2 * width + 1, 2)]:
-            for kernel in (enums.TRIANGLE_KERNEL, enums.LANCZOS_KERNEL) if size != (width, height) else ():
+            for kernel in (
+                (filter_enums.TRIANGLE_KERNEL, filter_enums.LANCZOS_KERNEL) if size != (width, height) else ()
+            ):
                 filters.resize(source, fenced(*size), True, kernel, (0, 0, width, height), rng.random() < 0.5)
         filters.box_blur(source, target, 1.5, 7)
         filters.smooth(source, target)
-        for interpolation in (enums.NEAREST, enums.BILINEAR, enums.BICUBIC):
+        for interpolation in (warp_enums.NEAREST, warp_enums.BILINEAR, warp_enums.BICUBIC):
             for data in ([0.11, 0.001, 0, 0, 0.3, 0], [0.11, 0.001, -0.4, 0, 0.3, -0.2, 1e-4, 0]):
                 warps.resample_as_pillow(
                     source, fenced(9 * width, 4 * height), data, interpolation, bytes(step), PILLOW
                 )
-        pixels.convert(enums.BLEND, source, target, fenced(width, height), 0.3)
+        pixels.convert(pixel_enums.BLEND, source, target, fenced(width, height), 0.3)
         pixels.grey_total(source), pixels.equalizing_table(source), pixels.stretching_table(source)
         if mode == "RGB":
-            pixels.convert(enums.SHIFT_HUE, source, target, None, 9)
-            pixels.convert(enums.TO_GREY, source, fenced(width, height, "L"))
-        pixels.convert(enums.LOOK_UP, source, target, bytes(range(256)) * len(mode))
+            pixels.convert(pixel_enums.SHIFT_HUE, source, target, None, 9)
+            pixels.convert(pixel_enums.TO_GREY, source, fenced(width, height, "L"))
+        pixels.convert(pixel_enums.LOOK_UP, source, target, bytes(range(256)) * len(mode))
         assert np.array_equal(np.asarray(source)[..., :3], np.asarray(target)[..., :3])
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from visionops._core.pictures import new, read
 from visionops._core.views import View
-from visionops._kernels.common import enums
+from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._places import Function, private_module

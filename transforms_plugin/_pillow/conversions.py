@@ -13,7 +13,7 @@ from torchvision.transforms import functional
 from visionops._core.pictures import new, read
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
-from visionops._kernels.common import enums
+from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._guard import Floor, any_image, check_modes

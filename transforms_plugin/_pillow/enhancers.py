@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image, ImageEnhance
 
 from visionops._core.pictures import new, read
-from visionops._kernels.common import enums
+from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._places import Function

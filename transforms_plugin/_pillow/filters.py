@@ -10,7 +10,7 @@ from torchvision.transforms import InterpolationMode, functional
 
 from visionops._core.pictures import crop, new, read
 from visionops._filters import engine
-from visionops._kernels.common import enums
+from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 
 from .._guard import MAX_SIDE

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from visionops._core.pictures import new, read
-from visionops._kernels.common import enums
+from visionops._kernels.warp import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 from visionops._warps import engine, requests
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
-from visionops._kernels.common import enums
+from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._guard import Floor, numeric_image

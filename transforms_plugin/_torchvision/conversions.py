@@ -11,7 +11,7 @@ from torch import Tensor
 
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
-from visionops._kernels.common.enums import PRODUCT, QUOTIENT, ElementOp
+from visionops._kernels.pixel.enums import PRODUCT, QUOTIENT, ElementOp
 from visionops._pixels import engine
 
 from .._guard import dense_tensor, numeric_image

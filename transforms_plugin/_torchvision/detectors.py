@@ -12,7 +12,7 @@ from torchvision.ops import misc
 from visionops._core.types import FLOAT32, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
-from visionops._kernels.common.enums import MIXTURE
+from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
 from .._guard import MAX_SIDE, dense_tensor, numeric_image, plain

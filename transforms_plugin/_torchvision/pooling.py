@@ -13,7 +13,7 @@ from torch import Tensor
 from visionops._core.jobs import SpecialPath, may_take
 from visionops._core.types import INT32, Array
 from visionops._core.views import View, allocate
-from visionops._kernels.common import enums
+from visionops._kernels.pool import enums
 from visionops._pooling import engine
 from visionops._pooling.engine import Spec
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from visionops._boxes import engine
 from visionops._core.types import FLOAT32, Array
 from visionops._core.views import View
-from visionops._kernels.common import enums
+from visionops._kernels.box import enums
 
 from .. import _state
 from .._places import Kernel

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _kernels
 from .._core.types import FLOAT32, FLOAT64, INT64, Array
 from .._core.views import View, allocate, check_size
-from .._kernels.common import enums
+from .._kernels.box import enums
 
 FORMATS = {"xyxy": enums.XYXY, "xywh": enums.XYWH, "cxcywh": enums.CXCYWH}
 ROTATED_FORMATS = {"cxcywhr": enums.CXCYWHR, "xywhr": enums.XYWHR, "xyxyxyxy": enums.XYXYXYXY}

@@ -9,7 +9,7 @@ from .._core.compiler import outside_compiler
 from .._core.images import Image, dimensions, resized
 from .._core.types import FLOAT32, UINT8, Choice, Data, Numbers, Sides, Size
 from .._core.views import View, allocate, check_size
-from .._kernels.common import enums
+from .._kernels.filter import enums
 from . import engine
 
 _FILTERS = {

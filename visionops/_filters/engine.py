@@ -11,7 +11,7 @@ from .. import _kernels
 from .._core.images import dimensions, resized
 from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View, allocate
-from .._kernels.common.enums import BOX_KERNEL, TRIANGLE_KERNEL, Kernel, Summing
+from .._kernels.filter.enums import BOX_KERNEL, TRIANGLE_KERNEL, Kernel, Summing
 
 MAX_SIDE = 2**23
 _SLIVER_SIDES = 16, 2**16  # a sliver's short side is under the first, and its long side is over the second

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _kernels
 from .._core.types import FLOAT32, UINT8
 from .._core.views import View, allocate
-from .._kernels.common.enums import (
+from .._kernels.pixel.enums import (
     MIXTURE,
     PREMULTIPLY,
     PREMULTIPLY_GREY,

@@ -9,7 +9,7 @@ from .._core.checks import choice, finite_number, integer, size_pair
 from .._core.compiler import is_torch_tensor
 from .._core.types import Boxes, Choice, Data, Sides
 from .._core.views import View
-from .._kernels.common import enums
+from .._kernels.pool import enums
 from . import engine
 from .engine import Spec
 

@@ -11,7 +11,7 @@ from .. import _kernels
 from .._core.box_formats import in_format
 from .._core.types import FLOAT32, FLOAT64, INT32, Array
 from .._core.views import View, allocate
-from .._kernels.common.enums import FUSED_MEAN, MEAN, SAMPLED_ALIGNED
+from .._kernels.pool.enums import FUSED_MEAN, MEAN, SAMPLED_ALIGNED
 
 MAX_OUTPUT_SIDE = 2**16
 MAX_SAMPLING_RATIO = 2**10

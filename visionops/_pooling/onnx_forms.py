@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._kernels.common import enums
+from .._kernels.pool import enums
 from .._torch import onnx_nodes
 from .engine import Spec
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from .._core.admission import admit, check_storage, is_watched, readable
 from .._core.types import Array, Boxes
 from .._core.views import View
-from .._kernels.common.enums import MEAN, SAMPLED_ALIGNED
+from .._kernels.pool.enums import MEAN, SAMPLED_ALIGNED
 from .._torch import onnx_nodes, private
 from . import engine, onnx_forms
 from .engine import Spec

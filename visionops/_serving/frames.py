@@ -7,7 +7,7 @@ from .._core.images import Image
 from .._core.types import FLOAT32, UINT8, Array, Choice, Matrix, Numbers, Size
 from .._core.views import View, allocate
 from .._filters import engine as filters
-from .._kernels.common import enums
+from .._kernels.warp import enums
 from .._warps import engine as warps
 from .._warps.arguments import INTERPOLATIONS
 from .._warps.requests import Request

@@ -9,7 +9,7 @@ from .._core.compiler import outside_compiler
 from .._core.images import Image
 from .._core.types import Choice, Data, Matrix, Numbers, Point, Sides, Size
 from .._core.views import check_size
-from .._kernels.common import enums
+from .._kernels.warp import enums
 from . import engine, geometry
 from .arguments import INTERPOLATIONS, PerSample, check_batch, is_plain, maps_for, parameter, resampled
 

@@ -3,7 +3,7 @@ from typing import Any, NamedTuple
 
 from .._core.images import Image
 from .._core.types import Choice, Matrix, Numbers, Size
-from .._kernels.common.enums import Interpolation
+from .._kernels.warp.enums import Interpolation
 from .requests import Maps
 
 INTERPOLATIONS: dict[str, Interpolation]

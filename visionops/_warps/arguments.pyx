@@ -11,7 +11,7 @@ import numpy as np
 
 from visionops._core.checks import choice, finite_numbers, numbers
 from visionops._core.types import FLOAT32
-from visionops._kernels.common import enums
+from visionops._kernels.warp import enums
 from visionops._warps.casts import integer_range
 from visionops._warps.requests import Request
 

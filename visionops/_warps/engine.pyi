@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.types import Array, Matrix
 from .._core.views import View
-from .._kernels.common.enums import Interpolation, MapKind
+from .._kernels.warp.enums import Interpolation, MapKind
 from .requests import Arithmetic, Maps, Request
 
 MAX_SIDE: int

@@ -4,7 +4,7 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 
 from visionops._core.images cimport resized, sides_of
 from visionops._core.views cimport View
-from visionops._kernels.common.enums cimport NEAREST
+from visionops._kernels.warp.enums cimport NEAREST
 
 import math
 
@@ -13,7 +13,7 @@ import numpy as np
 from visionops import _kernels
 from visionops._core.types import FLOAT32, FLOAT64, UINT8
 from visionops._core.views import allocate, check_size
-from visionops._kernels.common import enums
+from visionops._kernels.warp import enums
 from visionops._warps.casts import cast_back
 from visionops._warps.geometry import is_affine
 from visionops._warps.requests import Maps, Request, Rounding

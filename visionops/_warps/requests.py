@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .._core.types import Size
 from .._core.views import View
-from .._kernels.common import enums
-from .._kernels.common.enums import Blending, Border, Filling, Interpolation, MapKind
+from .._kernels.warp import enums
+from .._kernels.warp.enums import Blending, Border, Filling, Interpolation, MapKind
 
 
 class Maps(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View
-from .._kernels.common import enums
+from .._kernels.warp import enums
 from . import engine, geometry
 from .requests import OWN, Arithmetic, Maps, Request, Rounding
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from .._core.types import Matrix, Size
 from .._core.views import View, allocate
 from .._filters import engine as filters
-from .._kernels.common.enums import BICUBIC, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
+from .._kernels.warp.enums import BICUBIC, BORDER_CONSTANT, BORDER_REPLICATE, NEAREST, Interpolation
 from .._warps import engine, geometry, stock
 from .._warps.geometry import IDENTITY
 from .._warps.requests import Request

@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import Transform
 
 from .._core.types import Matrix, Size
-from .._kernels.common.enums import BICUBIC, BILINEAR, NEAREST
+from .._kernels.warp.enums import BICUBIC, BILINEAR, NEAREST
 from .._warps import geometry
 from .._warps.arguments import INTERPOLATIONS
 from ._draws import GROUPS, padding_of

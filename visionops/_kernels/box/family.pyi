@@ -3,7 +3,7 @@
 from ..._boxes.engine import Coding, Metric
 from ..._core.jobs import Job
 from ..._core.views import View
-from ..common.enums import BoxFormat, Measure
+from .enums import BoxFormat, Measure
 
 class Overlap(Job):
     def __init__(

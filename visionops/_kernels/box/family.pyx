@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from visionops._core.jobs cimport NEIGHBOURHOODS, Job, Scratch, may_take
 from visionops._core.views cimport IEEE_FLOAT, SIGNED_INTEGER, Array, View, packed_data, require
-from visionops._kernels.common.enums cimport *
+from visionops._kernels.box.enums cimport *
 from visionops._kernels.common.memory cimport copy_element, divide_up
 from visionops._kernels.simd.packs cimport *
 from visionops._kernels.simd.primitives cimport *

@@ -2,7 +2,7 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
-from ..common.enums import Kernel, Summing
+from .enums import Kernel, Summing
 
 class Taps: ...
 

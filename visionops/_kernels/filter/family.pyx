@@ -7,11 +7,11 @@ from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport PAIRING, Job, Scratch, may_take
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
-from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.images cimport Image, pixel_address, row_address
 from visionops._kernels.common.memory cimport divide_up, floats_at, store_floats, store_some_words
 from visionops._kernels.common.rows cimport RowJob
 from visionops._kernels.common.words cimport byte_pattern, joined_bytes
+from visionops._kernels.filter.enums cimport *
 from visionops._kernels.simd.primitives cimport *
 
 include "layout.pxi"

@@ -2,7 +2,7 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
-from ..common.enums import ColourOp, ElementOp, PixelOp
+from .enums import ColourOp, ElementOp, PixelOp
 
 class Pixels(Job):
     def __init__(

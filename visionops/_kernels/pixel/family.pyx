@@ -7,11 +7,11 @@ from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport Job
 from visionops._core.views cimport View, leading_offset, packed_data, require
-from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.images cimport Image, image_of, pixel_address, row_address
 from visionops._kernels.common.memory cimport floats_at, store_words
 from visionops._kernels.common.rows cimport RowJob, has_whole_pixels
 from visionops._kernels.common.words cimport byte_pattern, joined_bytes
+from visionops._kernels.pixel.enums cimport *
 from visionops._kernels.simd.primitives cimport *
 
 include "conversions.pxi"

@@ -11,10 +11,10 @@ from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport CACHE_LINE, DIRECT_POOLING, POOL_PREFETCHING, SWEEPING, Job, Scratch, may_take
 from visionops._core.views cimport BRAIN_FLOAT, Array, View, packed_data, require
-from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.memory cimport (
     Range, copy_element, displaced, divide_up, repays_streaming, stream_bytes,
 )
+from visionops._kernels.pool.enums cimport *
 from visionops._kernels.simd.packs cimport *
 from visionops._kernels.simd.primitives cimport *
 from visionops._kernels.simd.quads cimport *

@@ -7,7 +7,6 @@ from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, TILING, Job, Scratch, may_take
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
-from visionops._kernels.common.enums cimport *
 from visionops._kernels.common.images cimport (
     Image, image_count, image_of, is_interleaved, pixel_address, row_address,
 )
@@ -18,6 +17,7 @@ from visionops._kernels.common.words cimport byte_pattern, joined_bytes
 from visionops._kernels.simd.primitives cimport *
 from visionops._kernels.simd.quads cimport *
 from visionops._kernels.simd.tiles cimport *
+from visionops._kernels.warp.enums cimport *
 
 include "types.pxi"
 include "maps.pxi"
