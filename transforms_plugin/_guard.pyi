@@ -4,8 +4,6 @@ from visionops._core.views import View
 
 from ._plans import Decline
 
-MAX_SIDE: int
-
 class Floor:
     def __init__(self, *, of_bytes: int = 0, of_others: int = 0, needs_colour: bool = False) -> None: ...
     def excludes(self, value: object) -> bool: ...

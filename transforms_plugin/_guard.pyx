@@ -4,6 +4,7 @@ A kernel's work is invisible to autograd and to every tracer, so nothing may be 
 every patched call pays for it, even one that then falls back.
 """
 
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport View
 
 import sys
@@ -19,7 +20,6 @@ from visionops._core.types import FLOAT32, UINT8
 from visionops._torch import private
 
 cdef enum:
-    LONGEST_SIDE = 1 << 23
     MOST_DIMENSIONS = 12  # as many as a Layout holds
 
 cdef object Tensor = torch.Tensor
@@ -35,8 +35,6 @@ cdef object dispatch_modes = private.dispatch_modes, function_modes = private.fu
 cdef dict forward_ad = vars(torch.autograd.forward_ad)
 cdef list missing_names = private.MISSING
 cdef double smallest_double = 5e-324
-
-MAX_SIDE = <int>LONGEST_SIDE
 
 
 cpdef check_modes():
@@ -116,7 +114,7 @@ cpdef any_image(value):
     cdef int ndim = image.array.ndim
     if not 3 <= ndim <= MOST_DIMENSIONS:
         return Decline("unsupported number of dimensions")
-    if image.array.size == 0 or max(image.array.shape[ndim - 1], image.array.shape[ndim - 2]) > LONGEST_SIDE:
+    if image.array.size == 0 or max(image.array.shape[ndim - 1], image.array.shape[ndim - 2]) > MAX_SIDE:
         return Decline("empty or very large image")
     if image.is_interleaved() is None:
         return Decline("unusual strides")

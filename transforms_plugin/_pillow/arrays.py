@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._guard import MAX_SIDE, check_modes
+from .._guard import check_modes
 from .._plans import NOT_WORTH_IT, Decline, is_below
 from .._self_check import pattern
 from .common import UNREADABLE

@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import Image
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.pictures import find_layout
 
-from .._guard import MAX_SIDE
 from .._plans import NOT_WORTH_IT, Decline, unusual
 from .._self_check import pattern
 from .._targets import Library

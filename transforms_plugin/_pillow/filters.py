@@ -8,12 +8,12 @@ from typing import Any
 from PIL import Image, ImageFilter
 from torchvision.transforms import InterpolationMode, functional
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.pictures import crop, new, read
 from visionops._filters import engine
 from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 
-from .._guard import MAX_SIDE
 from .._places import Function, private_module
 from .._plans import NOT_WORTH_IT, Decline, real, unusual
 from .._targets import Choice, Patch, Shortcut, Target

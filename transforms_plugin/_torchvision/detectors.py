@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torchvision.ops import misc
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, Array
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
 from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
-from .._guard import MAX_SIDE, dense_tensor, numeric_image, plain
+from .._guard import dense_tensor, numeric_image, plain
 from .._layouts import Layout, contiguous, elementwise, layout_of
 from .._places import Function, private_module
 from .._plans import NOT_WORTH_IT, Decline, is_below, unusual

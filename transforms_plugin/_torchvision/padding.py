@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 from visionops._filters import engine
 
-from .._guard import MAX_SIDE, Floor, any_image, dense_tensor
+from .._guard import Floor, any_image, dense_tensor
 from .._layouts import SCALAR, Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import NOT_WORTH_IT, Decline, is_below, unusual

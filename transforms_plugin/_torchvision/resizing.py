@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, FLOAT64, UINT8, Array, Size
 from visionops._core.views import View
 from visionops._filters import engine
 from visionops._kernels.filter import enums
 
-from .._guard import MAX_SIDE, Floor, any_image, numeric_image
+from .._guard import Floor, any_image, numeric_image
 from .._layouts import Layout, elementwise, layout_of
 from .._places import Function
 from .._plans import Answer, Decline, is_above, unusual

@@ -4,6 +4,7 @@ from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp
 
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport UNSIGNED_INTEGER, View, require
 
 from PIL import Image
@@ -15,9 +16,6 @@ cdef struct Layout:  # byte offsets in Pillow's structure
     int sizes  # bands, width and height
     int rows  # the pointer to the row pointers
     int steps  # the bytes of a pixel and of a row
-
-cdef enum:
-    MAX_SIDE = 1 << 23
 
 cdef Layout layout = Layout(0, 0, 0)
 cdef object Picture = Image.Image, new_core = Image.core.new, new_object = object.__new__

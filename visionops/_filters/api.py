@@ -7,6 +7,7 @@ import numpy as np
 from .._core.checks import choice, finite_numbers, size_pair
 from .._core.compiler import outside_compiler
 from .._core.images import Image, dimensions, resized
+from .._core.limits import MAX_SIDE
 from .._core.types import FLOAT32, UINT8, Choice, Data, Numbers, Sides, Size
 from .._core.views import View, allocate, check_size
 from .._kernels.filter import enums
@@ -34,7 +35,7 @@ def _box(box: Numbers | None, image: Image) -> list[float]:
     given = finite_numbers(box, "box")
     if given.shape != (4,):
         raise ValueError(f"box must be (left, top, right, bottom), not of shape {given.shape}")
-    left, top, right, bottom = corners = [_single(side) for side in given.clip(-1, 2 * engine.MAX_SIDE)]
+    left, top, right, bottom = corners = [_single(side) for side in given.clip(-1, 2 * MAX_SIDE)]
     if not (0 <= left < right <= image.width and 0 <= top < bottom <= image.height):
         raise ValueError(
             f"box {given.tolist()} must have an area, and lie within the image, "
@@ -93,15 +94,15 @@ def resize(
     """
     given = Image(image, layout)
     view, channels_last = given.view, given.channels_last
-    size = size_pair(size, "size", engine.MAX_SIDE)
+    size = size_pair(size, "size", MAX_SIDE)
     kernel = choice(interpolation, "interpolation", _FILTERS)
     is_filterable = view.itemsize <= 4 if view.is_float else view.dtype in (UINT8, np.uint16)
     if kernel is not None and not is_filterable:
         raise TypeError(
             f'image must be uint8, uint16 or floats of at most 32 bits, not {view.dtype}, except for "nearest"'
         )
-    if max(given.height, given.width) > engine.MAX_SIDE:
-        raise ValueError(f"image is {given.height}x{given.width} pixels, past the limit of {engine.MAX_SIDE} a side")
+    if max(given.height, given.width) > MAX_SIDE:
+        raise ValueError(f"image is {given.height}x{given.width} pixels, past the limit of {MAX_SIDE} a side")
     shape = resized(view.shape, size, channels_last)
     if not check_size(shape):
         return allocate(shape, view.data.dtype, view.is_tensor).data  # type: ignore[return-value]

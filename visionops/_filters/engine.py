@@ -13,7 +13,6 @@ from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View, allocate
 from .._kernels.filter.enums import BOX_KERNEL, TRIANGLE_KERNEL, Kernel, Summing
 
-MAX_SIDE = 2**23
 _SLIVER_SIDES = 16, 2**16  # a sliver's short side is under the first, and its long side is over the second
 _FEWEST_SHUFFLED_ROWS = 16  # planning the shuffles of a row costs as much as copying several
 

@@ -6,9 +6,9 @@ from .._core.box_formats import COLUMNS, as_corners, as_xyxy, format_of
 from .._core.capture import outside_graphs
 from .._core.checks import finite_numbers, size_pair
 from .._core.compiler import is_torch_tensor
+from .._core.limits import MAX_SIDE
 from .._core.types import Choice, Data, Matrix, Numbers, Sides, Size
 from .._warps import geometry
-from .._warps.engine import MAX_SIDE
 from .frames import Frame
 
 MAX_COORDINATE = 2**30

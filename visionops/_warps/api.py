@@ -7,6 +7,7 @@ import numpy as np
 from .._core.checks import choice, numbers, size_pair
 from .._core.compiler import outside_compiler
 from .._core.images import Image
+from .._core.limits import MAX_SIDE
 from .._core.types import Choice, Data, Matrix, Numbers, Point, Sides, Size
 from .._core.views import check_size
 from .._kernels.warp import enums
@@ -15,7 +16,7 @@ from .arguments import INTERPOLATIONS, PerSample, check_batch, is_plain, maps_fo
 
 
 def _output_size(source: Image, size: Sides | None) -> Size:
-    return (source.height, source.width) if size is None else size_pair(size, "size", engine.MAX_SIDE)
+    return (source.height, source.width) if size is None else size_pair(size, "size", MAX_SIDE)
 
 
 @outside_compiler

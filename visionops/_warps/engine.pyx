@@ -3,6 +3,7 @@
 from cpython.bytes cimport PyBytes_FromStringAndSize
 
 from visionops._core.images cimport resized, sides_of
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport View
 from visionops._kernels.warp.enums cimport NEAREST
 
@@ -17,8 +18,6 @@ from visionops._kernels.warp import enums
 from visionops._warps.casts import cast_back
 from visionops._warps.geometry import is_affine
 from visionops._warps.requests import Maps, Request, Rounding
-
-MAX_SIDE = 1 << 23
 
 cdef object new_tuple = tuple.__new__  # a named tuple's own constructor is written in Python
 
@@ -44,8 +43,8 @@ def field(x, y):
 
 
 cpdef check_sides(height, width, name):
-    if height > MAX_SIDE or width > MAX_SIDE:
-        raise ValueError(f"{name} is {height}x{width} pixels, past the limit of {MAX_SIDE} a side")
+    if height > <int>MAX_SIDE or width > <int>MAX_SIDE:
+        raise ValueError(f"{name} is {height}x{width} pixels, past the limit of {<int>MAX_SIDE} a side")
 
 
 cpdef resample(View image, bint channels_last, request, bint tensor):
@@ -53,7 +52,7 @@ cpdef resample(View image, bint channels_last, request, bint tensor):
     cdef Py_ssize_t channels, height, width
     channels, height, width = sides_of(image, channels_last)
     size, rescale, shape = request.size, request.rescale, image.shape
-    if max(height, width) > 1 << 23:
+    if max(height, width) > MAX_SIDE:
         check_sides(height, width, "image")
     if size[0] != height or size[1] != width:
         check_sides(size[0], size[1], "the output")

@@ -3,7 +3,7 @@
 ctypedef const char* Obstacle  # why a file is left to the library, or NULL
 
 cdef enum:
-    MAX_SIDE = 65500  # libjpeg's limit. It also bounds the scratch for rows, of either format, to 9 MB.
+    MAX_DECODED_SIDE = 65500  # libjpeg's limit. It also bounds the scratch for rows, of either format, to 9 MB.
     OPAQUE = 255
 
 

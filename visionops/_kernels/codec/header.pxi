@@ -78,7 +78,7 @@ cdef Obstacle read_frame(Header* header, const uint8_t* body, Py_ssize_t size) n
     if body[5] != 1 and body[5] != 3:
         return "CMYK, or other unusual components"
     header.height, header.width = big_endian_pair(body + 1), big_endian_pair(body + 3)
-    if not (MIN_WIDTH <= header.width <= MAX_SIDE and 1 <= header.height <= MAX_SIDE):
+    if not (MIN_WIDTH <= header.width <= MAX_DECODED_SIDE and 1 <= header.height <= MAX_DECODED_SIDE):
         return "a very narrow or very large image"
 
     header.component_count = body[5]

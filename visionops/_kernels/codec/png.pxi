@@ -211,7 +211,7 @@ def unfilter(View filtered not None, View target not None, int pixel_bytes, *, b
     require(1 <= pixel_bytes <= MAX_PIXEL_BYTES and (not is_16_bit or pixel_bytes == channels == 2), "unknown pixels")
     require(channels == pixel_bytes or (channels == 4 and pixel_bytes > 1) or (channels == 3 and pixel_bytes == 4),
             "the wrong number of channels")
-    if job.target.width > MAX_SIDE:
+    if job.target.width > MAX_DECODED_SIDE:
         return "a very wide image"
     job.row_bytes = job.target.width * pixel_bytes
     job.filtered = <const uint8_t*>packed_data(filtered, job.target.height * (1 + job.row_bytes))

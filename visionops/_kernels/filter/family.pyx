@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport PAIRING, Job, Scratch, may_take
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
 from visionops._kernels.common.images cimport Image, pixel_address, row_address
 from visionops._kernels.common.memory cimport divide_up, floats_at, store_floats, store_some_words

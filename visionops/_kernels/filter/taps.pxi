@@ -208,7 +208,7 @@ cdef Taps linear_byte_taps(Py_ssize_t inputs, Py_ssize_t outputs, bint fuses):
 
 def torch_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, bint antialias, bint is_single, bint fuses):
     """As torch's interpolate makes them: in float32 for floats, and in doubles for bytes. None for the same size."""
-    require(0 < inputs <= 1 << 23 and 0 < outputs <= 1 << 23 and kernel in (TRIANGLE_KERNEL, CUBIC_KERNEL), "no taps")
+    require(0 < inputs <= MAX_SIDE and 0 < outputs <= MAX_SIDE and kernel in (TRIANGLE_KERNEL, CUBIC_KERNEL), "no taps")
     require(antialias or (kernel == TRIANGLE_KERNEL and not is_single), "these taps are only for bilinear bytes")
     if inputs == outputs:
         return None

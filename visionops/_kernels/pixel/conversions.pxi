@@ -35,7 +35,7 @@ def grey_total(View picture not None):
     cdef int64_t total = 0
     cdef const char* row
     cdef vi sums, tail
-    require(image.channels == (4 if is_padded else 1) and image.width <= 1 << 23, "not a picture")
+    require(image.channels == (4 if is_padded else 1) and image.width <= MAX_SIDE, "not a picture")
     with nogil:
         for y in range(image.height):
             row, sums, tail = row_address(&image, y), vi_splat(0), vi_splat(0)

@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport Job
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport View, leading_offset, packed_data, require
 from visionops._kernels.common.images cimport Image, image_of, pixel_address, row_address
 from visionops._kernels.common.memory cimport floats_at, store_words

@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_
 from libc.string cimport memcpy, memset
 
 from visionops._core.jobs cimport CACHE_LINE, PREFETCHING, STAGING, TILING, Job, Scratch, may_take
+from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport Array, View, leading_offset, packed_data, require
 from visionops._kernels.common.images cimport (
     Image, image_count, image_of, is_interleaved, pixel_address, row_address,

@@ -3,7 +3,6 @@
 # Needs: every other file of the family.
 
 cdef enum:
-    MAX_SIDE = 1 << 23  # pixel centres stay exact in float32
     LARGE_PIXELS = 1 << 20  # larger outputs get narrower panels, whose source stays in L1
     PREFETCHED_BYTES = 300 << 10  # a larger source is seldom all in L2, even if it was just made
     LARGE_BYTES = 3 << 20  # a larger batch of smaller images is fetched an image ahead

@@ -1,0 +1,3 @@
+"""limits.pxd has the values and their meanings."""
+
+MAX_SIDE: int
