@@ -77,7 +77,7 @@ def _decoders() -> Iterator[tuple[Any, str]]:
         formats += kind.__subclasses__()
         if "load" in vars(kind):
             yield kind, "load"
-    others = [(torch.ops.image, name) for name in _TORCHVISION_DECODERS]
+    others: list[tuple[Any, str]] = [(torch.ops.image, name) for name in _TORCHVISION_DECODERS]
     others += [(sys.modules.get("cv2"), "imread"), (sys.modules.get("cv2"), "imdecode")]
     others += [(sys.modules["visionops"], "decode_image")]
     yield from [(owner, name) for owner, name in others if hasattr(owner, name)]
@@ -138,7 +138,7 @@ class Stopwatch:
         try:
             yield
         finally:
-            set_hook(before)
+            set_hook(before)  # type: ignore[arg-type]
             outermost = None
 
     def bill(self, row: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

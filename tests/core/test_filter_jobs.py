@@ -51,7 +51,7 @@ def test_an_op_that_a_job_does_not_know_is_refused(isa):
     unknown = 99
     pixel, family = _kernels.active.pixel, _kernels.active.filter
     planes, grey = View(np.zeros((3, 4, 4), "f4")), View(np.zeros((4, 4, 1), "u1"))
-    taps = family.torch_taps(enums.TRIANGLE_KERNEL, 4, 2, True, True, True)
+    taps = family.torch_taps(enums.TRIANGLE_KERNEL, 4, 2, antialias=True, is_single=True, fuses=True)
     for build in (
         lambda: pixel.Elements(unknown, planes, planes, bytes(8), 0, False),
         lambda: pixel.Colours(unknown, planes, planes, 0, False, False),

@@ -100,9 +100,11 @@ def test_a_special_path_gives_the_bits_of_the_plain_one(rng, binning, reduction,
     maps, rois = large_case(rng, 900, 90)
     maps, rois = maps[:, np.arange(40) % 9], np.tile(rois, (box_repeats, 1))
     spec = engine.Spec(binning, reduction, False, 7, 7, 1.0, pick(rng, 0, 2))
-    results = engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)
+    results = engine.forward(spec, View(maps), View(rois), keeps_winners=reduction != enums.MEAN)
     switch_off(path)
-    for result, plain in zip(results, engine.forward(spec, View(maps), View(rois), reduction != enums.MEAN)):
+    for result, plain in zip(
+        results, engine.forward(spec, View(maps), View(rois), keeps_winners=reduction != enums.MEAN)
+    ):
         assert_array_equal(result, plain)
 
 

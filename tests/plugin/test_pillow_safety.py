@@ -188,7 +188,14 @@ def test_kernels_beside_guard_pages(rng, isa, mode, at_end):
             for kernel in (
                 (filter_enums.TRIANGLE_KERNEL, filter_enums.LANCZOS_KERNEL) if size != (width, height) else ()
             ):
-                filters.resize(source, fenced(*size), True, kernel, (0, 0, width, height), rng.random() < 0.5)
+                filters.resize(
+                    source,
+                    fenced(*size),
+                    channels_last=True,
+                    kernel=kernel,
+                    box=(0, 0, width, height),
+                    down_first=rng.random() < 0.5,
+                )
         filters.box_blur(source, target, 1.5, 7)
         filters.smooth(source, target)
         for interpolation in (warp_enums.NEAREST, warp_enums.BILINEAR, warp_enums.BICUBIC):

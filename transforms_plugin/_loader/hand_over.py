@@ -41,7 +41,7 @@ def _by_value(storage: UntypedStorage) -> tuple[Any, ...]:
 
 
 def _on(storage: UntypedStorage, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)  # type: ignore[call-overload]
 
 
 def _is_ordinary(batch: Sequence[Any]) -> bool:
@@ -115,7 +115,7 @@ class HandOver:
         record(OP, reason)
         return None
 
-    def stack(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Tensor:
+    def stack(self, batch: list[Any], *, collate_fn_map: Any = None) -> Tensor:
         """Stack samples into a lease, as `collate_tensor_fn` stacks them into new shared memory."""
         if _state.enabled and self._is_installed and _is_ordinary(batch):
             shape, dtype = (len(batch), *batch[0].shape), batch[0].dtype

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import UntypedStorage
 
@@ -29,10 +29,10 @@ class Lease(NamedTuple):
     lent: UntypedStorage  # to hand on. It holds the lock.
 
 
-def _map_and_close(descriptor: int, size_bytes: int) -> UntypedStorage:
+def _map_and_close(descriptor: int, size_bytes: int) -> Any:
     """Map a file as torch maps what a worker sends it. The storage keeps a duplicate of the descriptor."""
     try:
-        return UntypedStorage._new_shared_fd_cpu(descriptor, size_bytes)
+        return UntypedStorage._new_shared_fd_cpu(descriptor, size_bytes)  # type: ignore[attr-defined]
     finally:
         os.close(descriptor)
 
@@ -106,12 +106,13 @@ class Pool:
 def locks_follow_mappings() -> bool:
     """Check that a mapping alone holds a lease, and that unmapping ends it. Sandboxes differ in this."""
     buffer = _Buffer(8)
-    own, lent = buffer.lend(8)
+    lease: Any = buffer.lend(8)
+    own, lent = lease
     own.fill_(7)
     # torch keeps a descriptor beside its mapping. Pointing that number at the worker's own description leaves only
     # the mapping to hold the lock.
     os.dup2(own._get_shared_fd(), lent._get_shared_fd())
     if buffer.is_free() or not lent.is_shared() or lent.tolist() != [7] * 8:
         return False
-    del lent
+    del lease, lent
     return buffer.is_free()

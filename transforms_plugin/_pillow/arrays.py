@@ -34,7 +34,11 @@ def _interleaved(array: np.ndarray) -> View | Decline:
     if not (1 < height <= MAX_SIDE and 1 < width <= MAX_SIDE):  # with a side of 1, stock may not copy
         return UNREADABLE
     pixels = View(array)
-    if not (pixels.is_aligned and pixels.has_whole_pixels(True) and array.strides[0] >= width * array.strides[1]):
+    if not (
+        pixels.is_aligned
+        and pixels.has_whole_pixels(channels_last=True)
+        and array.strides[0] >= width * array.strides[1]
+    ):
         return Decline("unusual strides")
     return pixels
 
@@ -51,7 +55,7 @@ def plan_to_tensor(array: np.ndarray) -> View | Decline:
     return plan_to_image(array)
 
 
-def _new_planes(pixels: View, dtype: object) -> View:
+def _new_planes(pixels: View, dtype: Any) -> View:
     if not pixels.numpy().flags.writeable:
         torch.from_numpy(pixels.numpy())  # for torch's warning, which stock gives too
     height, width, channels = pixels.shape

@@ -224,7 +224,13 @@ def run(plan: NearestPlan | FilterPlan | BilinearPlan, variant: Variant) -> Arra
         return result.data
     result = (plan.result_ignoring_lone_stride if variant.ignores_lone_stride else plan.result).allocate()
     engine.resize_as_torch(
-        plan.image, result, plan.kernel, plan.antialias, plan.in_floats, variant.fuses, variant.summing
+        plan.image,
+        result,
+        plan.kernel,
+        antialias=plan.antialias,
+        in_floats=plan.in_floats,
+        fuses=variant.fuses,
+        summing=variant.summing,
     )
     return result.data
 

@@ -46,23 +46,25 @@ def _refuse_gradient(boxes: Array, name: str) -> None:
         raise ValueError(f"{name} requires a gradient, which rotated boxes have only with paired=True")
 
 
-def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool = False) -> Any:
+def overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, *, paired: bool = False) -> Any:
     has_formula = paired or not engine.is_rotated(metric.format)
     if has_formula and _must_be_seen(boxes1, boxes2):
         from . import formulas
 
         engine.batch_shape(tuple(boxes1.shape), tuple(boxes2.shape))
-        return formulas.overlap(boxes1, boxes2, metric, paired)
-    return _run_overlap(boxes1, boxes2, metric, paired)
+        return formulas.overlap(boxes1, boxes2, metric, paired=paired)
+    return _run_overlap(boxes1, boxes2, metric, paired=paired)
 
 
 @outside_graphs("the overlap matrix of rotated boxes", "Use paired=True, or call box_iou on the model's outputs.")
-def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, paired: bool) -> Array:
+def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, *, paired: bool) -> Array:
     if engine.is_rotated(metric.format):
         _refuse_gradient(boxes1, "boxes1")
         _refuse_gradient(boxes2, "boxes2")
     first, second = readable(boxes1, "boxes1"), readable(boxes2, "boxes2")
-    return _narrowed(engine.overlap(first, second, engine.precision(first, second), metric, paired), first, second)
+    return _narrowed(
+        engine.overlap(first, second, engine.precision(first, second), metric, paired=paired), first, second
+    )
 
 
 def _comparable(
@@ -106,7 +108,7 @@ def box_iou(
     first, second, metric = _comparable(boxes1, boxes2, fmt, mode, offset)
     if paired and boxes1.shape[-2] != boxes2.shape[-2]:
         raise ValueError(f"paired needs as many boxes1 as boxes2, not {boxes1.shape[-2]} and {boxes2.shape[-2]}")
-    return overlap(first, second, metric, bool(paired))
+    return overlap(first, second, metric, paired=bool(paired))
 
 
 @outside_graphs("match_boxes", "For upright boxes, use box_iou(boxes1, boxes2).max(-1).")
@@ -139,7 +141,7 @@ def make_coding(means: Numbers, stds: Numbers, offset: float) -> engine.Coding:
     return coding
 
 
-def _code(anchors: Array, values: Array, coding: engine.Coding, decodes: bool) -> Any:
+def _code(anchors: Array, values: Array, coding: engine.Coding, *, decodes: bool) -> Any:
     name = "deltas" if decodes else "targets"
     anchors = in_format(anchors, "xyxy", "anchors", coding.offset)
     if not decodes:
@@ -157,11 +159,13 @@ def _code(anchors: Array, values: Array, coding: engine.Coding, decodes: bool) -
 
         return (formulas.decode if decodes else formulas.encode)(anchors, values, coding)
     first, second = readable(anchors, "anchors"), readable(values, name)
-    return _narrowed(engine.code(first, second, engine.precision(first, second), coding, decodes), first, second)
+    return _narrowed(
+        engine.code(first, second, engine.precision(first, second), coding, decodes=decodes), first, second
+    )
 
 
 def encode_with(anchors: Array, targets: Array, coding: engine.Coding) -> Any:
-    return _code(anchors, targets, coding, False)
+    return _code(anchors, targets, coding, decodes=False)
 
 
 def encode_boxes(
@@ -195,4 +199,4 @@ def decode_boxes(
         if len(sides) not in (2, 3) or min(sides[:2]) < coding.offset:  # (H, W, C) is a common form
             raise ValueError(f"max_shape must be an image's (height, width), not {max_shape!r}")
         bounds = (sides[1] - coding.offset, sides[0] - coding.offset)
-    return _code(anchors, deltas, engine.Coding(*coding[:5], abs(math.log(clip)), bounds), True)
+    return _code(anchors, deltas, engine.Coding(*coding[:5], abs(math.log(clip)), bounds), decodes=True)

@@ -71,23 +71,23 @@ def batch_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, .
         raise ValueError(f"the batch dimensions of boxes1 {first} and boxes2 {second} do not broadcast") from None
 
 
-def overlap(first: View, second: View, dtype: np.dtype, metric: Metric, paired: bool = False) -> View:
-    return _overlap(first, second, dtype, metric, paired, None)
+def overlap(first: View, second: View, dtype: np.dtype, metric: Metric, *, paired: bool = False) -> View:
+    return _overlap(first, second, dtype, metric, paired=paired, indices=None)
 
 
 def match(first: View, second: View, dtype: np.dtype, metric: Metric) -> tuple[View, View]:
     """The best overlap of each of the first boxes, and the index of its partner."""
     shape = (*batch_shape(first.shape, second.shape), first.shape[-2])
-    indices = allocate(shape, INT64, first.is_tensor or second.is_tensor)
-    return _overlap(first, second, dtype, metric, False, indices), indices
+    indices = allocate(shape, INT64, tensor=first.is_tensor or second.is_tensor)
+    return _overlap(first, second, dtype, metric, paired=False, indices=indices), indices
 
 
-def _overlap(first: View, second: View, dtype: np.dtype, metric: Metric, paired: bool, indices: View | None) -> View:
+def _overlap(first: View, second: View, dtype: np.dtype, metric: Metric, *, paired: bool, indices: View | None) -> View:
     batch, rows, cols = batch_shape(first.shape, second.shape), first.shape[-2], second.shape[-2]
     if cols > MAX_BOXES:
         raise ValueError(f"boxes2 has {cols} boxes, past the limit of {MAX_BOXES}")
     shape = (*batch, rows) if paired or indices is not None else (*batch, rows, cols)
-    output = allocate(shape, dtype, first.is_tensor or second.is_tensor)
+    output = allocate(shape, dtype, tensor=first.is_tensor or second.is_tensor)
     if output.size and cols and is_rotated(metric.format):
         first, second = (
             _packed(boxes, FLOAT64, (*batch, *boxes.shape[-2:]))
@@ -96,7 +96,7 @@ def _overlap(first: View, second: View, dtype: np.dtype, metric: Metric, paired:
         _kernels.active.box.RotatedOverlap(first, second, output, indices, metric, paired).complete()
     elif output.size and cols:
         first, second = _packed(first, dtype, (*batch, rows, 4)), _packed(second, dtype, (*batch, cols, 4))
-        _kernels.active.box.Overlap(first, second, output, indices, metric, paired).complete()
+        _kernels.active.box.Overlap(first, second, output, indices, metric, paired=paired).complete()
     elif indices is not None:
         output.numpy()[...], indices.numpy()[...] = 0, -1
     return output
@@ -108,12 +108,12 @@ def doubtful_pairs(first: View, second: View) -> tuple[np.ndarray, np.ndarray]:
     return rows.numpy(), cols.numpy()
 
 
-def code(anchors: View, values: View, dtype: np.dtype, coding: Coding, decodes: bool) -> View:
+def code(anchors: View, values: View, dtype: np.dtype, coding: Coding, *, decodes: bool) -> View:
     """values is [..., 4*classes], and anchors broadcasts to [..., 4]."""
-    output = allocate(values.shape, dtype, anchors.is_tensor or values.is_tensor)
+    output = allocate(values.shape, dtype, tensor=anchors.is_tensor or values.is_tensor)
     if output.size:
         anchors = _packed(anchors, dtype, (*values.shape[:-1], 4))
-        _kernels.active.box.Coder(anchors, values.converted(dtype), output, coding, decodes).complete()
+        _kernels.active.box.Coder(anchors, values.converted(dtype), output, coding, decodes=decodes).complete()
     return output
 
 
@@ -140,7 +140,9 @@ def soft_nms(
 ) -> tuple[View, View]:
     """A sigma of 0 asks for the linear decay. The scores come back as float64."""
     tensor, corners = boxes.is_tensor or scores.is_tensor, _searchable(boxes, box_format, FLOAT64)
-    return _kernels.active.box.soft_nms(corners, scores.converted(FLOAT64), box_format, threshold, sigma, least, tensor)
+    return _kernels.active.box.soft_nms(
+        corners, scores.converted(FLOAT64), box_format, threshold, sigma, least, tensor=tensor
+    )
 
 
 def nms(
@@ -170,7 +172,7 @@ def nms(
 
 def mask_overlap(first: View, second: View, measure: enums.Measure) -> Array:
     """Of integer masks [N, H, W] and [M, H, W], as float32 [N, M]."""
-    output = allocate((first.shape[0], second.shape[0]), FLOAT32, first.is_tensor or second.is_tensor)
+    output = allocate((first.shape[0], second.shape[0]), FLOAT32, tensor=first.is_tensor or second.is_tensor)
     if output.size:
         family = _kernels.active.box
         rows, cols = family.PackedMasks(first), family.PackedMasks(second)

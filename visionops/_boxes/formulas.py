@@ -63,7 +63,7 @@ def _rotated_overlap(first: Tensor, second: Tensor, fmt: str, measure: int) -> T
     return _share_of_area(*rotated_formulas.areas(corners1, corners2), measure).to(first.dtype)
 
 
-def overlap(boxes1: Array, boxes2: Array, metric: Metric, paired: bool) -> Tensor:
+def overlap(boxes1: Array, boxes2: Array, metric: Metric, *, paired: bool) -> Tensor:
     box_format, measure, offset, area_padding, _, epsilon = metric
     first, second = _widened(boxes1=boxes1, boxes2=boxes2)
     for fmt, rotated_format in ROTATED_FORMATS.items():

@@ -30,7 +30,7 @@ def _average(merged: np.ndarray, best: np.ndarray, members: np.ndarray, weights:
 
 def _as_result(values: np.ndarray, source: View, *, tensor: bool) -> Array:
     """In float64 if the source is, and otherwise in float32."""
-    result = allocate(values.shape, FLOAT64 if source.is_float and source.itemsize > 4 else FLOAT32, tensor)
+    result = allocate(values.shape, FLOAT64 if source.is_float and source.itemsize > 4 else FLOAT32, tensor=tensor)
     result.numpy()[...] = values
     return result.data
 
@@ -68,12 +68,12 @@ def merge_boxes(
             row = is_usable.argmin()
             raise ValueError(f"scores must be finite and not negative to be weights, but row {row} is {weights[row]}")
 
-    owners = allocate(confidence.shape, INT64, False)
+    owners = allocate(confidence.shape, INT64, tensor=False)
     kept = View(candidates.suppress(given, confidence, classes, rule, owners))
     keep = kept.numpy()
     row_of_kept = np.full(confidence.shape, -1)
     row_of_kept[keep] = np.arange(len(keep))
-    groups = allocate(confidence.shape, INT64, kept.is_tensor)
+    groups = allocate(confidence.shape, INT64, tensor=kept.is_tensor)
     groups.numpy()[...] = row_of_kept[owners.numpy()]
 
     joined = np.flatnonzero(row_of_kept < 0)

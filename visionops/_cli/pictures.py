@@ -23,7 +23,7 @@ def test_card() -> Image.Image:
     return card
 
 
-def _stretched(levels: np.ndarray, from_zero: bool) -> Image.Image:
+def _stretched(levels: np.ndarray, *, from_zero: bool) -> Image.Image:
     """From the least finite value, or from zero if that is less, to the greatest."""
     finite = levels[np.isfinite(levels)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
@@ -51,7 +51,7 @@ def _read(path: Path) -> Image.Image:
     with Image.open(path) as file:
         picture = ImageOps.exif_transpose(file)
     if picture.mode.startswith("I") or picture.mode == "F":  # convert() would clip these to white
-        picture = _stretched(np.asarray(picture, np.float64), picture.mode != "F")
+        picture = _stretched(np.asarray(picture, np.float64), from_zero=picture.mode != "F")
     background = Image.new("RGBA", picture.size, "white")
     return ImageOps.fit(Image.alpha_composite(background, picture.convert("RGBA")).convert("RGB"), SIZE)
 

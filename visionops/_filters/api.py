@@ -51,25 +51,25 @@ def _nearest(low: float, high: float, outputs: int, inputs: int) -> np.ndarray:
     return np.minimum(steps.cumsum().astype(np.int64), inputs - 1)
 
 
-def _has_reversed_channels(image: View, channels_last: bool) -> bool:
+def _has_reversed_channels(image: View, *, channels_last: bool) -> bool:
     """Whether it is `image[..., ::-1]`, which is how OpenCV's users turn BGR into RGB."""
     return channels_last and len(image.shape) > 2 and image.shape[-1] > 1 and image.strides[-1] < 0
 
 
-def _resized(image: View, channels_last: bool, size: Size, kernel: enums.Kernel | None, box: engine.Box) -> View:
+def _resized(image: View, *, channels_last: bool, size: Size, kernel: enums.Kernel | None, box: engine.Box) -> View:
     """Resize an image whose dtype the kernels take. No kernel means nearest."""
-    _, height, width = dimensions(image.shape, channels_last)
+    _, height, width = dimensions(image.shape, channels_last=channels_last)
     left, top, right, bottom = box
-    source = engine.with_whole_rows(image, channels_last)
-    target = engine.allocate_like(source, channels_last, size, image.is_tensor)
+    source = engine.with_whole_rows(image, channels_last=channels_last)
+    target = engine.allocate_like(source, channels_last=channels_last, size=size, tensor=image.is_tensor)
     is_crop = (bottom - top, right - left) == size and left % 1 == top % 1 == 0
     if kernel is None or is_crop:
         rows, cols = _nearest(top, bottom, size[0], height), _nearest(left, right, size[1], width)
-        engine.pick(source, target, channels_last, rows, cols)
+        engine.pick(source, target, channels_last=channels_last, rows=rows, cols=cols)
     elif engine.is_sliver(height, width) and target.size <= source.size:
-        engine.resize_sliver(source, target, channels_last, kernel, box)
+        engine.resize_sliver(source, target, channels_last=channels_last, kernel=kernel, box=box)
     else:
-        engine.resize(source, target, channels_last, kernel, box)
+        engine.resize(source, target, channels_last=channels_last, kernel=kernel, box=box)
     return target
 
 
@@ -103,21 +103,23 @@ def resize(
         )
     if max(given.height, given.width) > MAX_SIDE:
         raise ValueError(f"image is {given.height}x{given.width} pixels, past the limit of {MAX_SIDE} a side")
-    shape = resized(view.shape, size, channels_last)
+    shape = resized(view.shape, size, channels_last=channels_last)
     if not check_size(shape):
-        return allocate(shape, view.data.dtype, view.is_tensor).data  # type: ignore[return-value]
+        return allocate(shape, view.data.dtype, tensor=view.is_tensor).data  # type: ignore[return-value]
     if not view.size:
         raise ValueError("image has no pixels")
 
     corners = _box(box, given)
     if kernel is not None and view.is_float and view.itemsize < 4:
-        result = _resized(view.converted(FLOAT32), channels_last, size, kernel, corners)
+        result = _resized(view.converted(FLOAT32), channels_last=channels_last, size=size, kernel=kernel, box=corners)
         with np.errstate(all="ignore"):  # small values underflow
             result = result.converted(view.data.dtype)
-    elif _has_reversed_channels(view, channels_last) and size[0] * size[1] < given.height * given.width:
+    elif _has_reversed_channels(view, channels_last=channels_last) and size[0] * size[1] < given.height * given.width:
         # The channels are resized in the order that they lie in, since the result is the cheaper one to copy.
-        backwards = _resized(View(view.numpy()[..., ::-1]), channels_last, size, kernel, corners)
-        result = engine.packed(View(backwards.numpy()[..., ::-1]), channels_last)
+        backwards = _resized(
+            View(view.numpy()[..., ::-1]), channels_last=channels_last, size=size, kernel=kernel, box=corners
+        )
+        result = engine.packed(View(backwards.numpy()[..., ::-1]), channels_last=channels_last)
     else:
-        result = _resized(view, channels_last, size, kernel, corners)
+        result = _resized(view, channels_last=channels_last, size=size, kernel=kernel, box=corners)
     return result.data  # type: ignore[return-value]

@@ -19,14 +19,14 @@ _FEWEST_SHUFFLED_ROWS = 16  # planning the shuffles of a row costs as much as co
 Box = Sequence[float]  # left, top, right and bottom
 
 
-def with_whole_rows(image: View, channels_last: bool) -> View:
+def with_whole_rows(image: View, *, channels_last: bool) -> View:
     """The image, or a copy of it, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
-    if image.is_aligned and image.has_whole_rows(channels_last):
+    if image.is_aligned and image.has_whole_rows(channels_last=channels_last):
         return image
-    return packed(image, channels_last)
+    return packed(image, channels_last=channels_last)
 
 
-def packed(image: View, channels_last: bool) -> View:
+def packed(image: View, *, channels_last: bool) -> View:
     """A contiguous copy.
 
     NumPy and torch copy an element at a time unless a row is contiguous. Shuffles are several times quicker where its
@@ -47,31 +47,44 @@ def packed(image: View, channels_last: bool) -> View:
     lowest_first = np.flip(image.numpy(), [axis for axis in range(-row_axes, 0) if strides[axis] < 0])
     rows_shape = image.shape[:-row_axes]
     runs = as_strided(lowest_first, (*rows_shape, span), (*image.strides[:-row_axes], image.itemsize))
-    copy = allocate(image.shape, image.dtype, image.is_tensor, "a contiguous copy")
+    copy = allocate(image.shape, image.dtype, tensor=image.is_tensor, name="a contiguous copy")
     rows = copy.numpy().reshape(*rows_shape, length)
-    pick(View(runs), View(rows), False, np.arange(rows_shape[-1], dtype=np.int64), places - places.min())
+    pick(
+        View(runs),
+        View(rows),
+        channels_last=False,
+        rows=np.arange(rows_shape[-1], dtype=np.int64),
+        cols=places - places.min(),
+    )
     return copy
 
 
-def allocate_like(source: View, channels_last: bool, size: Size, tensor: bool) -> View:
+def allocate_like(source: View, *, channels_last: bool, size: Size, tensor: bool) -> View:
     """A result with the source's dtype, whose channels are interleaved if the source's are."""
-    shape, interleaved = resized(source.shape, size, channels_last), not channels_last and source.has_whole_pixels()
-    return allocate(shape, source.data.dtype, tensor, interleaved=interleaved)
+    shape, interleaved = (
+        resized(source.shape, size, channels_last=channels_last),
+        not channels_last and source.has_whole_pixels(),
+    )
+    return allocate(shape, source.data.dtype, tensor=tensor, interleaved=interleaved)
 
 
-def resize(source: View, target: View, channels_last: bool, kernel: Kernel, box: Box, down_first: bool = False) -> None:
+def resize(
+    source: View, target: View, *, channels_last: bool, kernel: Kernel, box: Box, down_first: bool = False
+) -> None:
     """Pillow's resize of a box, which is rounded to float32. Bytes are rounded after each pass, as it rounds them."""
     family = _kernels.active.filter
-    _, height, width = dimensions(source.shape, channels_last)
-    _, new_height, new_width = dimensions(target.shape, channels_last)
+    _, height, width = dimensions(source.shape, channels_last=channels_last)
+    _, new_height, new_width = dimensions(target.shape, channels_last=channels_last)
     down = family.box_taps(kernel, height, new_height, box[1], box[3])
     across = family.box_taps(kernel, width, new_width, box[0], box[2])
     if source.itemsize == 1 and (down or across):
-        family.ByteResize(source, target, channels_last, down, across, down_first).complete()
+        family.ByteResize(
+            source, target, channels_last=channels_last, down=down, across=across, down_first=down_first
+        ).complete()
     else:
         down = down or family.resampling_taps(BOX_KERNEL, height, height, 0, 1, 1)
         across = across or family.resampling_taps(BOX_KERNEL, width, width, 0, 1, 1)
-        family.Separable(source, target, channels_last, down, across, None).complete()
+        family.Separable(source, target, channels_last=channels_last, down=down, across=across, rescale=None).complete()
 
 
 def is_sliver(height: int, width: int) -> bool:
@@ -79,7 +92,7 @@ def is_sliver(height: int, width: int) -> bool:
     return min(height, width) < _SLIVER_SIDES[0] and max(height, width) > _SLIVER_SIDES[1]
 
 
-def resize_sliver(source: View, target: View, channels_last: bool, kernel: Kernel, box: Box) -> None:
+def resize_sliver(source: View, target: View, *, channels_last: bool, kernel: Kernel, box: Box) -> None:
     """As `resize`, but with no scratch. Bytes go across first, and other dtypes along their long side first."""
     family = _kernels.active.filter
     image, result = source.numpy(), target.numpy()
@@ -89,7 +102,9 @@ def resize_sliver(source: View, target: View, channels_last: bool, kernel: Kerne
         passes.reverse()
     first_axis, shape = passes[0][0], list(image.shape)
     shape[first_axis] = result.shape[first_axis]
-    between = allocate(tuple(shape), UINT8 if source.dtype == UINT8 else FLOAT32, False, "a half-resized copy").numpy()
+    between = allocate(
+        tuple(shape), UINT8 if source.dtype == UINT8 else FLOAT32, tensor=False, name="a half-resized copy"
+    ).numpy()
     for (axis, low, high), before, after in zip(passes, (image, between), (between, result)):
         inputs, outputs = before.shape[axis], after.shape[axis]
         taps = family.box_taps(kernel, inputs, outputs, low, high)
@@ -103,21 +118,27 @@ def resize_bilinear_as_torch(source: View, target: View, *, by_corners: bool, fu
 
 
 def resize_as_torch(
-    source: View, target: View, kernel: Kernel, antialias: bool, in_floats: bool, fuses: bool, summing: Summing
+    source: View, target: View, kernel: Kernel, *, antialias: bool, in_floats: bool, fuses: bool, summing: Summing
 ) -> None:
     """Of [..., C, H, W]. `fuses` is how torch computes its weights, and `summing` how it adds floats."""
     family = _kernels.active.filter
-    down = family.torch_taps(kernel, source.shape[-2], target.shape[-2], antialias, in_floats, fuses)
-    across = family.torch_taps(kernel, source.shape[-1], target.shape[-1], antialias, in_floats, fuses)
+    down = family.torch_taps(
+        kernel, source.shape[-2], target.shape[-2], antialias=antialias, is_single=in_floats, fuses=fuses
+    )
+    across = family.torch_taps(
+        kernel, source.shape[-1], target.shape[-1], antialias=antialias, is_single=in_floats, fuses=fuses
+    )
     if in_floats:
         family.FloatResize(source, target, down, across, summing).complete()
     else:
-        family.ByteResize(source, target, False, down, across, False).complete()
+        family.ByteResize(source, target, channels_last=False, down=down, across=across, down_first=False).complete()
 
 
-def pick(source: View, target: View, channels_last: bool, rows: np.ndarray, cols: np.ndarray) -> None:
+def pick(source: View, target: View, *, channels_last: bool, rows: np.ndarray, cols: np.ndarray) -> None:
     """Copies the source's pixels at these rows and columns, which are contiguous int64."""
-    _kernels.active.filter.Pick(source, target, channels_last, View(rows), View(cols)).complete()
+    _kernels.active.filter.Pick(
+        source, target, channels_last=channels_last, rows=View(rows), cols=View(cols)
+    ).complete()
 
 
 def can_box_blur(sigma: float) -> bool:
@@ -128,8 +149,8 @@ def box_blur(source: View, target: View, sigma_x: float, sigma_y: float) -> None
     _kernels.active.filter.BoxBlur(source, target, sigma_x, sigma_y).complete()
 
 
-def smooth(source: View, target: View, channels_last: bool = True) -> None:
-    _kernels.active.filter.Smooth(source, target, channels_last).complete()
+def smooth(source: View, target: View, *, channels_last: bool = True) -> None:
+    _kernels.active.filter.Smooth(source, target, channels_last=channels_last).complete()
 
 
 class Scaling(NamedTuple):
@@ -147,7 +168,7 @@ def scale(source: View, target: View, down: Scaling, across: Scaling, rescale: b
         family.resampling_taps(TRIANGLE_KERNEL, inputs, outputs, each.start, each.step, each.radius)
         for inputs, outputs, each in zip(source.shape[-2:], target.shape[-2:], (down, across))
     ]
-    family.Separable(source, target, False, taps[0], taps[1], rescale).complete()
+    family.Separable(source, target, channels_last=False, down=taps[0], across=taps[1], rescale=rescale).complete()
 
 
 def scale_nearest(source: View, target: View, down: Scaling, across: Scaling) -> None:
@@ -156,10 +177,10 @@ def scale_nearest(source: View, target: View, down: Scaling, across: Scaling) ->
         np.minimum((np.arange(0.5, outputs) * each.step + each.start).astype(np.int64), inputs - 1)
         for inputs, outputs, each in zip(source.shape[-2:], target.shape[-2:], (down, across))
     )
-    pick(source, target, False, rows, cols)
+    pick(source, target, channels_last=False, rows=rows, cols=cols)
 
 
-def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, is_exact: bool = True) -> None:
+def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, *, is_exact: bool = True) -> None:
     """By the outer product of two float32 vectors, with the image mirrored about its edge pixels."""
     vectors = (None, None) if is_exact and source.itemsize > 1 else (View(down), View(across))
     with np.errstate(all="ignore"):  # the outer weights underflow, whatever the user has asked NumPy to do about that

@@ -57,11 +57,11 @@ def map_elements(
     op: ElementOp, source: View, target: View, numbers: bytes, amount: float = 0, *, clamps: bool = True
 ) -> None:
     """Map each element with torch's arithmetic. numbers is float32 pairs: one, or one for each channel or plane."""
-    _kernels.active.pixel.Elements(op, source, target, numbers, amount, clamps).complete()
+    _kernels.active.pixel.Elements(op, source, target, numbers, amount, clamps=clamps).complete()
 
 
 def mix_colours(op: ColourOp, source: View, target: View, amount: float, *, is_v1: bool, fuses: bool) -> None:
-    _kernels.active.pixel.Colours(op, source, target, amount, is_v1, fuses).complete()
+    _kernels.active.pixel.Colours(op, source, target, amount, is_v1=is_v1, fuses=fuses).complete()
 
 
 def equalize(source: View, target: View) -> None:
@@ -124,7 +124,7 @@ def restore_rim(source: View, target: View, amount: float | None) -> None:
 
 def grey_means(source: View, *, fuses: bool) -> list[float]:
     """Find the mean grey level of each uint8 RGB image, which has at most MOST_SUMMED_PIXELS."""
-    return _kernels.active.pixel.grey_means(source, fuses)
+    return _kernels.active.pixel.grey_means(source, fuses=fuses)
 
 
 def fill_picture(source: View, picture: View) -> None:

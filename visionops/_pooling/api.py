@@ -20,6 +20,7 @@ CONVENTIONS = {"torchvision": enums.WHOLE_PIXELS_PS, "rfcn": enums.WHOLE_PIXELS_
 def make_spec(
     binning: int,
     reduction: int,
+    *,
     position_sensitive: bool,
     output_size: Sides,
     spatial_scale: float,
@@ -37,19 +38,45 @@ def make_spec(
 
 def align_spec(output_size: Sides, spatial_scale: float, sampling_ratio: int, mode: Choice, *, aligned: bool) -> Spec:
     binning = enums.SAMPLED_ALIGNED if aligned else enums.SAMPLED
-    return make_spec(binning, choice(mode, "mode", MODES), False, output_size, spatial_scale, sampling_ratio)
+    return make_spec(
+        binning,
+        choice(mode, "mode", MODES),
+        position_sensitive=False,
+        output_size=output_size,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+    )
 
 
 def pool_spec(output_size: Sides, spatial_scale: float) -> Spec:
-    return make_spec(enums.WHOLE_PIXELS, enums.MAXIMUM, False, output_size, spatial_scale)
+    return make_spec(
+        enums.WHOLE_PIXELS,
+        enums.MAXIMUM,
+        position_sensitive=False,
+        output_size=output_size,
+        spatial_scale=spatial_scale,
+    )
 
 
 def ps_align_spec(output_size: Sides, spatial_scale: float, sampling_ratio: int) -> Spec:
-    return make_spec(enums.SAMPLED_ALIGNED, enums.MEAN, True, output_size, spatial_scale, sampling_ratio)
+    return make_spec(
+        enums.SAMPLED_ALIGNED,
+        enums.MEAN,
+        position_sensitive=True,
+        output_size=output_size,
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+    )
 
 
 def ps_pool_spec(output_size: Sides, spatial_scale: float, convention: Choice) -> Spec:
-    return make_spec(choice(convention, "convention", CONVENTIONS), enums.MEAN, True, output_size, spatial_scale)
+    return make_spec(
+        choice(convention, "convention", CONVENTIONS),
+        enums.MEAN,
+        position_sensitive=True,
+        output_size=output_size,
+        spatial_scale=spatial_scale,
+    )
 
 
 def pool(spec: Spec, input: Any, boxes: Boxes) -> Any:

@@ -41,7 +41,7 @@ def _chunks(convolution: Convolution) -> tuple[int, list[slice]]:
 
 def _new_columns(convolution: Convolution, chunk_size: int) -> Tensor:
     shape = convolution.groups, convolution.weight[0].numel(), chunk_size * convolution.offset[0, 0].numel()
-    return allocate(shape, convolution.input.dtype, True, "the convolution's columns", recycles=False).data  # type: ignore[return-value]
+    return allocate(shape, convolution.input.dtype, tensor=True, name="the convolution's columns", recycles=False).data  # type: ignore[return-value]
 
 
 def _sample(
@@ -49,6 +49,7 @@ def _sample(
     chunk: slice,
     columns: Tensor,
     gradients: tuple[Tensor | None, ...] | None = None,
+    *,
     cuts_slopes: bool = False,
 ) -> None:
     def part(tensor: Tensor | None) -> View | None:
@@ -101,7 +102,7 @@ def backward(
     for chunk, outputs in zip(chunks, grouped):
         for total, filters, output in zip(columns, weights, outputs):
             _multiply(filters.T, output.flatten(1), total, release)
-        _sample(convolution, chunk, columns, (by_input, by_offset, by_mask), release.cuts_slopes)
+        _sample(convolution, chunk, columns, (by_input, by_offset, by_mask), cuts_slopes=release.cuts_slopes)
     for chunk, outputs in zip(chunks, grouped.contiguous()):
         _sample(convolution, chunk, columns)
         for total, output, samples in zip(_by_group(by_weight, groups), outputs, columns):

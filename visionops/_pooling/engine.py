@@ -66,7 +66,7 @@ def checked_shape(
     return shape
 
 
-def computable(view: View, takes_halves: bool = False) -> View:
+def computable(view: View, *, takes_halves: bool = False) -> View:
     """Aligned float32 or float64, or for maps also float16 or bfloat16."""
     itemsize = view.itemsize
     if view.is_float and (itemsize in (4, 8) or (itemsize == 2 and takes_halves)) and view.is_aligned:
@@ -80,20 +80,20 @@ def checked_rois(spec: Spec, map_shape: tuple[int, ...], rois: View, itemsize: i
     return _kernels.active.pool.checked_rois(computable(rois), 8 if itemsize > 4 else 4, spec, map_shape)
 
 
-def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | None, backward: bool) -> None:
+def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | None, *, backward: bool) -> None:
     kernels = _kernels.active.pool
     job = kernels.DirectPool if kernels.suits_direct_pooling(spec, maps) else kernels.Pool
     job(spec, maps, boxes, pooled, winners, backward).complete()
 
 
-def forward(spec: Spec, input: View, rois: View, keeps_winners: bool = False) -> tuple[Array, Array | None]:
+def forward(spec: Spec, input: View, rois: View, *, keeps_winners: bool = False) -> tuple[Array, Array | None]:
     """The pooled values, and if asked, which pixel or sample won each maximum."""
     shape = checked_shape(spec, input.shape, rois.shape)
-    boxes, maps = checked_rois(spec, input.shape, rois, input.itemsize), computable(input, True)
-    pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, input.is_tensor)
-    winners = allocate(shape, INT32, input.is_tensor) if keeps_winners else None
+    boxes, maps = checked_rois(spec, input.shape, rois, input.itemsize), computable(input, takes_halves=True)
+    pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, tensor=input.is_tensor)
+    winners = allocate(shape, INT32, tensor=input.is_tensor) if keeps_winners else None
     if pooled.size:
-        _run(spec, maps, boxes, pooled, winners, False)
+        _run(spec, maps, boxes, pooled, winners, backward=False)
     if pooled.itemsize != input.itemsize:
         pooled = pooled.converted(input.data.dtype)
     return pooled.data, None if winners is None else winners.data
@@ -110,10 +110,10 @@ def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape
         winners = winners.converted(INT32)
     boxes, dtype = checked_rois(spec, shape, rois, gradient.itemsize), gradient.data.dtype
     # Autograd adds to a gradient in place only if nothing else refers to its memory.
-    maps = allocate(shape, dtype if gradient.itemsize > 1 else FLOAT32, True, recycles=False)
+    maps = allocate(shape, dtype if gradient.itemsize > 1 else FLOAT32, tensor=True, recycles=False)
     if maps.size:
         by_bin = computable(gradient).numpy().reshape(*expected[:2], spec.height * spec.width)
-        _run(spec, maps, boxes, View(by_bin), winners, True)
+        _run(spec, maps, boxes, View(by_bin), winners, backward=True)
     return maps.data if gradient.itemsize > 1 else maps.converted(dtype).data
 
 
@@ -136,19 +136,19 @@ def _rotated_frames(spec: Spec, rois: View, images: int) -> View:
     return View(frames[np.lexsort((frames[:, 2], frames[:, 3] // 16, frames[:, 0]))])
 
 
-def _run_rotated(spec: Spec, maps: View, frames: View, pooled: View, backward: bool) -> None:
+def _run_rotated(spec: Spec, maps: View, frames: View, pooled: View, *, backward: bool) -> None:
     by_bin = View(pooled.numpy().reshape(*pooled.shape[:2], spec.height * spec.width))
     settings = spec.height, spec.width, spec.sampling_ratio
-    _kernels.active.pool.RotatedPool(maps, frames, by_bin, settings, backward).complete()
+    _kernels.active.pool.RotatedPool(maps, frames, by_bin, settings, backward=backward).complete()
 
 
 def forward_rotated(spec: Spec, input: View, rois: View) -> Array:
     """RoIAlign of rotated boxes."""
     shape = checked_shape(spec, input.shape, rois.shape, ROTATED_COLUMNS)
     frames, maps = _rotated_frames(spec, rois, input.shape[0]), computable(input)
-    pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, input.is_tensor)
+    pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, tensor=input.is_tensor)
     if pooled.size:
-        _run_rotated(spec, maps, frames, pooled, False)
+        _run_rotated(spec, maps, frames, pooled, backward=False)
     return pooled.converted(input.data.dtype).data if pooled.itemsize != input.itemsize else pooled.data
 
 
@@ -158,9 +158,9 @@ def backward_rotated(spec: Spec, gradient: View, rois: View, shape: tuple[int, .
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
     frames, pooled = _rotated_frames(spec, rois, shape[0]), computable(gradient)
-    maps = allocate(shape, pooled.data.dtype, True, recycles=False)
+    maps = allocate(shape, pooled.data.dtype, tensor=True, recycles=False)
     if maps.size:
-        _run_rotated(spec, maps, frames, pooled, True)
+        _run_rotated(spec, maps, frames, pooled, backward=True)
     return maps.data if pooled.itemsize == gradient.itemsize else maps.converted(gradient.data.dtype).data
 
 
@@ -175,7 +175,7 @@ def sample_deformed(
     cuts_slopes: bool,
 ) -> None:
     """Fills the columns of a deformable convolution. Given `gradients`, it fills those from the columns instead."""
-    _kernels.active.pool.Deform(geometry, maps, offsets, mask, columns, gradients, cuts_slopes).complete()
+    _kernels.active.pool.Deform(geometry, maps, offsets, mask, columns, gradients, cuts_slopes=cuts_slopes).complete()
 
 
 def checked_box_list(boxes: Sequence[Array], columns: int) -> list[Array]:

@@ -42,7 +42,9 @@ _library.define(
 
 def _forward_kernel(input: Tensor, rois: Tensor, *numbers: Any) -> tuple[Array, Array]:
     spec = Spec(*numbers[:-1])
-    pooled, winners = engine.forward(spec, View(input), View(rois), numbers[-1] and spec.reduction != MEAN)
+    pooled, winners = engine.forward(
+        spec, View(input), View(rois), keeps_winners=numbers[-1] and spec.reduction != MEAN
+    )
     return pooled, input.new_empty(0, dtype=torch.int32) if winners is None else winners
 
 

@@ -87,7 +87,7 @@ class Frame:
 
     def new_batch(self, count: int, size: Size) -> tuple[Array, np.ndarray]:
         """Allocate a result. Return it, and the same memory with its channels in the order that we draw them in."""
-        batch = allocate((count, self.channels, *size), FLOAT32, self.is_tensor)
+        batch = allocate((count, self.channels, *size), FLOAT32, tensor=self.is_tensor)
         return batch.data, batch.numpy()[:, ::-1] if self._reverses else batch.numpy()
 
     def fill_around(self, target: np.ndarray, top: int, bottom: int, left: int, right: int) -> np.ndarray:

@@ -26,7 +26,7 @@ def cast_back(result: View, image: View, rounding: Rounding) -> Array:
     low, high = integer_range(dtype)
     ceiling = float(high) if float(high) == high else math.nextafter(high, 0)  # 2**63 - 1 is no double
     overflowed = samples > ceiling if ceiling != high else None
-    whole = allocate(result.shape, dtype, result.is_tensor)
+    whole = allocate(result.shape, dtype, tensor=result.is_tensor)
     whole.numpy()[...] = np.clip(samples, float(low), ceiling, out=samples)
     if overflowed is not None:
         whole.numpy()[overflowed] = high

@@ -104,7 +104,7 @@ def cast_fill(dtype: torch.dtype, version: int, fill: Sequence[float]) -> Sequen
 
 
 @functools.cache
-def _arithmetic(fusing: Fusing, is_small: bool, filling: enums.Filling) -> Arithmetic:
+def _arithmetic(fusing: Fusing, *, is_small: bool, filling: enums.Filling) -> Arithmetic:
     fuses_grid = fusing.small_grid if is_small else fusing.grid
     positions = enums.TORCH_GRID + enums.FUSED_GRID * fuses_grid + enums.FUSED_SCALING * fusing.sampler
     return Arithmetic(positions, enums.FUSED_WEIGHTS if fusing.sampler else enums.WEIGHTS, filling)
@@ -125,8 +125,10 @@ def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
         enums.BILINEAR if bilinear else enums.NEAREST,
         fills,
         enums.BORDER_CONSTANT,
-        OWN if fusing is None else _arithmetic(fusing, size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling),
+        OWN
+        if fusing is None
+        else _arithmetic(fusing, is_small=size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling=filling),
         Rounding.TORCH_V1 if version == 1 else Rounding.TORCH_V2,
         call.spare_plane,
     )
-    return engine.resample(image, False, request, True)  # type: ignore[return-value]
+    return engine.resample(image, channels_last=False, request=request, tensor=True)  # type: ignore[return-value]

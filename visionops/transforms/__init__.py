@@ -136,7 +136,7 @@ class Compose(v2.Compose):
                 if not _is_as_quick_unfused(stage, sample) and _is_still_fusable(stage):
                     is_bare = isinstance(sample, (torch.Tensor, PIL.Image.Image))
                     leaves, structure = ([sample], None) if is_bare else tree_flatten(sample)
-                    if _samples.transform_in_place(leaves, is_bare, *stage):
+                    if _samples.transform_in_place(leaves, stage.geometry, stage.finish, is_bare=is_bare):
                         sample = leaves[0] if structure is None else tree_unflatten(leaves, structure)
                         continue
                 transforms = stage.geometry + stage.finish

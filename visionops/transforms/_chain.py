@@ -27,7 +27,7 @@ from ._steps import Step
 _VISIBLE_COARSENESS = 1.25  # how much coarser than both ends of a chain an image in between must be, to show
 
 
-def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescale: bytes | None) -> Tensor:
+def resample(image: Tensor, steps: list[Step], kind: type, *, is_mask: bool, rescale: bytes | None) -> Tensor:
     """kind selects among fills given by type. rescale is a gain and bias per channel, and makes the result float32."""
     if not image.numel():
         size = steps[-1].size if steps else image.shape[-2:]
@@ -37,18 +37,30 @@ def resample(image: Tensor, steps: list[Step], kind: type, is_mask: bool, rescal
     size = image.shape[-2], image.shape[-1]
     taps = NEAREST if is_mask else max([step.taps for step in steps], default=0)
     padding = _last_padding(steps)
-    if padding and _is_straight(steps[:padding], taps, rescale) and not _first_cut(steps[:padding], size, is_mask):
+    if (
+        padding
+        and _is_straight(steps[:padding], taps, rescale)
+        and not _first_cut(steps[:padding], size, is_mask=is_mask)
+    ):
         return _padded(image, steps, padding, kind, taps, rescale)
-    if cut := _first_cut(steps, size, is_mask):
-        return resample(resample(image, steps[:cut], kind, is_mask, None), steps[cut:], kind, is_mask, rescale)
+    if cut := _first_cut(steps, size, is_mask=is_mask):
+        return resample(
+            resample(image, steps[:cut], kind, is_mask=is_mask, rescale=None),
+            steps[cut:],
+            kind,
+            is_mask=is_mask,
+            rescale=rescale,
+        )
     if steps and geometry.crosses_horizon(steps[0].inverse, *steps[0].size):
-        return resample(_past_horizon(image, steps[0], kind, is_mask), steps[1:], kind, is_mask, rescale)
+        return resample(
+            _past_horizon(image, steps[0], kind, is_mask=is_mask), steps[1:], kind, is_mask=is_mask, rescale=rescale
+        )
     if _is_straight(steps, taps, rescale) or (not is_mask and any(step.antialias for step in steps)):
         return _straight(image, steps, taps, rescale)
     return _warp(image, steps, kind, Interpolation(taps or NEAREST), rescale)
 
 
-def _first_cut(steps: list[Step], size: Size, is_mask: bool) -> int:
+def _first_cut(steps: list[Step], size: Size, *, is_mask: bool) -> int:
     """The first step that must start from a finished image, or 0."""
     source, coarsest = [1.0, 1.0], [1.0, 1.0]  # the sides of these images' pixels, in pixels of the latest one
     fills = antialiases = False
@@ -92,7 +104,7 @@ def _shows_fill(steps: list[Step], size: Size) -> bool:
     return False
 
 
-def _past_horizon(image: Tensor, step: Step, kind: type, is_mask: bool) -> Tensor:
+def _past_horizon(image: Tensor, step: Step, kind: type, *, is_mask: bool) -> Tensor:
     planes = View(image if image.ndim > 2 else image[None])
     fill = tuple(_fill(step, kind, image, planes.shape[-3]))
     result = stock.perspective(
@@ -132,12 +144,12 @@ def _straight(image: Tensor, steps: list[Step], taps: int, rescale: bytes | None
 
 def _allocate(image: Tensor, size: Size, rescale: bytes | None) -> View:
     engine.check_sides(*size, "the output")
-    return allocate((*image.shape[:-2], *size), image.dtype if rescale is None else torch.float32, True)
+    return allocate((*image.shape[:-2], *size), image.dtype if rescale is None else torch.float32, tensor=True)
 
 
 def _write_straight(image: Tensor, steps: list[Step], taps: int, rescale: bytes | None, target: View) -> None:
     window, steps = _cropped(steps, (image.shape[-2], image.shape[-1]))
-    source = filters.with_whole_rows(View(View(image).numpy()[window]), False)
+    source = filters.with_whole_rows(View(View(image).numpy()[window]), channels_last=False)
     inverse, radius_x, radius_y = IDENTITY, 1.0, 1.0
     for step in steps:
         inverse = geometry.multiply(inverse, step.inverse)
@@ -246,4 +258,4 @@ def _warp(image: Tensor, steps: list[Step], kind: type, taps: Interpolation, res
 
     maps = engine.matrices([geometry.snapped(inverse)])
     request = Request(maps, size, taps, border_fill + fills, border, rescale=rescale, canvases=canvases)
-    return engine.resample(source, False, request, True)  # type: ignore[return-value]
+    return engine.resample(source, channels_last=False, request=request, tensor=True)  # type: ignore[return-value]

@@ -26,7 +26,7 @@ NORMALIZERS = (v2.Normalize, v1.Normalize)
 _POINTS = (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 
 
-def _is_ordinary_fill(fill: object, view: View, is_mask: bool) -> bool:
+def _is_ordinary_fill(fill: object, view: View, *, is_mask: bool) -> bool:
     """Others are refused, wrapped or truncated, each step in its own way."""
     values: Sequence[Any] = fill if isinstance(fill, (tuple, list)) and not is_mask else [fill]
     if len(values) != 1 and len(values) != view.shape[-3]:
@@ -47,7 +47,7 @@ def _pixels(leaf: Any, fills: list[dict[type | str, Any]]) -> Tensor | None:
         return None
     if len(view.shape) < (2 if is_mask else 3) or not (is_mask or view.dtype in (UINT8, FLOAT32)):
         return None
-    is_ordinary = all(_is_ordinary_fill(_chain.fill_for(each, type(leaf)), view, is_mask) for each in fills)
+    is_ordinary = all(_is_ordinary_fill(_chain.fill_for(each, type(leaf)), view, is_mask=is_mask) for each in fills)
     return view.data if is_ordinary else None  # type: ignore[return-value]
 
 
@@ -114,7 +114,7 @@ def _expanded(points: Tensor, angle: float, step: Step) -> Any:
     return v2.functional.affine(on_canvas, -angle, [forward[2], forward[5]], 1.0, [0.0, 0.0], center=[0.0, 0.0])
 
 
-def _suits(leaves: list[Any], is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
+def _suits(leaves: list[Any], *, is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
     """Whether each step would do to these leaves what a fused run does, and not refuse or skip them."""
     has_pictures = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
     if not all(isinstance(step, v2.Transform) for step in geometry + finish) and not (
@@ -130,7 +130,7 @@ def _suits(leaves: list[Any], is_bare: bool, geometry: list[Any], finish: list[A
     return not (has_pictures and finish)
 
 
-def _finished(result: Tensor, leaf: Any, finish: list[Any], is_rescaled: bool) -> Any:
+def _finished(result: Tensor, leaf: Any, finish: list[Any], *, is_rescaled: bool) -> Any:
     """In the type that the steps would have given it."""
     if not isinstance(leaf, PIL.Image.Image):
         return result if type(leaf) is Tensor else tv_tensors.wrap(result, like=leaf)
@@ -141,10 +141,10 @@ def _finished(result: Tensor, leaf: Any, finish: list[Any], is_rescaled: bool) -
     return tv_tensors.Image(result) if type(finish[0]) is v2.ToImage else result
 
 
-def transform_in_place(leaves: list[Any], is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
+def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any], *, is_bare: bool) -> bool:
     """Replace the leaves of a sample. Returns False, having drawn nothing, if the run must go unfused."""
     singles = list(members(geometry))
-    if not _suits(leaves, is_bare, singles, finish):
+    if not _suits(leaves, is_bare=is_bare, geometry=singles, finish=finish):
         return False
     # One uint8 resize has nothing to fuse with. We take it only for a mask, which torchvision would misalign.
     is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in RESIZES
@@ -177,8 +177,8 @@ def transform_in_place(leaves: list[Any], is_bare: bool, geometry: list[Any], fi
         kind = type(leaves[index])
         is_mask = kind is tv_tensors.Mask
         rescale = None if is_mask else _rescale(finish, kind, tensor)
-        result = _chain.resample(tensor, steps, kind, is_mask, rescale)
-        leaves[index] = _finished(result, leaves[index], finish, rescale is not None)
+        result = _chain.resample(tensor, steps, kind, is_mask=is_mask, rescale=rescale)
+        leaves[index] = _finished(result, leaves[index], finish, is_rescaled=rescale is not None)
         if rescale is None:
             unfinished.append(index)
     for transform in finish:
