@@ -31,7 +31,7 @@ def record(op: str, reason: str | None = None) -> None:
 
 
 def stats(*, reset: bool = False, workers: bool = False) -> dict[str, OpStats]:
-    """This process's calls: `{op: {"fast": count, "fallback": {reason: count}}}`.
+    """Return this process's calls: `{op: {"fast": count, "fallback": {reason: count}}}`.
 
     `workers=True` adds those of its descendants, running or ended. `reset=True` starts both counts again.
     """

@@ -99,7 +99,7 @@ def unpatch() -> None:
 
 
 def is_patched() -> bool:
-    """Whether calls made now reach visionops."""
+    """Tell whether calls made now reach visionops."""
     return _state.enabled
 
 

@@ -41,7 +41,7 @@ def _widened(boxes: Tensor) -> Tensor:
 
 
 def npu_ps_roi_pooling(x: Tensor, rois: Tensor, spatial_scale: float, group_size: int, output_dim: int) -> Tensor:
-    """R-FCN pooling of `rois` `[B, 5, R]` into `[B*R, output_dim, group_size, group_size]`."""
+    """Pool `rois` `[B, 5, R]` as R-FCN does, into `[B*R, output_dim, group_size, group_size]`."""
     group_size = integer(group_size, "group_size", 1, MAX_OUTPUT_SIDE)
     _check(x, "x", ("N", integer(output_dim, "output_dim", 0, 2**31) * group_size**2, "H", "W"))
     _check(rois, "rois", ("B", 5, "R"))
@@ -86,7 +86,10 @@ def npu_roi_align(
     sample_num: int,
     roi_end_mode: int,
 ) -> Tensor:
-    """RoIAlign. `roi_end_mode` 0 is unaligned, 1 is unaligned with inclusive far corners, and 2 and 3 are aligned."""
+    """Run RoIAlign.
+
+    `roi_end_mode` 0 is unaligned, 1 is unaligned with inclusive far corners, and 2 and 3 are aligned.
+    """
     _check(rois, "rois", ("K", 5))
     if integer(roi_end_mode, "roi_end_mode", 0, 3) == 1:
         rois = _widened(rois) + torch.tensor([0, 0, 0, 1, 1], device=rois.device)
@@ -94,7 +97,7 @@ def npu_roi_align(
 
 
 def npu_iou(bboxes: Tensor, gtboxes: Tensor, mode: int = 0) -> Tensor:
-    """Overlaps `[len(gtboxes), len(bboxes)]`: IoU for mode 0, or intersection over the gt box's area for mode 1.
+    """Return overlaps `[len(gtboxes), len(bboxes)]`: IoU for mode 0, or intersection over the gt box's area for mode 1.
 
     As on the device, 0.01 is added to each side of both areas, and not to the intersection.
     """
@@ -119,7 +122,7 @@ def npu_bounding_box_encode(
     stds2: float,
     stds3: float,
 ) -> Tensor:
-    """Delta coding with inclusive corners. An inverted box gives a finite value."""
+    """Encode boxes as deltas, with inclusive corners. An inverted box gives a finite value."""
     _check(anchor_box, "anchor_box", ("N", 4))
     _check(ground_truth_box, "ground_truth_box", (len(anchor_box), 4))
     coding = _boxes.make_coding((means0, means1, means2, means3), (stds0, stds1, stds2, stds3), 1)
@@ -142,7 +145,7 @@ def npu_bounding_box_decode(
     max_shape: Sequence[float] | None,
     wh_ratio_clip: float,
 ) -> Tensor:
-    """Delta decoding with inclusive corners, clipped to `max_shape=(H, W)`."""
+    """Decode deltas to boxes with inclusive corners, clipped to `max_shape=(H, W)`."""
     _check(rois, "rois", ("N", 4))
     means, stds = (means0, means1, means2, means3), (stds0, stds1, stds2, stds3)
     boxes = _boxes.decode_boxes(

@@ -65,7 +65,10 @@ def run_enhance(plan: EnhancerPlan, blend: enums.PixelOp) -> Image.Image | Decli
 
 
 def _enhance_checks() -> Iterator[tuple[object, ...]]:
-    """A factor of 1.1 lands near ties, which a build that fuses its steps decides in another way."""
+    """Make the checks of a blend.
+
+    A factor of 1.1 lands near ties, which a build that fuses its steps decides in another way.
+    """
     for mode in MODES:
         picture = sample(mode, 37, 19)
         for enhancer in (ImageEnhance.Contrast(picture), ImageEnhance.Sharpness(picture)):

@@ -126,7 +126,10 @@ def run(plan: TransformPlan, arithmetic: requests.Arithmetic) -> Image.Image | D
 
 
 def _affine_checks() -> Iterator[tuple[object, ...]]:
-    """A shear of 0.1 lands near ties, which a build that fuses its steps decides in another way."""
+    """Make the checks of affine warps.
+
+    A shear of 0.1 lands near ties, which a build that fuses its steps decides in another way.
+    """
     colour, grey = sample("RGB", 31, 23), sample("L", 27, 29)
     for resample in _INTERPOLATIONS:
         yield colour, (29, 25), _AFFINE, [0.75, -0.66, 9.3, 0.66, 0.75, -6.1], resample, 1, (9, 8, 7)
@@ -137,7 +140,7 @@ def _affine_checks() -> Iterator[tuple[object, ...]]:
 
 
 def _perspective_checks() -> Iterator[tuple[object, ...]]:
-    """The affine checks come too, since they tell the variants apart."""
+    """Make the checks of perspective warps. The affine checks come too, since they tell the variants apart."""
     yield from _affine_checks()
     for resample in _INTERPOLATIONS:
         coefficients = [1.1, 0.2, -1.4, -0.2, 1.2, 0.6, 0.003, 0.005]

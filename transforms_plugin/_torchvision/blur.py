@@ -150,7 +150,7 @@ def run(module: ModuleType, plan: BlurPlan, variant: None, *, is_exact: bool) ->
 
 
 def _checks() -> Iterator[tuple[object, ...]]:
-    """oneDNN has a kernel for each of these."""
+    """Make a check for each case that oneDNN has a kernel for."""
     interleaved, planar, interleaved_bytes, _ = samples()
     yield interleaved, [5, 3], [1.1, 0.7]
     if not IS_ARM:

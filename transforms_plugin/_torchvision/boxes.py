@@ -134,7 +134,10 @@ def run_overlap(plan: OverlapPlan, variant: None) -> Array | Decline:
 
 
 def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor:
-    """The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes to the DIoU."""
+    """Compute CIoU.
+
+    The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes to the DIoU.
+    """
     first, second, dtype = plan.first, plan.second, _precision(plan.first)
     result: Any = engine.overlap(first, second, dtype, plan.metric).data
     iou: Any = engine.overlap(first, second, dtype, plan.metric._replace(measure=engine.MEASURES["iou"])).data
@@ -215,7 +218,10 @@ def run_nms(plan: NmsPlan, variant: None, *, shifts: bool = False) -> Any:
 
 
 def run_nms_shifting(plan: NmsPlan, variant: None) -> Tensor:
-    """torchvision parts the classes by shifting their boxes. Its rounding is kept, but classes never meet."""
+    """Run NMS by class.
+
+    torchvision parts the classes by shifting their boxes. Its rounding is kept, but classes never meet.
+    """
     return run_nms(plan, variant, shifts=_state.exact)
 
 

@@ -164,7 +164,7 @@ def plan_hue(retrace: Retrace, value: Tensor, factor: float) -> Planned:
 
 
 def plan_hue_v1(value: Tensor, factor: float) -> Planned:
-    """v1 picks each channel by a matrix product."""
+    """Plan v1's hue. v1 picks each channel by a matrix product."""
     plan = plan_hue(layouts.hue_v1, value, factor)
     return (check_products() or plan) if isinstance(plan, ImagePlan) else plan
 
@@ -298,7 +298,7 @@ def _checks(*amounts: float, dtype: torch.dtype | None = None) -> Checks:
 
 
 def _contrast_checks() -> Iterator[tuple[object, ...]]:
-    """Each image fills whole vectors, so that all of torch's blend is ours."""
+    """Make the checks of v2's contrast. Each image fills whole vectors, so that all of torch's blend is ours."""
     return ((image.repeat(*[1] * (image.ndim - 2), 2, 2)[..., :16, :20], 1.1) for image in samples())
 
 
@@ -306,7 +306,7 @@ _sharpness_checks = _checks(1.3, dtype=torch.uint8)  # few factors show in bytes
 
 
 def _equalize_checks() -> Iterator[tuple[object, ...]]:
-    """A plane of under 255 pixels would stay as it is."""
+    """Make the checks of equalising. A plane of under 255 pixels would stay as it is."""
     return ((image.repeat(1, 5, 1),) for image in samples()[2:])
 
 

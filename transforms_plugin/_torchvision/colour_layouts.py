@@ -24,7 +24,7 @@ def _blend_v1(image: Layout, other: Layout) -> Layout:
 
 
 def blend_v2(image: Layout) -> Layout:
-    """Brightness, contrast and saturation all go on in place from one product."""
+    """Give the layout of a blend. Brightness, contrast and saturation all go on in place from one product."""
     return scaled(image).to(image.dtype)
 
 
@@ -50,7 +50,10 @@ def saturation_v1(image: Layout) -> Layout:
 
 
 def hue_v1(image: Layout) -> Layout:
-    """Its last step is an einsum, which puts the channels innermost, and gives a view of that."""
+    """Give the layout of v1's hue.
+
+    Its last step is an einsum, which puts the channels innermost, and gives a view of that.
+    """
     colours = ordered(image.shape, FLOAT32, [*range(image.ndim - 3), -2, -1, -3]).reshape(image.shape)
     return colours if image.dtype is FLOAT32 else scaled(colours).to(UINT8)
 
@@ -95,5 +98,5 @@ def equalize_v1(image: Layout) -> Layout:
 
 
 def equalize_v2(image: Layout) -> Layout:
-    """Of bytes. It chooses between the planes that it has looked up and the image's own."""
+    """Give the layout of equalised bytes. v2 chooses between the planes that it has looked up and the image's own."""
     return elementwise(_one_for_each_plane(image).to(UINT8), contiguous(image.shape, UINT8), image)

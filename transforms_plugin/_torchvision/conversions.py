@@ -123,7 +123,7 @@ def _packed(means: tuple[float, ...], deviations: tuple[float, ...], channels: i
 
 
 def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones: bool) -> ElementsPlan | Decline:
-    """v1 `clones` the image and changes that, where v2's result comes from the subtraction."""
+    """Plan a normalisation. v1 `clones` the image and changes that, where v2's result comes from the subtraction."""
     image = numeric_image(value)
     if isinstance(image, Decline):
         return image

@@ -88,7 +88,10 @@ def _plan(
 
 
 def _is_quicker_in_stock(convolution: deform.Convolution) -> bool:
-    """Our kernel first spreads each pixel's channels over a vector, which few samples of few channels do not repay."""
+    """Tell whether torchvision would be quicker.
+
+    Our kernel first spreads each pixel's channels over a vector, which few samples of few channels do not repay.
+    """
     input, weight, offset, _, (stride_y, stride_x, *_), _, offset_groups = convolution
     is_sparse = weight.shape[2] * weight.shape[3] < stride_y * stride_x
     if not (is_sparse and is_below(input.shape[1] // offset_groups, _FEWEST_SPARSE_CHANNELS)):
@@ -128,7 +131,7 @@ def _refuse_nan(plan: DeformPlan, decline: Decline, arguments: tuple[Any, ...]) 
 
 
 def _checks() -> Iterator[tuple[Any, ...]]:
-    """The first row of outputs has no offset, so with the padding it samples at exactly -1."""
+    """Make the forward checks. The first row of outputs has no offset, so with the padding it samples at exactly -1."""
     for dtype, use_mask in (("float32", True), ("float64", False)):
         shapes = (2, 6, 5, 7), (4, 3, 3, 2), (2, 24, 5, 4), (2, 12, 5, 4), (4,)
         input, weight, offset, mask, bias = (tensor_pattern(*shape, dtype=dtype) / 64 - 2 for shape in shapes)
@@ -137,7 +140,7 @@ def _checks() -> Iterator[tuple[Any, ...]]:
 
 
 def _backward_checks() -> Iterator[tuple[Any, ...]]:
-    """The last has two chunks, whose products are added."""
+    """Make the backward checks. The last has two chunks, whose products are added."""
     yield from (((tensor_pattern(2, 4, 5, 4) / 9).to(arguments[0].dtype), *arguments) for arguments in _checks())
     shapes = (34, 5, 6, 6), (34, 2, 7, 6), (5, 2, 2, 1), (34, 4, 6, 6), (34, 1), (5,)
     yield *(tensor_pattern(*shape, dtype="float64") / 64 - 2 for shape in shapes), 1, 1, 0, 0, 1, 1, 1, 1, False

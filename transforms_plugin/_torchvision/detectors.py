@@ -88,7 +88,7 @@ def run_paste(plan: PastePlan, fuses: bool) -> Array | Decline:
 
 
 def _paste_checks() -> Iterator[tuple[object, ...]]:
-    """A small box, and one that overhangs and is large enough for torch's other kernel."""
+    """Make a check with a small box, and one that overhangs and is large enough for torch's other kernel."""
     boxes = torch.tensor([[3.2, 1.7, 19.9, 14.1], [-4.5, -3.2, 110.3, 24.6]], dtype=torch.float32, device="cpu")
     yield tensor_pattern(2, 1, 14, 14) / 256, boxes, (21, 101), 1
 

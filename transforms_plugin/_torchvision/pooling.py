@@ -58,7 +58,10 @@ def ps_pool_spec(height: int, width: int, scale: float) -> Spec:
 
 
 def _plan(spec: Spec, values: Any, rois: Any, map_shape: tuple[int, ...]) -> Planned:
-    """torchvision refuses what is declined here before it reads anything, so those calls keep its errors."""
+    """Plan a pooling.
+
+    torchvision refuses what is declined here before it reads anything, so those calls keep its errors.
+    """
     if values.dtype not in _FLOATS or rois.dtype is not values.dtype:
         return Decline("unsupported dtype")
     if rois.ndim == 2 and rois.shape[1] != 5:
@@ -91,7 +94,7 @@ def run_with_winners(plan: PoolPlan, fuses: bool | None) -> object:
 
 
 def run_with_channels(plan: PoolPlan, fuses: bool | None) -> tuple[Array, Array]:
-    """The second result names the input channel of each output. Backward works that out again."""
+    """Pool by position. The second result names the input channel of each output. Backward works that out again."""
     pooled = run_forward(plan, fuses)
     channels = allocate(tuple(pooled.shape), INT32, tensor=True)
     channels.numpy()[...] = np.arange(plan.map_shape[1], dtype=INT32).reshape(channels.shape[1:])
@@ -207,7 +210,10 @@ def _target(signature: str, plan: Callable[..., Planned], run: Callable[..., Any
 
 
 def _without_unused_gradient(op: str) -> Saving:
-    """Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read."""
+    """Spare backward a gradient that it never reads.
+
+    Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read.
+    """
     place = Function(private_module("torchvision._autograd_registrations"), f"_{op}_setup_context(ctx, inputs, output)")
 
     def remember_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:

@@ -135,7 +135,10 @@ def _plan_bilinear(image: View, floats: Layout, result: Layout, size: Size) -> B
 
 
 def _plan(image: View, floats: Layout | None, result: Layout, size: Size, mode: str, antialias: object) -> Planned:
-    """`floats` is the batch that stock casts the image to, or None if it resizes the bytes themselves."""
+    """Finish any resize's plan.
+
+    `floats` is the batch that stock casts the image to, or None if it resizes the bytes themselves.
+    """
     if not keeps_order_or_splits(image, result):
         return UNUSUAL_STRIDES
     if mode in _NEAREST:
@@ -274,7 +277,7 @@ _V2_RESIZE = Function(
 
 
 def _bilinear_cases() -> Iterator[tuple[Tensor, list[int]]]:
-    """Each of torch's kernels, for each reason that it has to take it."""
+    """List a case for each reason that torch has to take each of its kernels."""
     interleaved, planar, _, _ = samples()
     wide = tensor_pattern(1, 9, 11, _MOST_CORNER_CHANNELS).permute(0, 3, 1, 2)
     for image in (interleaved, planar, planar[:2], wide, wide.contiguous()):

@@ -99,7 +99,10 @@ def is_broken_in_stock(image: View) -> bool:
 
 
 def _layout_with_fill(api: Api, image: View, size: Size, *, is_bilinear: bool) -> Layout | None:
-    """torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the strides."""
+    """Give the layout of a warp that has a fill.
+
+    torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the strides.
+    """
     if len(image.shape) == 3 or is_bilinear == (api is _V1):
         return None
     images, channels, dtype = math.prod(image.shape[:-3]), image.shape[-3], image.data.dtype
@@ -293,7 +296,10 @@ def _is_pixel_quad(points: object) -> bool:
 
 
 def plan_coefficients(startpoints: Points, endpoints: Points) -> tuple[Points, Points] | Decline:
-    """Whole corners, as RandomPerspective draws them, make an exact system, which need not be built row by row."""
+    """Plan the solving of a perspective.
+
+    Whole corners, as RandomPerspective draws them, make an exact system, which need not be built row by row.
+    """
     decline = check_modes()
     if decline is not None:
         return decline

@@ -76,7 +76,7 @@ def _target(
     """Build a warp's target. `arguments` makes the rest of a check from an image, an interpolation and a fill."""
 
     def checks() -> Iterator[tuple[object, ...]]:
-        """torch makes a small grid in another way than a large one."""
+        """Make a warp's checks. torch makes a small grid in another way than a large one."""
         for image, mode, fill in [
             (tensor_pattern(2, 7, 9), "bilinear", None),
             (tensor_pattern(1, 67, 71), "bilinear", None),

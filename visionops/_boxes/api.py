@@ -35,7 +35,7 @@ def _narrowed(result: View, *inputs: View) -> Any:
 
 
 def _must_be_seen(first: Array, second: Array) -> bool:
-    """By autograd, a compiler or a tracer, which need the formulas in torch's own ops."""
+    """Tell whether autograd, a compiler or a tracer is watching. They need the formulas in torch's own ops."""
     if is_compiling():
         return is_torch_tensor(first) or is_torch_tensor(second)
     return is_watched(first) or is_watched(second)
@@ -70,7 +70,7 @@ def _run_overlap(boxes1: Array, boxes2: Array, metric: engine.Metric, *, paired:
 def _comparable(
     boxes1: Array, boxes2: Array, fmt: Choice, mode: Choice, offset: float
 ) -> tuple[Array, Array, engine.Metric]:
-    """Checks the arguments of an overlap. Returns both sets of boxes in one format, and how to measure them."""
+    """Check the arguments of an overlap. Returns both sets of boxes in one format, and how to measure them."""
     format1, format2 = format_of(boxes1, fmt, "boxes1"), format_of(boxes2, fmt, "boxes2")
     measure, offset = choice(mode, "mode", engine.MEASURES), finite_number(offset, "offset")
     _check_boxes(boxes1, "boxes1", 2, COLUMNS[format1])
@@ -92,7 +92,7 @@ def _comparable(
 def box_iou(
     boxes1: Data, boxes2: Data, fmt: Choice = "xyxy", *, mode: Choice = "iou", paired: bool = False, offset: float = 0
 ) -> Data:
-    """The overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`.
+    """Measure the overlap of boxes `[..., N, 4]` with boxes `[..., M, 4]`, as `[..., N, M]`.
 
     It is differentiable, for rotated boxes only if they are `paired`.
 
@@ -115,7 +115,7 @@ def box_iou(
 def match_boxes(
     boxes1: Data, boxes2: Data, *, mode: Choice = "iou", offset: float = 0, fmt: Choice = "xyxy"
 ) -> tuple[Data, Data]:
-    """For each box of `boxes1`, the `(overlap, index)` of its best match in `boxes2`, without the full matrix.
+    """Find the best match in `boxes2` for each box of `boxes1`, as `(overlap, index)`, without the full matrix.
 
     The first wins a tie. With no `boxes2` the result is 0 and -1. The options are as in `box_iou`.
     """
@@ -171,7 +171,7 @@ def encode_with(anchors: Array, targets: Array, coding: engine.Coding) -> Any:
 def encode_boxes(
     anchors: Data, targets: Data, *, means: Numbers = (0, 0, 0, 0), stds: Numbers = (1, 1, 1, 1), offset: float = 0
 ) -> Data:
-    """The deltas `(dx, dy, dw, dh)` that take each xyxy anchor to its target, less `means`, over `stds`."""
+    """Return the deltas `(dx, dy, dw, dh)` that take each xyxy anchor to its target, less `means`, over `stds`."""
     return encode_with(anchors, targets, make_coding(means, stds, offset))
 
 
@@ -185,7 +185,7 @@ def decode_boxes(
     max_shape: Sequence[float] | Array | None = None,
     wh_ratio_clip: float = 16 / 1000,
 ) -> Data:
-    """The inverse of `encode_boxes`, for deltas `[..., N, 4]` or `[..., N, 4*classes]`. Differentiable.
+    """Undo `encode_boxes`, for deltas `[..., N, 4]` or `[..., N, 4*classes]`. Differentiable.
 
     Sides grow or shrink by at most the factor `wh_ratio_clip`. `max_shape=(H, W)` clips boxes to the image.
     """

@@ -40,12 +40,12 @@ def make_rule(threshold: float, threshold_name: str, max_output: int | None, fmt
 
 
 def detached(value: Any, name: str) -> View:
-    """A view of an argument that only decides indices, which have no gradient to lose."""
+    """Return a view of an argument that only decides indices, which have no gradient to lose."""
     return readable(value.detach() if is_torch_tensor(value) else value, name)
 
 
 def check_shapes(boxes: Sequence[int], scores: Sequence[int], idxs: Sequence[int] | None, fmt: str) -> None:
-    """The sizes may be symbolic."""
+    """Check that there is a score and a class for each box. The sizes may be symbolic."""
     if len(boxes) != 2 or boxes[1] != COLUMNS[fmt]:
         raise ValueError(f"boxes must have shape [N, {COLUMNS[fmt]}], not {tuple(boxes)}")
     if len(scores) != 1 or scores[0] != boxes[0]:
@@ -63,7 +63,10 @@ def check(boxes: View, scores: View, classes: View | None, fmt: str) -> None:
 
 
 def _as_compared(threshold: float, boxes: View) -> float:
-    """What an IoU must pass for `box_iou(boxes, boxes) > threshold` to hold. That rounds both sides to its dtype."""
+    """Return what an IoU must pass for `box_iou(boxes, boxes) > threshold` to hold.
+
+    That rounds both sides to its dtype.
+    """
     if (boxes.is_float and boxes.itemsize > 4) or threshold > 1:
         return threshold
     single = np.float32(threshold)
@@ -71,7 +74,7 @@ def _as_compared(threshold: float, boxes: View) -> float:
 
 
 def suppress(boxes: View, scores: View, classes: View | None, rule: Rule, owners: View | None = None) -> Array:
-    """The indices of the survivors among checked candidates. `owners` is written, as by `engine.nms`."""
+    """Return the indices of the survivors among checked candidates. `owners` is written, as by `engine.nms`."""
     return engine.nms(
         boxes,
         scores,

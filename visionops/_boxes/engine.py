@@ -45,12 +45,12 @@ def is_rotated(box_format: enums.BoxFormat) -> bool:
 
 
 def rotated(boxes: View, box_format: enums.BoxFormat, name: str) -> View:
-    """In the one form that the kernels take. Raises for a box that is not finite."""
+    """Put rotated boxes in the one form that the kernels take. Raise for a box that is not finite."""
     return _kernels.active.box.prepare_rotated(boxes.converted(FLOAT64), box_format, name)
 
 
 def precision(*views: View) -> np.dtype:
-    """What to compute in. float32 cannot hold every 32-bit integer."""
+    """Choose the dtype to compute in. float32 cannot hold every 32-bit integer."""
     for view in views:
         if view.itemsize > (4 if view.is_float else 2):
             return FLOAT64
@@ -62,7 +62,7 @@ def _packed(view: View, dtype: np.dtype, shape: tuple[int, ...]) -> View:
 
 
 def batch_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
-    """The leading dimensions that two [..., N, 4] shapes broadcast to."""
+    """Return the leading dimensions that two [..., N, 4] shapes broadcast to."""
     if first[:-2] == second[:-2]:
         return first[:-2]
     try:
@@ -76,7 +76,7 @@ def overlap(first: View, second: View, dtype: np.dtype, metric: Metric, *, paire
 
 
 def match(first: View, second: View, dtype: np.dtype, metric: Metric) -> tuple[View, View]:
-    """The best overlap of each of the first boxes, and the index of its partner."""
+    """Return the best overlap of each of the first boxes, and the index of its partner."""
     shape = (*batch_shape(first.shape, second.shape), first.shape[-2])
     indices = allocate(shape, INT64, tensor=first.is_tensor or second.is_tensor)
     return _overlap(first, second, dtype, metric, paired=False, indices=indices), indices
@@ -103,13 +103,13 @@ def _overlap(first: View, second: View, dtype: np.dtype, metric: Metric, *, pair
 
 
 def doubtful_pairs(first: View, second: View) -> tuple[np.ndarray, np.ndarray]:
-    """For boxes from `rotated`, the rows and columns where torchvision's IoU may not be 0, in row order."""
+    """Find the rows and columns, in row order, where torchvision's IoU of boxes from `rotated` may not be 0."""
     rows, cols = _kernels.active.box.doubtful_pairs(first, second)
     return rows.numpy(), cols.numpy()
 
 
 def code(anchors: View, values: View, dtype: np.dtype, coding: Coding, *, decodes: bool) -> View:
-    """values is [..., 4*classes], and anchors broadcasts to [..., 4]."""
+    """Encode or decode boxes. values is [..., 4*classes], and anchors broadcasts to [..., 4]."""
     output = allocate(values.shape, dtype, tensor=anchors.is_tensor or values.is_tensor)
     if output.size:
         anchors = _packed(anchors, dtype, (*values.shape[:-1], 4))
@@ -138,7 +138,7 @@ def _searchable(boxes: View, box_format: enums.BoxFormat, dtype: np.dtype) -> Vi
 def soft_nms(
     boxes: View, scores: View, box_format: enums.BoxFormat, threshold: float, sigma: float, least: float
 ) -> tuple[View, View]:
-    """A sigma of 0 asks for the linear decay. The scores come back as float64."""
+    """Run Soft-NMS. A sigma of 0 asks for the linear decay. The scores come back as float64."""
     tensor, corners = boxes.is_tensor or scores.is_tensor, _searchable(boxes, box_format, FLOAT64)
     return _kernels.active.box.soft_nms(
         corners, scores.converted(FLOAT64), box_format, threshold, sigma, least, tensor=tensor
@@ -158,7 +158,7 @@ def nms(
     measure: enums.Measure = enums.IOU,
     owners: View | None = None,
 ) -> Array:
-    """The indices of the survivors, best first.
+    """Return the indices of the survivors, best first.
 
     With `shifts`, overlaps are rounded as they are once torchvision has moved the classes apart.
     `owners` is written: for each upright box, the index of the first survivor that suppresses it, or its own.
@@ -167,11 +167,13 @@ def nms(
     tensor = boxes.is_tensor or scores.is_tensor or (classes is not None and classes.is_tensor)
     labels = None if classes is None else _sortable(classes)
     candidates = _searchable(boxes, box_format, dtype), _sortable(scores), labels
-    return _kernels.active.box.nms(*candidates, box_format, measure, threshold, limit, shifts, tensor, owners).data
+    return _kernels.active.box.nms(
+        *candidates, box_format, measure, threshold, limit, shifts=shifts, tensor=tensor, owners=owners
+    ).data
 
 
 def mask_overlap(first: View, second: View, measure: enums.Measure) -> Array:
-    """Of integer masks [N, H, W] and [M, H, W], as float32 [N, M]."""
+    """Measure integer masks [N, H, W] against [M, H, W], as float32 [N, M]."""
     output = allocate((first.shape[0], second.shape[0]), FLOAT32, tensor=first.is_tensor or second.is_tensor)
     if output.size:
         family = _kernels.active.box

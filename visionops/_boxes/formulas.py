@@ -39,7 +39,7 @@ def _area(sides: Tensor) -> Tensor:
 
 
 def _ratio(part: Tensor, whole: Tensor) -> Tensor:
-    """0/0 is 0, with a finite gradient."""
+    """Divide. 0/0 is 0, with a finite gradient."""
     return part / torch.where(whole == 0, 1, whole)
 
 
@@ -49,7 +49,7 @@ def _slant(sides: Tensor) -> Tensor:
 
 
 def _share_of_area(area1: Tensor, area2: Tensor, shared: Tensor, measure: int) -> Tensor:
-    """IoF or IoS, and for any other measure IoU."""
+    """Compute IoF or IoS, and for any other measure IoU."""
     if measure == MEASURES["iof"]:
         return _ratio(shared, area1)
     if measure == MEASURES["ios"]:
@@ -58,7 +58,7 @@ def _share_of_area(area1: Tensor, area2: Tensor, shared: Tensor, measure: int) -
 
 
 def _rotated_overlap(first: Tensor, second: Tensor, fmt: str, measure: int) -> Tensor:
-    """Of pairs, in float64 as in the kernel."""
+    """Measure pairs of rotated boxes, in float64 as the kernel does."""
     corners1, corners2 = as_corners(first.double(), fmt), as_corners(second.double(), fmt)
     return _share_of_area(*rotated_formulas.areas(corners1, corners2), measure).to(first.dtype)
 

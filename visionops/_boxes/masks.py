@@ -31,7 +31,7 @@ def _transposed(masks: View) -> View:
 
 @outside_graphs("mask_iou", "Call it on the model's outputs, or multiply the flattened masks as matrices.")
 def mask_iou(masks1: Data, masks2: Data, *, mode: Choice = "iou") -> Data:
-    """The overlap of masks `[N, H, W]` with masks `[M, H, W]`, as float32 `[N, M]`.
+    """Return the overlap of masks `[N, H, W]` with masks `[M, H, W]`, as float32 `[N, M]`.
 
     The masks are bool or integer, and any value but 0 is inside. An empty mask overlaps nothing. `mode` is "iou";
     "iof", the intersection over the area of the mask from `masks1`; or "ios", the intersection over the smaller mask.

@@ -14,13 +14,13 @@ _IS_WEIGHTED = {"union": False, "weighted": True}
 
 
 def _unite(merged: np.ndarray, members: np.ndarray, rows: np.ndarray) -> None:
-    """Grows each row of `merged` to hold the members that joined it."""
+    """Grow each row of `merged` to hold the members that joined it."""
     for column, outermost in enumerate((np.minimum, np.minimum, np.maximum, np.maximum)):
         outermost.at(merged[:, column], rows, members[:, column])
 
 
 def _average(merged: np.ndarray, best: np.ndarray, members: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> None:
-    """Moves each row of `merged` to its group's weighted mean. A box that no other joined does not change at all."""
+    """Move each row of `merged` to its group's weighted mean. A box that no other joined does not change at all."""
     shares = weights / np.maximum(best[rows], np.finfo(FLOAT64).tiny)  # at most 1, so that no sum overflows
     totals = 1 + np.bincount(rows, shares, len(merged))
     for column in range(4):
@@ -29,7 +29,7 @@ def _average(merged: np.ndarray, best: np.ndarray, members: np.ndarray, weights:
 
 
 def _as_result(values: np.ndarray, source: View, *, tensor: bool) -> Array:
-    """In float64 if the source is, and otherwise in float32."""
+    """Copy values into a result, in float64 if the source is, and otherwise in float32."""
     result = allocate(values.shape, FLOAT64 if source.is_float and source.itemsize > 4 else FLOAT32, tensor=tensor)
     result.numpy()[...] = values
     return result.data

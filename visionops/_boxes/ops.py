@@ -42,14 +42,17 @@ torch.library.register_fake("visionops::nms", _shape, lib=_library)
 
 
 def _select_as_onnx(boxes: Tensor, scores: Tensor, limit: Tensor, threshold: Tensor, least: Tensor) -> Tensor:
-    """What NonMaxSuppression gives for one image, but for the limit: rows of (image, class, box)."""
+    """Return what NonMaxSuppression gives for one image, but for the limit: rows of (image, class, box)."""
     best, classes = scores[0].max(0)
     kept = torch.ops.visionops.nms(boxes[0], best, classes, float(threshold), candidates.NO_LIMIT, "xyxy", "iou")
     return torch.stack([torch.zeros_like(kept), classes[kept], kept], 1)
 
 
 def _onnx_nms(boxes: Tensor, scores: Tensor, idxs: Tensor | None, rule: Rule) -> Tensor:
-    """ONNX's operator sees ranks for scores, so that ties keep their order, and a row of them for each class."""
+    """Add NMS to an ONNX model.
+
+    ONNX's operator sees ranks for scores, so that ties keep their order, and a row of them for each class.
+    """
     if COLUMNS[rule.fmt] != 4 or rule.mode != "iou":
         raise RuntimeError(_NO_ONNX_FORM)
     order = scores.sort(descending=True).indices  # ONNX's TopK is stable

@@ -18,7 +18,7 @@ def _signed_area(corners: Tensor) -> Tensor:
 
 
 def _untangled(corners: Tensor) -> Tensor:
-    """Puts corners [..., 4, 2] that cross their own outline in the order of their hull, which has the most area."""
+    """Put corners [..., 4, 2] that cross their own outline in the order of their hull, which has the most area."""
     edges = corners.roll(-1, -2) - corners
     is_concave = _cross(edges, edges.roll(-1, -2)).sign().prod(-1) < 0
     best = corners
@@ -30,7 +30,7 @@ def _untangled(corners: Tensor) -> Tensor:
 
 
 def _edges(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each edge's first x, its last x, its first y and its slope, once sheared."""
+    """Return each edge's first x, its last x, its first y and its slope, once sheared."""
     y = corners[..., 1]
     x = corners[..., 0] + _SHEAR * y
     next_x = x.roll(-1, -1)
@@ -38,14 +38,14 @@ def _edges(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def _mean_distance(start: Tensor, end: Tensor) -> Tensor:
-    """The mean of |d|, as d goes from start to end in a straight line."""
+    """Return the mean of |d|, as d goes from start to end in a straight line."""
     crosses = start * end < 0
     swing = torch.where(crosses, (start - end).abs(), 1)
     return torch.where(crosses, (start * start + end * end) / swing, (start + end).abs()) / 2
 
 
 def _signed_shared_area(first: Tensor, second: Tensor) -> Tensor:
-    """Negative if the outlines run in opposite directions.
+    """Compute the area that two outlines share. It is negative if they run in opposite directions.
 
     The region under two edges has the height (y1 + y2 - |y1 - y2|) / 2. Round two outlines, y1 + y2 sums to nothing.
     """
@@ -58,7 +58,7 @@ def _signed_shared_area(first: Tensor, second: Tensor) -> Tensor:
 
 
 def areas(boxes1: Tensor, boxes2: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Of float64 quadrilaterals [..., 8]: the area of the first, that of the second, and what they share."""
+    """Return the area of the first float64 quadrilaterals [..., 8], that of the second, and what they share."""
     origin = boxes1[..., None, :2].detach()
     first, second = (_untangled(boxes.reshape(*boxes.shape[:-1], 4, 2) - origin) for boxes in (boxes1, boxes2))
     area1, area2 = _signed_area(first), _signed_area(second)

@@ -39,7 +39,7 @@ def nms(
     fmt: Choice = "xyxy",
     mode: Choice = "iou",
 ) -> Data:
-    """The int64 indices of the boxes that survive greedy suppression, best first.
+    """Return the int64 indices of the boxes that survive greedy suppression, best first.
 
     A box goes when its overlap with a kept one is above the threshold. Equal scores keep their order.
     `max_output` stops the search once that many are kept. `fmt` is as in `box_iou`, and `mode` is "iou" or "ios".
@@ -57,7 +57,10 @@ def batched_nms(
     fmt: Choice = "xyxy",
     mode: Choice = "iou",
 ) -> Data:
-    """`nms` in which boxes with different `idxs` never suppress each other. `max_output` counts over all classes."""
+    """Run `nms`, but never let boxes with different `idxs` suppress each other.
+
+    `max_output` counts over all classes.
+    """
     if idxs is None:
         raise TypeError("idxs must be a NumPy array or a torch tensor, not None")
     return _nms(boxes, scores, idxs, iou_threshold, max_output, fmt, mode)
@@ -74,7 +77,7 @@ def soft_nms(
     score_threshold: float = 1e-3,
     fmt: Choice = "xyxy",
 ) -> tuple[Data, Data]:
-    """Soft-NMS: the `(indices, scores)` of the boxes that are kept, best first, with their lowered scores.
+    """Run Soft-NMS. Return the `(indices, scores)` of the boxes that are kept, best first, with their lowered scores.
 
     Each kept box multiplies the other scores by `exp(-iou**2 / sigma)` for "gaussian". For "linear" it multiplies
     them by `1 - iou`, where the IoU is above `iou_threshold`. A box goes once its score is under `score_threshold`.

@@ -24,7 +24,7 @@ def test_card() -> Image.Image:
 
 
 def _stretched(levels: np.ndarray, *, from_zero: bool) -> Image.Image:
-    """From the least finite value, or from zero if that is less, to the greatest."""
+    """Stretch levels to bytes: from the least finite value, or from zero if that is less, to the greatest."""
     finite = levels[np.isfinite(levels)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     low = min(low, 0) if from_zero else low
@@ -33,7 +33,7 @@ def _stretched(levels: np.ndarray, *, from_zero: bool) -> Image.Image:
 
 
 def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, as ImageFolder does, but each folder once. Hidden files are other programs' leavings."""
+    """List a folder's files. Links are followed, as in ImageFolder, but each folder once. Hidden files are skipped."""
     seen.add(folder.resolve())
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
@@ -57,7 +57,7 @@ def _read(path: Path) -> Image.Image:
 
 
 def read_pictures(source: Path) -> list[Image.Image]:
-    """One file, or the first MOST_FILES pictures under a folder. An unreadable one is named and skipped."""
+    """Read one file, or the first MOST_FILES pictures under a folder. An unreadable one is named and skipped."""
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     paths: Iterable[Path] = [source]
     if source.is_dir():
@@ -74,7 +74,7 @@ def read_pictures(source: Path) -> list[Image.Image]:
 
 
 def contact_sheet(rows: Mapping[str, Sequence[np.ndarray]]) -> Image.Image:
-    """A captioned row of thumbnails for each list of [H, W, 3] images."""
+    """Make a captioned row of thumbnails for each list of [H, W, 3] images."""
     width, height, caption, gap = 160, 160, 28, 4
     columns = max(map(len, rows.values()))
     sheet = Image.new("RGB", (max(columns, 2) * (width + gap) + gap, len(rows) * (height + caption) + gap), "white")

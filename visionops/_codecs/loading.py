@@ -19,7 +19,7 @@ DITHERED_MODES = ("1", "P", "PA")  # converting to these makes a pixel depend on
 
 @functools.cache
 def pillow_has_libjpeg_turbo() -> bool:
-    """Other builds of libjpeg upsample in another way."""
+    """Tell whether Pillow decodes with libjpeg-turbo. Other builds of libjpeg upsample in another way."""
     return bool(features.check_feature("libjpeg_turbo"))
 
 

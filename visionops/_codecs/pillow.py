@@ -44,7 +44,7 @@ def skip_decoding(image: ImageFile.ImageFile, offset: int) -> None:
 
 
 def skip_png_decoding(image: ImageFile.ImageFile, png: Png) -> None:
-    """As skip_decoding, so that the chunks after the pixels reach `info`.
+    """Do as skip_decoding does, but let the chunks after the pixels reach `info`.
 
     Pillow first passes over what it has not read of the first IDAT, which is all of it. That must end where the last
     IDAT does.

@@ -106,12 +106,12 @@ class Png:
 
     @property
     def inflated_bytes(self) -> int:
-        """Each row starts with a byte that names its filter."""
+        """Count the bytes of the inflated rows. Each row starts with a byte that names its filter."""
         return self.height * (1 + self.width * self.pixel_bytes)
 
     @property
     def has_chunks_after_pixels(self) -> bool:
-        """Other than IEND, that is."""
+        """Tell whether any chunk but IEND follows the pixels."""
         return self.chunks[-2].name != b"IDAT"
 
     def inflate(self) -> bytearray | None:

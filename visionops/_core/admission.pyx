@@ -66,7 +66,7 @@ def admit(value):
 
 
 def is_watched(value):
-    """Whether autograd or a tracer must see what is done to it. Ask the compiler first: it cannot trace this."""
+    """Tell whether autograd or a tracer must see what is done to it. Ask the compiler first: it cannot trace this."""
     return is_tensor(value) and (watcher(value) is not None or private.is_recording())
 
 
@@ -87,7 +87,7 @@ cdef object refusal(obstacle, value, name):
 
 
 def check_storage(tensor, name):
-    """For a tensor that goes to torch's own ops, which may be watched."""
+    """Raise unless a tensor is dense, real and on the CPU. It goes to torch's own ops, so it may be watched."""
     is_tensor(tensor)
     obstacle = storage_obstacle(tensor)
     if obstacle is not None:
@@ -95,7 +95,7 @@ def check_storage(tensor, name):
 
 
 def readable(value, name):
-    """A View of an array or tensor of real numbers, in native byte order. Anything else raises."""
+    """Return a View of an array or tensor of real numbers, in native byte order. Anything else raises."""
     if isinstance(value, ndarray):
         dtype = value.dtype
         if dtype.kind not in "biuf":

@@ -15,7 +15,7 @@ _NAMES = {name: name for name in COLUMNS}
 
 
 def own_format(boxes: object) -> str | None:
-    """The format that boxes carry with them, as torchvision's `BoundingBoxes` do, or None."""
+    """Return the format that boxes carry with them, as torchvision's `BoundingBoxes` do, or None."""
     known = getattr(boxes, "format", None)
     if known is None or not is_torch_tensor(boxes):
         return None
@@ -23,7 +23,7 @@ def own_format(boxes: object) -> str | None:
 
 
 def format_of(boxes: object, fmt: Choice, name: str) -> str:
-    """The format to read boxes in: their own if they have one, and otherwise the argument `fmt`."""
+    """Return the format to read boxes in: their own if they have one, and otherwise the argument `fmt`."""
     asked = fmt if type(fmt) is str and fmt in COLUMNS else choice(fmt, "fmt", _NAMES)
     known = own_format(boxes)
     if known is None:
@@ -38,7 +38,7 @@ def _library(boxes: Any) -> Any:
 
 
 def _columns(boxes: Any) -> list[Any]:
-    """Splits boxes along their last axis, in float64 if they are and otherwise in float32."""
+    """Split boxes along their last axis, in float64 if they are and otherwise in float32."""
     library = _library(boxes)
     dtype = library.float64 if boxes.dtype == library.float64 else library.float32
     if own_format(boxes) is not None:  # or a result could inherit a format that is no longer true
@@ -48,7 +48,7 @@ def _columns(boxes: Any) -> list[Any]:
 
 
 def as_xyxy(boxes: Any, fmt: str, offset: float = 0) -> Any:
-    """Converts upright boxes to (x1, y1, x2, y2). `offset` is 1 if those corners are inclusive."""
+    """Convert upright boxes to (x1, y1, x2, y2). `offset` is 1 if those corners are inclusive."""
     if fmt == "xyxy":
         return boxes
     x, y, width, height = _columns(boxes)
@@ -61,7 +61,7 @@ def as_xyxy(boxes: Any, fmt: str, offset: float = 0) -> Any:
 
 
 def as_corners(boxes: Any, fmt: str) -> Any:
-    """Converts boxes to "xyxyxyxy": the top left, top right, bottom right and bottom left of each in its own axes."""
+    """Convert boxes to "xyxyxyxy": the top left, top right, bottom right and bottom left of each in its own axes."""
     library = _library(boxes)
     if fmt == "xyxyxyxy":
         return boxes
@@ -80,7 +80,7 @@ def as_corners(boxes: Any, fmt: str) -> Any:
 
 
 def in_format(boxes: Any, wanted: str, name: str, offset: float = 0) -> Any:
-    """For a function that takes only "xyxy" or only "cxcywhr": converts boxes that carry another format."""
+    """Convert boxes that carry another format, for a function that takes only "xyxy" or only "cxcywhr"."""
     known = own_format(boxes)
     if known is None or known == wanted:
         return boxes

@@ -8,13 +8,13 @@ from .compiler import Arguments, Result, is_torch_tensor
 
 
 def is_capturing() -> bool:
-    """Whether torch is compiling, exporting or tracing."""
+    """Tell whether torch is compiling, exporting or tracing."""
     torch = sys.modules.get("torch")
     return torch is not None and (torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 def outside_graphs(what: str, remedy: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Marks a function that has no form in a graph.
+    """Mark a function that has no form in a graph.
 
     torch.compile calls it as it is. Where the graph must be whole, the error names `what` and gives the remedy.
     """

@@ -23,7 +23,7 @@ def integer(value: object, name: str, low: int, high: int) -> int:
 
 
 def size_pair(value: object, name: str, high: int) -> Size:
-    """(height, width), from a pair or from one integer for both."""
+    """Return (height, width), from a pair or from one integer for both."""
     if type(value) is int and 1 <= value <= high:
         return value, value
     try:
@@ -36,7 +36,7 @@ def size_pair(value: object, name: str, high: int) -> Size:
 
 
 def numbers(value: object, name: str) -> np.ndarray:
-    """Any nest of real numbers, arrays and tensors, as an array."""
+    """Return any nest of real numbers, arrays and tensors, as an array."""
     if is_tensor(value):
         return readable(value, name).numpy()
     if isinstance(value, (list, tuple)):

@@ -15,7 +15,7 @@ def is_compiling() -> bool:
 
 
 def is_torch_tensor(value: object) -> bool:
-    """admission.is_tensor, for code that the compiler traces."""
+    """Tell whether a value is a tensor, as admission.is_tensor does, in code that the compiler can trace."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 

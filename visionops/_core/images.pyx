@@ -9,14 +9,14 @@ cdef dict USUAL_SPELLINGS = {"CHW": False, "HWC": True}
 
 
 def dimensions(tuple shape, bint channels_last):
-    """Channels, height and width of [..., C, H, W], [..., H, W, C] or [H, W]."""
+    """Return channels, height and width of [..., C, H, W], [..., H, W, C] or [H, W]."""
     if len(shape) == 2:
         return 1, shape[0], shape[1]
     return (shape[-1], shape[-3], shape[-2]) if channels_last else (shape[-3], shape[-2], shape[-1])
 
 
 cdef (Py_ssize_t, Py_ssize_t, Py_ssize_t) sides_of(View view, bint channels_last) noexcept:
-    """As dimensions."""
+    """Return a view's channels, height and width, as `dimensions` does for a shape."""
     cdef const Py_ssize_t* end = view.array.shape + view.array.ndim
     if view.array.ndim == 2:
         return 1, end[-2], end[-1]

@@ -18,7 +18,7 @@ cdef int paths_off = 0
 
 
 def switch_off(int paths):
-    """A sum of SpecialPaths that new jobs do not take. This is for tests and benchmarks."""
+    """Keep new jobs off a sum of SpecialPaths. This is for tests and benchmarks."""
     global paths_off
     paths_off = paths
 

@@ -29,7 +29,10 @@ cdef inline char* structure_of(core) except NULL:
 
 
 cdef bint describes(Layout guess, core, bytes pixels, int bands, int width, int height) except -1:
-    """No pointer is followed until five integers around it are as expected."""
+    """Tell whether a guessed layout describes an image.
+
+    No pointer is followed until five integers around it are as expected.
+    """
     cdef char* structure = structure_of(core)
     cdef int32_t step = 1 if bands == 1 else 4, x, y
     cdef int32_t[3] sizes = [bands, width, height]
@@ -55,7 +58,7 @@ cdef learn_attributes():
 
 
 def find_layout(probes, guesses):
-    """Whether a guess describes every probe: an image's core, its bytes, and its bands, width and height."""
+    """Tell whether a guess describes every probe: an image's core, its bytes, and its bands, width and height."""
     global layout
     cdef Layout guess
     for guess.sizes, guess.rows, guess.steps in guesses if sizeof(void*) == 8 else ():

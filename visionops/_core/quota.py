@@ -20,7 +20,7 @@ def _text(path: str) -> str:
 
 
 def _own_groups(membership: str) -> dict[str, str]:
-    """The process's group in each version that may limit the CPU, from lines of `number:controllers:group`."""
+    """Return the process's group in each version that may limit the CPU, from lines of `number:controllers:group`."""
     groups = {}
     for line in membership.splitlines():
         controllers, _, group = line.partition(":")[2].partition(":")
@@ -37,7 +37,7 @@ def _unescaped(path: str) -> str:
 
 
 def _mounts(table: str) -> Iterator[tuple[str, str, str]]:
-    """For each mount that may hold CPU limits: its type, the group at its top, and its folder."""
+    """List each mount that may hold CPU limits: its type, the group at its top, and its folder."""
     for line in table.splitlines():
         place, _, system = line.partition(" - ")
         fields, details = place.split(), system.split()
@@ -49,7 +49,7 @@ def _mounts(table: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _visible_folders(group: str, top: str, folder: str) -> Iterator[str]:
-    """The folders of a group and of its ancestors, as far up as a mount shows them."""
+    """Return the folders of a group and of its ancestors, as far up as a mount shows them."""
     yield folder
     prefix = top.rstrip("/") + "/"
     if group.startswith(prefix):
@@ -59,7 +59,7 @@ def _visible_folders(group: str, top: str, folder: str) -> Iterator[str]:
 
 
 def read_quota(membership_file: str, mounts_file: str) -> int:
-    """The least limit on the process's group or on an ancestor, in cores, rounded up."""
+    """Return the least limit on the process's group or on an ancestor, in cores, rounded up."""
     groups, cores = _own_groups(_text(membership_file)), sys.maxsize
     for kind, top, mount_point in _mounts(_text(mounts_file)):
         if kind not in groups:

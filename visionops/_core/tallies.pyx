@@ -45,7 +45,7 @@ cdef class Tally:
         return min(fetch_add(&self.table.claimed, 0), <int64_t>ROWS)
 
     def add(self, tuple key):
-        """key is some strings, of which any may be None."""
+        """Count a key once. A key is some strings, of which any may be None."""
         place = self.places.get(key)
         if place is None:
             place = self.places[key] = self.find("\n".join([part or "" for part in key]).encode()[:NAME_BYTES - 1])
@@ -65,7 +65,7 @@ cdef class Tally:
         return place
 
     def counts(self):
-        """Pairs of a key and a count."""
+        """Return pairs of a key and a count."""
         cdef int64_t place, count
         pairs = []
         for place in range(self.used()):

@@ -39,7 +39,7 @@ def set_num_threads(n: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The explicit setting, else torch's when torch is loaded (1 in a DataLoader worker), else the usable cores.
+    """Return the explicit setting, else torch's when torch is loaded (1 in a DataLoader worker), else the usable cores.
 
     The last two are cut to a container's CPU quota.
     """

@@ -41,14 +41,14 @@ cdef char* packed_data(object owner, Py_ssize_t size_bytes, bint writable=*) exc
 
 
 cdef inline int require(bint condition, const char* problem) except -1:
-    """A last check on what our own Python passes. Failing it is a bug, so it is no error that users would catch."""
+    """Raise unless a condition holds. It checks what our own Python passes, so failing it is a bug."""
     if not condition:
         raise SystemError("visionops kernel: " + problem.decode("ascii"))
     return 0
 
 
 cdef inline Py_ssize_t leading_offset(const Array* array, int trailing, Py_ssize_t index) noexcept nogil:
-    """The byte offset of item `index`, counting over all but the `trailing` last dimensions."""
+    """Return the byte offset of item `index`, counting over all but the `trailing` last dimensions."""
     cdef Py_ssize_t offset = 0
     cdef int axis
     for axis in range(array.ndim - trailing - 1, -1, -1):

@@ -18,7 +18,7 @@ cdef object tensors = None
 
 
 cdef inline int axis_at(int place, int ndim, bint interleaved) noexcept:
-    """Which axis of [..., C, H, W] has this place in memory."""
+    """Say which axis of [..., C, H, W] has this place in memory."""
     return place if not interleaved or place < ndim - 3 else ndim - 3 if place == ndim - 1 else place + 1
 
 
@@ -51,7 +51,7 @@ cdef class View:
         return 0
 
     cdef object describe_dtype(self, dtype):
-        """Of a tensor. Returns torch's dtype, given that or NumPy's."""
+        """Record a tensor's dtype, given as torch's or NumPy's. Return torch's."""
         global tensors
         if tensors is None:
             from visionops._torch import tensors as module  # only now, since it imports torch
@@ -99,7 +99,7 @@ cdef class View:
 
     @property
     def strides(self):
-        """In bytes."""
+        """Return the strides, in bytes."""
         return tuple([self.array.strides[axis] for axis in range(self.array.ndim)])
 
     @property
@@ -115,14 +115,14 @@ cdef class View:
         return bits % self.array.itemsize == 0
 
     cpdef bint has_whole_pixels(self, bint channels_last=False) noexcept:
-        """Whether there are several channels, and those of a row lie pixel after pixel."""
+        """Tell whether there are several channels, and those of a row lie pixel after pixel."""
         cdef const Array* array = &self.array
         cdef int channels = array.ndim - (1 if channels_last else 3), cols = array.ndim - (2 if channels_last else 1)
         return (array.ndim > 2 and array.shape[channels] > 1 and array.strides[channels] == array.itemsize
                 and (array.shape[cols] == 1 or array.strides[cols] == array.shape[channels] * array.itemsize))
 
     def has_whole_rows(self, bint channels_last):
-        """Whether the pixels are whole, or else a channel's rows are contiguous and it comes before them."""
+        """Tell whether the pixels are whole, or else a channel's rows are contiguous and it comes before them."""
         cdef int cols = self.array.ndim - 1
         if self.has_whole_pixels(channels_last):
             return True
@@ -133,13 +133,16 @@ cdef class View:
         return self.array.shape[cols] == 1 or self.array.strides[cols] == self.array.itemsize
 
     def is_interleaved(self):
-        """How torch lays out an elementwise result of [..., C, H, W]: interleaved, or planar. None if neither."""
+        """Say how torch lays out an elementwise result of [..., C, H, W]: interleaved, or planar. None if neither."""
         if self.has_whole_pixels():
             return True if self.is_in_order(True) else None
         return False if self.has_whole_rows(False) and self.is_in_order(False) else None
 
     cdef bint is_in_order(self, bint interleaved) noexcept:
-        """Whether each axis spans all the later ones, so that nothing overlaps. Planes may repeat, as grey ones do."""
+        """Tell whether each axis spans all the later ones, so that nothing overlaps.
+
+        Planes may repeat, as grey ones do.
+        """
         cdef Py_ssize_t span = self.array.itemsize
         cdef int ndim = self.array.ndim, place, axis
         for place in range(ndim - 1, -1, -1):
@@ -163,7 +166,7 @@ cdef class View:
         }
 
     def numpy(self):
-        """The same memory, or a float32 copy where NumPy lacks the dtype.
+        """Return the same memory, or a float32 copy where NumPy lacks the dtype.
 
         Tensor.numpy() would stop the caller's tensor from ever being resized.
         """
@@ -172,7 +175,10 @@ cdef class View:
         return asarray(self) if self.is_tensor else self.data
 
     def converted(self, dtype):
-        """A packed view of this dtype: itself, or a copy of the same kind. The dtype may be torch's for a tensor."""
+        """Return a packed view of this dtype: itself, or a copy of the same kind.
+
+        The dtype may be torch's for a tensor.
+        """
         if self.is_packed and self.dtype is not None and (dtype is self.dtype or dtype == self.dtype):
             return self
         cdef View copy = allocate(self.shape, dtype, self.is_tensor, "a converted copy")
@@ -185,7 +191,7 @@ cdef class View:
 
 
 cpdef double check_size(tuple shape, name="the output") except -1:
-    """Returns the number of elements."""
+    """Return the number of elements in a shape, or raise if it is past the limit."""
     cdef double elements = 1
     for side in shape:
         elements *= <double>side
@@ -244,7 +250,7 @@ def allocate(
 
 
 cdef char* packed_data(object owner, Py_ssize_t size_bytes, bint writable=False) except? NULL:
-    """The memory of a packed View or of bytes, which must be size_bytes long. None gives NULL."""
+    """Return the memory of a packed View or of bytes, which must be size_bytes long. None gives NULL."""
     if owner is None:
         return NULL
     if type(owner) is bytes:

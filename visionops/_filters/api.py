@@ -45,14 +45,14 @@ def _box(box: Numbers | None, image: Image) -> list[float]:
 
 
 def _nearest(low: float, high: float, outputs: int, inputs: int) -> np.ndarray:
-    """The pixel under each output's centre. Pillow adds up the steps, which decides where ties go."""
+    """Return the pixel under each output's centre. Pillow adds up the steps, which decides where ties go."""
     steps = np.full(outputs, _single(high - low) / outputs)
     steps[0] = low + steps[0] * 0.5
     return np.minimum(steps.cumsum().astype(np.int64), inputs - 1)
 
 
 def _has_reversed_channels(image: View, *, channels_last: bool) -> bool:
-    """Whether it is `image[..., ::-1]`, which is how OpenCV's users turn BGR into RGB."""
+    """Tell whether it is `image[..., ::-1]`, which is how OpenCV's users turn BGR into RGB."""
     return channels_last and len(image.shape) > 2 and image.shape[-1] > 1 and image.strides[-1] < 0
 
 

@@ -20,14 +20,14 @@ Box = Sequence[float]  # left, top, right and bottom
 
 
 def with_whole_rows(image: View, *, channels_last: bool) -> View:
-    """The image, or a copy of it, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
+    """Return the image, or a copy of it, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
     if image.is_aligned and image.has_whole_rows(channels_last=channels_last):
         return image
     return packed(image, channels_last=channels_last)
 
 
 def packed(image: View, *, channels_last: bool) -> View:
-    """A contiguous copy.
+    """Return a contiguous copy.
 
     NumPy and torch copy an element at a time unless a row is contiguous. Shuffles are several times quicker where its
     elements lie close together, as they do in `image[..., ::-1]`, `image[:, ::-1]` and `rgba[..., :3]`.
@@ -60,7 +60,7 @@ def packed(image: View, *, channels_last: bool) -> View:
 
 
 def allocate_like(source: View, *, channels_last: bool, size: Size, tensor: bool) -> View:
-    """A result with the source's dtype, whose channels are interleaved if the source's are."""
+    """Return a result with the source's dtype, whose channels are interleaved if the source's are."""
     shape, interleaved = (
         resized(source.shape, size, channels_last=channels_last),
         not channels_last and source.has_whole_pixels(),
@@ -71,7 +71,7 @@ def allocate_like(source: View, *, channels_last: bool, size: Size, tensor: bool
 def resize(
     source: View, target: View, *, channels_last: bool, kernel: Kernel, box: Box, down_first: bool = False
 ) -> None:
-    """Pillow's resize of a box, which is rounded to float32. Bytes are rounded after each pass, as it rounds them."""
+    """Resize a box as Pillow does. The box is rounded to float32, and bytes are rounded after each pass."""
     family = _kernels.active.filter
     _, height, width = dimensions(source.shape, channels_last=channels_last)
     _, new_height, new_width = dimensions(target.shape, channels_last=channels_last)
@@ -88,12 +88,12 @@ def resize(
 
 
 def is_sliver(height: int, width: int) -> bool:
-    """Whether an image is so long and thin that the vector kernels' scratch would be many times its own memory."""
+    """Tell whether an image is so long and thin that the vector kernels' scratch would be many times its own memory."""
     return min(height, width) < _SLIVER_SIDES[0] and max(height, width) > _SLIVER_SIDES[1]
 
 
 def resize_sliver(source: View, target: View, *, channels_last: bool, kernel: Kernel, box: Box) -> None:
-    """As `resize`, but with no scratch. Bytes go across first, and other dtypes along their long side first."""
+    """Do as `resize` does, but with no scratch. Bytes go across first, and other dtypes along their long side first."""
     family = _kernels.active.filter
     image, result = source.numpy(), target.numpy()
     down_axis = -3 if channels_last and image.ndim > 2 else -2
@@ -120,7 +120,7 @@ def resize_bilinear_as_torch(source: View, target: View, *, by_corners: bool, fu
 def resize_as_torch(
     source: View, target: View, kernel: Kernel, *, antialias: bool, in_floats: bool, fuses: bool, summing: Summing
 ) -> None:
-    """Of [..., C, H, W]. `fuses` is how torch computes its weights, and `summing` how it adds floats."""
+    """Resize [..., C, H, W] as torch does. `fuses` is how it computes its weights, and `summing` how it adds floats."""
     family = _kernels.active.filter
     down = family.torch_taps(
         kernel, source.shape[-2], target.shape[-2], antialias=antialias, is_single=in_floats, fuses=fuses
@@ -135,7 +135,7 @@ def resize_as_torch(
 
 
 def pick(source: View, target: View, *, channels_last: bool, rows: np.ndarray, cols: np.ndarray) -> None:
-    """Copies the source's pixels at these rows and columns, which are contiguous int64."""
+    """Copy the source's pixels at these rows and columns, which are contiguous int64."""
     _kernels.active.filter.Pick(
         source, target, channels_last=channels_last, rows=View(rows), cols=View(cols)
     ).complete()
@@ -181,7 +181,7 @@ def scale_nearest(source: View, target: View, down: Scaling, across: Scaling) ->
 
 
 def convolve(source: View, target: View, down: np.ndarray, across: np.ndarray, *, is_exact: bool = True) -> None:
-    """By the outer product of two float32 vectors, with the image mirrored about its edge pixels."""
+    """Convolve with the outer product of two float32 vectors, with the image mirrored about its edge pixels."""
     vectors = (None, None) if is_exact and source.itemsize > 1 else (View(down), View(across))
     with np.errstate(all="ignore"):  # the outer weights underflow, whatever the user has asked NumPy to do about that
         weights = down[:, None] * across

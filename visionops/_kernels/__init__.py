@@ -10,7 +10,7 @@ from ._sets import INSTRUCTION_SETS
 
 
 def instruction_sets() -> tuple[str, ...]:
-    """Those that this machine can run, fastest first."""
+    """Return the sets that this machine can run, fastest first."""
     return tuple(each.name for each in INSTRUCTION_SETS if each.features <= _cpu.features())
 
 

@@ -50,6 +50,6 @@ cdef extern from *:
 
 
 def features():
-    """What both the CPU and the OS support. "avx2" includes FMA."""
+    """Return what both the CPU and the OS support. "avx2" includes FMA."""
     found = {"avx2": probe_avx2(), "avx512": probe_avx512(), "neon": IS_ARM64}
     return {name for name, is_there in found.items() if is_there}

@@ -125,7 +125,7 @@ def roi_align(
 def roi_align_rotated(
     input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1
 ) -> Data:
-    """Aligned `roi_align` on a grid in each box's own axes. Differentiable with respect to `input`.
+    """Pool as aligned `roi_align` does, on a grid in each box's own axes. Differentiable with respect to `input`.
 
     `boxes` is `[K, 6]` rows of (image index, cx, cy, w, h, degrees counter-clockwise), or a list with one `[L, 5]`
     per image. The other arguments are as in `roi_align`.
@@ -139,21 +139,26 @@ def roi_align_rotated(
 
 
 def roi_pool(input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0) -> Data:
-    """The largest pixel in each bin of each box, or NaN if the bin holds one. The arguments are as in `roi_align`."""
+    """Return the largest pixel in each bin of each box, or NaN if the bin holds one.
+
+    The arguments are as in `roi_align`.
+    """
     return pool(pool_spec(output_size, spatial_scale), input, boxes)
 
 
 def ps_roi_align(
     input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, sampling_ratio: int = -1
 ) -> Data:
-    """Aligned `roi_align` in which bin (i, j) of output channel d reads input channel `(d*height + i)*width + j`."""
+    """Pool as aligned `roi_align` does, but bin (i, j) of output channel d reads input channel `(d*height + i)*width +
+    j`.
+    """
     return pool(ps_align_spec(output_size, spatial_scale, sampling_ratio), input, boxes)
 
 
 def ps_roi_pool(
     input: Data, boxes: Boxes, output_size: Sides, spatial_scale: float = 1.0, *, convention: Choice = "torchvision"
 ) -> Data:
-    """The mean of each bin's pixels, with channels as in `ps_roi_align`.
+    """Return the mean of each bin's pixels, with channels as in `ps_roi_align`.
 
     `convention` says how boxes are rounded and clamped: "torchvision", or "rfcn" for Caffe R-FCN and torch_npu.
     """

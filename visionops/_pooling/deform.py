@@ -91,7 +91,7 @@ def forward(convolution: Convolution, bias: Tensor, release: Release) -> Tensor:
 def backward(
     convolution: Convolution, gradient: Tensor, release: Release
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    """The gradients of the input, the weight, the offsets and the mask."""
+    """Return the gradients of the input, the weight, the offsets and the mask."""
     input, weight, offset, mask, _, groups, _ = convolution
     (size, chunks), weights = _chunks(convolution), _by_group(weight, groups)
     by_input, by_weight, by_offset = torch.empty_like(input), torch.zeros_like(weight), torch.zeros_like(offset)

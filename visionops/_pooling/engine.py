@@ -33,7 +33,7 @@ class Spec(NamedTuple):
 
 
 def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int], columns: int = 5) -> tuple[int, int, int, int]:
-    """Checks everything that shapes alone can show. The sizes may be symbolic."""
+    """Check everything that shapes alone can show. The sizes may be symbolic."""
     if len(maps) != 4:
         raise ValueError(f"input must have shape [N, C, H, W], not {tuple(maps)}")
     if len(rois) != 2 or rois[1] != columns:
@@ -54,7 +54,7 @@ def pooled_shape(spec: Spec, maps: Sequence[int], rois: Sequence[int], columns: 
 def checked_shape(
     spec: Spec, maps: tuple[int, ...], rois: tuple[int, ...], columns: int = 5
 ) -> tuple[int, int, int, int]:
-    """pooled_shape for real sizes, with their limits. Cached, since one box takes no longer to pool than to check."""
+    """Check real sizes, and return pooled_shape. It is cached, since one box takes no longer to pool than to check."""
     shape = pooled_shape(spec, maps, rois, columns)
     _, _, height, width = maps
     sampled_maximum = spec.binning <= SAMPLED_ALIGNED and spec.reduction not in (MEAN, FUSED_MEAN)
@@ -67,7 +67,7 @@ def checked_shape(
 
 
 def computable(view: View, *, takes_halves: bool = False) -> View:
-    """Aligned float32 or float64, or for maps also float16 or bfloat16."""
+    """Return a view as aligned float32 or float64, or for maps also float16 or bfloat16."""
     itemsize = view.itemsize
     if view.is_float and (itemsize in (4, 8) or (itemsize == 2 and takes_halves)) and view.is_aligned:
         return view
@@ -75,7 +75,7 @@ def computable(view: View, *, takes_halves: bool = False) -> View:
 
 
 def checked_rois(spec: Spec, map_shape: tuple[int, ...], rois: View, itemsize: int) -> bytes:
-    """Raises for anything that the kernel refuses. The boxes come back in the precision of maps of this itemsize."""
+    """Raise for anything that the kernel refuses. The boxes come back in the precision of maps of this itemsize."""
     checked_shape(spec, map_shape, rois.shape)
     return _kernels.active.pool.checked_rois(computable(rois), 8 if itemsize > 4 else 4, spec, map_shape)
 
@@ -87,7 +87,7 @@ def _run(spec: Spec, maps: View, boxes: bytes, pooled: View, winners: View | Non
 
 
 def forward(spec: Spec, input: View, rois: View, *, keeps_winners: bool = False) -> tuple[Array, Array | None]:
-    """The pooled values, and if asked, which pixel or sample won each maximum."""
+    """Return the pooled values, and if asked, which pixel or sample won each maximum."""
     shape = checked_shape(spec, input.shape, rois.shape)
     boxes, maps = checked_rois(spec, input.shape, rois, input.itemsize), computable(input, takes_halves=True)
     pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, tensor=input.is_tensor)
@@ -100,7 +100,7 @@ def forward(spec: Spec, input: View, rois: View, *, keeps_winners: bool = False)
 
 
 def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape: tuple[int, ...]) -> Array:
-    """The gradient of maps of this shape, as a tensor."""
+    """Return the gradient of maps of this shape, as a tensor."""
     expected = checked_shape(spec, shape, rois.shape)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
@@ -118,7 +118,7 @@ def backward(spec: Spec, gradient: View, rois: View, winners: View | None, shape
 
 
 def _rotated_frames(spec: Spec, rois: View, images: int) -> View:
-    """A row for each box, as the kernel's Frame, in the order of their images and then from top to bottom."""
+    """Return a row for each box, as the kernel's Frame, in the order of their images and then from top to bottom."""
     boxes = rois.converted(FLOAT64).numpy()
     frames = np.empty((len(boxes), 8))
     with np.errstate(all="ignore"):
@@ -143,7 +143,7 @@ def _run_rotated(spec: Spec, maps: View, frames: View, pooled: View, *, backward
 
 
 def forward_rotated(spec: Spec, input: View, rois: View) -> Array:
-    """RoIAlign of rotated boxes."""
+    """Pool rotated boxes."""
     shape = checked_shape(spec, input.shape, rois.shape, ROTATED_COLUMNS)
     frames, maps = _rotated_frames(spec, rois, input.shape[0]), computable(input)
     pooled = allocate(shape, FLOAT64 if maps.itemsize == 8 else FLOAT32, tensor=input.is_tensor)
@@ -153,7 +153,7 @@ def forward_rotated(spec: Spec, input: View, rois: View) -> Array:
 
 
 def backward_rotated(spec: Spec, gradient: View, rois: View, shape: tuple[int, ...]) -> Array:
-    """The gradient of maps of this shape, as a tensor."""
+    """Return the gradient of maps of this shape, as a tensor."""
     expected = checked_shape(spec, shape, rois.shape, ROTATED_COLUMNS)
     if gradient.shape != expected:
         raise ValueError(f"the gradient must have shape {expected}, not {gradient.shape}")
@@ -174,12 +174,12 @@ def sample_deformed(
     *,
     cuts_slopes: bool,
 ) -> None:
-    """Fills the columns of a deformable convolution. Given `gradients`, it fills those from the columns instead."""
+    """Fill the columns of a deformable convolution. Given `gradients`, fill those from the columns instead."""
     _kernels.active.pool.Deform(geometry, maps, offsets, mask, columns, gradients, cuts_slopes=cuts_slopes).complete()
 
 
 def checked_box_list(boxes: Sequence[Array], columns: int) -> list[Array]:
-    """Each image's boxes, as "xyxy" if they have 4 columns and as "cxcywhr" if they have 5."""
+    """Check each image's boxes, and read them as "xyxy" if they have 4 columns and as "cxcywhr" if they have 5."""
     checked = []
     for index, each in enumerate(boxes):
         shape = getattr(each, "shape", None)

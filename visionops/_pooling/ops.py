@@ -143,7 +143,7 @@ def _as_tensor(value: Array, name: str) -> Tensor:
 
 
 def _operands(input: Tensor, boxes: Boxes, columns: int) -> tuple[Tensor, Tensor]:
-    """Boxes are constants, as in torchvision."""
+    """Check the maps and the boxes, and make them tensors. Boxes are constants, as in torchvision."""
     input = _as_tensor(input, "input")
     if not input.is_floating_point():
         raise TypeError(f"input must have a floating-point dtype, not {input.dtype}")

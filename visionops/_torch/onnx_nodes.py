@@ -14,12 +14,15 @@ _FIRST_ALIGNED_OPSET = 16
 
 
 def is_exporting() -> bool:
-    """Whether torch.onnx.export is running. It is False in code that Dynamo traces."""
+    """Tell whether torch.onnx.export is running. It is False in code that Dynamo traces."""
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def _for_opset(attributes: Attributes, opset: int) -> Attributes:
-    """An older RoiAlign has no choice of coordinates. Only the TorchScript exporter writes such opsets itself."""
+    """Fit an operator's attributes to an opset.
+
+    An older RoiAlign has no choice of coordinates. Only the TorchScript exporter writes such opsets itself.
+    """
     if opset >= _FIRST_ALIGNED_OPSET:
         return attributes
     if attributes.get("coordinate_transformation_mode") == "half_pixel":
@@ -50,7 +53,7 @@ def node(
     shape: Sequence[int],
     compute: Callable[..., Tensor],
 ) -> Tensor:
-    """The operator's one output.
+    """Add an operator to the model, and return its one output.
 
     The Dynamo exporter needs only its `dtype` and `shape`. The TorchScript one runs the model, so it calls `compute`
     with the inputs.

@@ -47,7 +47,7 @@ def has_tangent(tensor: Tensor) -> bool:
 
 
 def is_recording() -> bool:
-    """Whether torch.jit.trace or make_fx is running."""
+    """Tell whether torch.jit.trace or make_fx is running."""
     return bool(is_tracing() or (dispatch_modes() and _PROXY is not None and _proxy_mode(_PROXY) is not None))
 
 

@@ -32,7 +32,10 @@ class _Block:
         self.loan: weakref.ref[Tensor] | None = None
 
     def _counts(self) -> tuple[int, ...]:
-        """References from tensors, and to the storage's one Python object. No other thread can run inside `map`."""
+        """Count references from tensors, and to the storage's one Python object.
+
+        No other thread can run inside `map`.
+        """
         counters = private.storage_users, sys.getrefcount
         return tuple(map(operator.call, counters, (private.storage_handle(self.storage), self.storage)))
 
@@ -43,7 +46,7 @@ class _Block:
         return self._counts() != self.new_counts
 
     def is_worth_keeping(self) -> bool:
-        """As its tensor dies. It may have grown, or may yet grow in other hands, far past the bound on what we keep."""
+        """Tell whether to keep a block as its tensor dies. It may have grown, or may yet grow in other hands."""
         is_shared = any(count > new + 1 for count, new in zip(self._counts(), self.new_counts))  # 1 is that tensor
         return not is_shared and self._memory() == self.new_memory
 
@@ -59,7 +62,10 @@ _blocks: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
 
 @functools.cache
 def is_possible() -> bool:
-    """Whether this torch shows each way of holding memory. Its counts are private, so they are tried, not trusted."""
+    """Tell whether this torch shows each way of holding memory.
+
+    Its counts are private, so they are tried, not trusted.
+    """
     if sysconfig.get_config_var("Py_GIL_DISABLED"):  # another thread could act between the reading of two counts
         return False
     try:
@@ -77,7 +83,10 @@ def is_possible() -> bool:
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype, size_bytes: int) -> Tensor:
-    """A block is out of the queue while it is examined, so no two threads get it. Idle ones that do not fit go."""
+    """Make a tensor, on a free block if one fits.
+
+    A block is out of the queue while it is examined, so no two threads get it. Idle ones that do not fit go.
+    """
     for _ in range(_MOST_BLOCKS):
         try:
             block = _blocks.popleft()

@@ -34,7 +34,7 @@ PerSample = namedtuple("PerSample", "name shape values")
 
 
 cpdef bint is_plain(value, tuple shape=(), double limit=1e300) except -1:
-    """Whether it is a nest of finite Python numbers with this shape."""
+    """Tell whether it is a nest of finite Python numbers with this shape."""
     if not shape:
         return -limit < <double>value < limit if type(value) is float else type(value) is int and -limit < value < limit
     if (type(value) is not list and type(value) is not tuple) or len(value) != shape[0]:
@@ -47,7 +47,7 @@ cpdef bint is_plain(value, tuple shape=(), double limit=1e300) except -1:
 
 
 def parameter(value, name, tuple shape=()):
-    """One finite value of this shape as Python numbers, or a PerSample of them."""
+    """Return one finite value of this shape as Python numbers, or a PerSample of them."""
     if is_plain(value, shape):
         return value
     array = finite_numbers(value, name)
@@ -64,7 +64,7 @@ cpdef check_batch(Image image, name, shape):
 
 
 def maps_for(Image image not None, inverse, *parameters):
-    """One matrix for the whole batch, or one for each sample if any parameter is per-sample."""
+    """Return one matrix for the whole batch, or one for each sample if any parameter is per-sample."""
     batched = [each for each in parameters if type(each) is PerSample]
     if not batched:
         return matrices([inverse(*parameters)])
@@ -80,7 +80,7 @@ def maps_for(Image image not None, inverse, *parameters):
 
 
 cdef list fill_values(fill, dtype, channels):
-    """One value per channel, which the image's dtype can hold."""
+    """Return one value per channel, which the image's dtype can hold."""
     values = list(fill) if isinstance(fill, (list, tuple)) else [fill]
     if not all([type(value) in (int, float) for value in values]):
         array = numbers(fill, "fill")

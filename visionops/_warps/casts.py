@@ -16,7 +16,7 @@ def integer_range(dtype: np.dtype) -> tuple[int, int]:
 
 
 def cast_back(result: View, image: View, rounding: Rounding) -> Array:
-    """Overwrites the result."""
+    """Cast float samples back to the image's dtype. It overwrites `result`."""
     dtype, samples = image.dtype, result.numpy()
     if dtype is None or dtype.kind == "f" or (rounding is Rounding.TORCH_V1 and dtype.kind == "b"):
         return result.converted(image.data.dtype).data

@@ -48,7 +48,7 @@ cpdef check_sides(height, width, name):
 
 
 cpdef resample(View image, bint channels_last, request, bint tensor):
-    """A new array or tensor with the image's layout of dimensions, and its dtype unless it is rescaled."""
+    """Warp into a new array or tensor, with the image's order of dimensions, and its dtype unless it is rescaled."""
     cdef Py_ssize_t channels, height, width
     channels, height, width = sides_of(image, channels_last)
     size, rescale, shape = request.size, request.rescale, image.shape
@@ -96,7 +96,7 @@ cdef bytes packed_fills(View source, fills, Py_ssize_t channels, bint copies):
 
 
 def resample_as_pillow(View picture not None, View target not None, coefficients, interpolation, fill, arithmetic):
-    """Between two of Pillow's images, by its 6 or 8 coefficients. fill is a pixel."""
+    """Warp one of Pillow's images into another, by its 6 or 8 coefficients. fill is a pixel."""
     if len(coefficients) == 6:
         maps = one_matrix((*coefficients, 0, 0, 1), enums.MAP_AFFINE)
     else:

@@ -50,7 +50,7 @@ cdef double depth_at(matrix, double x, double y) except? -1:
 
 
 cpdef facing(matrix, double x, double y):
-    """The same map, scaled so that (x, y) has depth 1. Kernels treat a depth of 0 or less as past the horizon.
+    """Return the same map, scaled so that (x, y) has depth 1. Kernels treat a depth of 0 or less as past the horizon.
 
     If the point lies on the horizon, a neighbour stands in for it, so that a matrix and its negative still agree.
     """
@@ -59,7 +59,7 @@ cpdef facing(matrix, double x, double y):
 
 
 cdef list clipped(list polygon, double a, double b, double c):
-    """The part of a convex polygon where a*x + b*y + c is positive."""
+    """Return the part of a convex polygon where a*x + b*y + c is positive."""
     cdef double x, y, next_x, next_y, here, there, share
     part = []
     for (x, y), (next_x, next_y) in zip(polygon, polygon[1:] + polygon[:1]):
@@ -73,7 +73,7 @@ cdef list clipped(list polygon, double a, double b, double c):
 
 
 cdef bint shows_source(inverse, source, output) except -1:
-    """Whether any point of the output comes from within the source, at a positive depth."""
+    """Tell whether any point of the output comes from within the source, at a positive depth."""
     height, width = output
     polygon = [(0, 0), (width, 0), (width, height), (0, height)]
     depth = inverse[6:]
@@ -145,7 +145,7 @@ cdef Affine undoing(
 cpdef tuple centred_inverse(
     double clockwise, center, double height, double width, translate=None, double scale=1, shear=None
 ):
-    """Undoes: shear along x, shear along y, rotate and scale, all about the centre, then translate."""
+    """Make the matrix that undoes: shear along x, shear along y, rotate and scale about the centre, then translate."""
     cdef Affine m = undoing(clockwise, center, height, width, translate, scale, shear)
     return m.a, m.b, m.x, m.c, m.d, m.y
 
@@ -163,7 +163,7 @@ cpdef tuple uncentred(centred, source, output):
 
 
 cpdef clear_expanded_size(centred, double height, double width):
-    """The size that torchvision's `expand` gives, or None where float32 rounding decides it."""
+    """Return the size that torchvision's `expand` gives, or None where float32 rounding decides it."""
     cdef double a, b, shift, side, reach, margin, low, high
     sides = []
     for row, side in ((centred[3:], height), (centred[:3], width)):
@@ -191,7 +191,7 @@ cdef tuple expanded_size_in_float32(centred, height, width):
 
 
 def rotation(double angle, center, expand, height, width):
-    """The inverse of a counter-clockwise turn, and the output's size."""
+    """Return the inverse of a counter-clockwise turn, and the output's size."""
     cdef Affine m = undoing(-angle, center, height, width, None, 1, None)
     size = (height, width)
     if expand and center is None and fmod(angle, 90) == 0:
@@ -210,7 +210,7 @@ cdef double area(const double* p, const double* q, const double* r, name) except
 
 
 cdef tuple from_basis(corners, name):
-    """The map that takes (1, 0, 0), (0, 1, 0), (0, 0, 1) and (1, 1, 1) to four points."""
+    """Return the map that takes (1, 0, 0), (0, 1, 0), (0, 0, 1) and (1, 1, 1) to four points."""
     cdef double[2] p, q, r, s
     (p[0], p[1]), (q[0], q[1]), (r[0], r[1]), (s[0], s[1]) = corners
     area(p, q, r, name)
@@ -227,5 +227,5 @@ def perspective_inverse(startpoints, endpoints):
 
 
 cpdef crosses_horizon(inverse, double height, double width):
-    """Whether some of an output lies past the horizon."""
+    """Tell whether some of an output lies past the horizon."""
     return min(<double>inverse[6] * width, 0) + min(<double>inverse[7] * height, 0) + <double>inverse[8] <= 0

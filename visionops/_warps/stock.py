@@ -48,7 +48,7 @@ def affine(call: Call, centred: Sequence[float], size: Size) -> Tensor:
 
 
 def perspective(call: Call, coefficients: Sequence[float]) -> Tensor:
-    """torchvision draws a mirror image past the horizon, which only its own arithmetic does."""
+    """Warp by a perspective. torchvision draws a mirror image past the horizon, which only its own arithmetic does."""
     matrix = (*coefficients, 1.0)
     if call.fusing is None and geometry.crosses_horizon(matrix, *_size(call)):
         call = replace(call, fusing=Fusing(sampler=False, grid=False, small_grid=False))
@@ -60,7 +60,7 @@ def _size(call: Call) -> Size:
 
 
 def perspective_coefficients(startpoints: Sequence[Sequence[int]], endpoints: Sequence[Sequence[int]]) -> list[float]:
-    """The last bits depend on the solver, so it is the one that torchvision calls."""
+    """Solve for a perspective. The last bits depend on the solver, so it is the one that torchvision calls."""
     terms: list[int] = []
     for (u, v), (x, y) in zip(startpoints, endpoints):
         terms += x, y, 1, 0, 0, 0, -u * x, -u * y, u, 0, 0, 0, x, y, 1, -v * x, -v * y, v
@@ -76,7 +76,7 @@ def _identity_grid(side: int) -> np.ndarray:
 
 
 def elastic(call: Call, displacement: View) -> Tensor:
-    """displacement is [1, H, W, 2], in units of half the image."""
+    """Warp by a field of shifts. displacement is [1, H, W, 2], in units of half the image."""
     height, width = _size(call)
     shift = (displacement if displacement.dtype is FLOAT32 else displacement.converted(FLOAT32)).numpy()[0]
     with np.errstate(all="ignore"):
@@ -97,7 +97,10 @@ def _integer_fill(dtype: torch.dtype, version: int, *fill: float) -> tuple[int, 
 
 
 def cast_fill(dtype: torch.dtype, version: int, fill: Sequence[float]) -> Sequence[float]:
-    """The fill as torchvision's casts leave it in an image of this dtype. Labels too large for float32 stay whole."""
+    """Return the fill as torchvision's casts leave it in an image of this dtype.
+
+    Labels too large for float32 stay whole.
+    """
     if not dtype.is_floating_point:
         return _integer_fill(dtype, version, *fill)
     return torch.tensor(fill, dtype=torch.float32, device="cpu").to(dtype).tolist() if any(fill) else fill

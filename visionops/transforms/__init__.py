@@ -37,14 +37,20 @@ def _resamplings(run: _Run) -> list[Any]:
 
 
 def _repays_fusing(run: _Run) -> bool:
-    """Crops, flips and conversions are views and plain copies already. Fusing them helps only a Normalize."""
+    """Tell whether a run gains from fusing.
+
+    Crops, flips and conversions are views and plain copies already. Fusing them helps only a Normalize.
+    """
     if _resamplings(run):
         return True
     return bool(run.finish) and type(run.finish[0]) not in _pictures.TO_TENSOR and type(run.finish[-1]) is v2.Normalize
 
 
 def _is_as_quick_unfused(run: _Run, sample: object) -> bool:
-    """Whether it is one resize of a lone image of bytes. This is asked first, since a closer look would slow it."""
+    """Tell whether it is one resize of a lone image of bytes.
+
+    This is asked first, since a closer look would slow it.
+    """
     if run.finish:
         return False
     if isinstance(sample, PIL.Image.Image):
@@ -56,7 +62,7 @@ def _is_as_quick_unfused(run: _Run, sample: object) -> bool:
 
 
 def _is_still_fusable(run: _Run) -> bool:
-    """A step's settings and hooks may have changed since it was planned."""
+    """Tell whether a run can still be fused. A step's settings and hooks may have changed since it was planned."""
     return not any(map(_steps.obstacle, run.geometry)) and not any(map(_steps.has_hooks, run.finish))
 
 
@@ -88,7 +94,7 @@ def _plan(transforms: Sequence[Any]) -> Iterator[_Stage]:
 
 
 def _described(stage: _Stage) -> list[str]:
-    """The lines that printing shows, with a comment on whatever is not fused."""
+    """Return the lines that printing shows, with a comment on whatever is not fused."""
     if isinstance(stage, _Alone):
         return [f"{stage.transform}  # not fused: {stage.reason}" if stage.reason else str(stage.transform)]
     resamplings = _resamplings(stage)
@@ -117,7 +123,10 @@ class Compose(v2.Compose):
     transforms: Sequence[Callable[..., Any]]
 
     def _stages(self) -> list[_Stage]:
-        """Planned again if the list is edited. The plan is kept apart, so a pickle holds only torchvision's objects."""
+        """Return the plan, made again if the list is edited.
+
+        It is kept apart, so a pickle holds only torchvision's objects.
+        """
         key = list(self.transforms)
         planned, stages = _plans.get(self, ((), []))
         if len(key) != len(planned) or not all(map(operator.is_, key, planned)):

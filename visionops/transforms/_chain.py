@@ -28,7 +28,10 @@ _VISIBLE_COARSENESS = 1.25  # how much coarser than both ends of a chain an imag
 
 
 def resample(image: Tensor, steps: list[Step], kind: type, *, is_mask: bool, rescale: bytes | None) -> Tensor:
-    """kind selects among fills given by type. rescale is a gain and bias per channel, and makes the result float32."""
+    """Apply a chain of steps to an image or mask.
+
+    kind selects among fills given by type. rescale is a gain and bias per channel, and makes the result float32.
+    """
     if not image.numel():
         size = steps[-1].size if steps else image.shape[-2:]
         return image.new_empty((*image.shape[:-2], *size), dtype=image.dtype if rescale is None else torch.float32)
@@ -61,7 +64,7 @@ def resample(image: Tensor, steps: list[Step], kind: type, *, is_mask: bool, res
 
 
 def _first_cut(steps: list[Step], size: Size, *, is_mask: bool) -> int:
-    """The first step that must start from a finished image, or 0."""
+    """Return the first step that must start from a finished image, or 0."""
     source, coarsest = [1.0, 1.0], [1.0, 1.0]  # the sides of these images' pixels, in pixels of the latest one
     fills = antialiases = False
     for index, step in enumerate(steps):
@@ -85,7 +88,7 @@ def _first_cut(steps: list[Step], size: Size, *, is_mask: bool) -> int:
 
 
 def _zoom(step: Step) -> list[float]:
-    """How much it enlarges across and down, in the middle of its output."""
+    """Return how much it enlarges across and down, in the middle of its output."""
     a, b, c, d, e, f, g, h, i = step.inverse
     x, y = step.size[1] / 2, step.size[0] / 2
     depth = g * x + h * y + i
@@ -94,7 +97,7 @@ def _zoom(step: Step) -> list[float]:
 
 
 def _shows_fill(steps: list[Step], size: Size) -> bool:
-    """Whether any fill reaches the last step's output, up to its very edge."""
+    """Tell whether any fill reaches the last step's output, up to its very edge."""
     inverse = IDENTITY
     for index in range(len(steps) - 1, -1, -1):
         inverse = geometry.multiply(steps[index].inverse, inverse)
@@ -114,7 +117,7 @@ def _past_horizon(image: Tensor, step: Step, kind: type, *, is_mask: bool) -> Te
 
 
 def _moved(image: Tensor, steps: list[Step]) -> Tensor:
-    """torch crops and flips at the speed of a copy."""
+    """Apply a chain that only crops and flips. torch crops and flips at the speed of a copy."""
     if not steps:
         return image
     window, (flip,) = _cropped(steps, (image.shape[-2], image.shape[-1]))
@@ -163,14 +166,14 @@ def _write_straight(image: Tensor, steps: list[Step], taps: int, rescale: bytes 
 
 
 def _is_straight(steps: list[Step], taps: int, rescale: bytes | None) -> bool:
-    """Whether the filter family can apply a chain, which is quicker than a warp."""
+    """Tell whether the filter family can apply a chain, which is quicker than a warp."""
     if any(step.fills is not None for step in steps):
         return False
     return rescale is None if taps == NEAREST else taps != BICUBIC
 
 
 def _last_padding(steps: list[Step]) -> int | None:
-    """The last step that pads, if it comes after every resampling and there is one of those."""
+    """Return the last step that pads, if it comes after every resampling and there is one of those."""
     for index in range(len(steps) - 1, 0, -1):
         if steps[index].taps:
             return None
@@ -204,13 +207,15 @@ def _padded(image: Tensor, steps: list[Step], padding: int, kind: type, taps: in
 
 
 def _span_on_canvas(start: float, direction: float, outputs: int, inputs: int) -> tuple[int, int]:
-    """The range of outputs that lie on a canvas, along an axis that is shifted by whole pixels and perhaps flipped."""
+    """Return the range of outputs that lie on a canvas, along an axis that is shifted by whole pixels and perhaps
+    flipped.
+    """
     first = int(-start if direction > 0 else start - inputs)
     return min(max(first, 0), outputs), min(max(first + inputs, 0), outputs)
 
 
 def _stays_on(inverse: Matrix, output: Size, canvas: Size, inset: float = 0.5) -> bool:
-    """Whether every output pixel lies wholly on a canvas. Both are convex, so the corners decide."""
+    """Tell whether every output pixel lies wholly on a canvas. Both are convex, so the corners decide."""
     a, b, c, d, e, f, g, h, i = inverse
     for y in (inset, output[0] - inset):
         for x in (inset, output[1] - inset):

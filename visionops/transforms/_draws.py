@@ -19,12 +19,15 @@ GROUPS = (v1.RandomApply, v2.RandomApply)
 
 @functools.lru_cache(maxsize=64)
 def _stand_in(size: Size) -> Tensor:
-    """Parameters depend on nothing but the image's size."""
+    """Make an empty image from which to draw parameters. Parameters depend on nothing but the image's size."""
     return torch.empty(0, *size, device="cpu")
 
 
 def applied(transforms: Sequence[Any]) -> Iterator[Any]:
-    """Those that apply this time. Each is tossed for only when it is asked for, which keeps the order of the draws."""
+    """Yield the steps that apply this time.
+
+    Each is tossed for only when asked for, which keeps the order of the draws.
+    """
     for transform in transforms:
         if "p" in vars(transform):
             toss, chance = torch.rand(1).item(), np.float32(transform.p)
@@ -34,7 +37,7 @@ def applied(transforms: Sequence[Any]) -> Iterator[Any]:
 
 
 def padding_of(padding: Any) -> list[int]:
-    """Left, top, right and bottom."""
+    """Return left, top, right and bottom."""
     amounts = [padding or 0] if not isinstance(padding, (list, tuple)) else list(padding)
     return amounts * (4 // len(amounts))
 

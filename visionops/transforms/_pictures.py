@@ -10,7 +10,7 @@ TO_TENSOR = (*TO_UNIT_TENSOR, v1.PILToTensor, v2.PILToTensor, v2.ToImage)
 
 
 def pixels_of(picture: PIL.Image.Image) -> Tensor | None:
-    """None for a mode that has a palette, alpha or more than 8 bits."""
+    """Return an image's pixels, or None for a mode that has a palette, alpha or more than 8 bits."""
     return v1.functional.pil_to_tensor(picture) if picture.mode in ("RGB", "L") else None
 
 

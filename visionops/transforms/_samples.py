@@ -27,7 +27,10 @@ _POINTS = (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 
 
 def _is_ordinary_fill(fill: object, view: View, *, is_mask: bool) -> bool:
-    """Others are refused, wrapped or truncated, each step in its own way."""
+    """Tell whether a fill is one that the dtype holds.
+
+    Others are refused, wrapped or truncated, each step in its own way.
+    """
     values: Sequence[Any] = fill if isinstance(fill, (tuple, list)) and not is_mask else [fill]
     if len(values) != 1 and len(values) != view.shape[-3]:
         return False
@@ -40,7 +43,7 @@ def _is_ordinary_fill(fill: object, view: View, *, is_mask: bool) -> bool:
 
 
 def _pixels(leaf: Any, fills: list[dict[type | str, Any]]) -> Tensor | None:
-    """The plain tensor of an image or mask, if the kernels can serve it as torchvision would."""
+    """Return the plain tensor of an image or mask, if the kernels can serve it as torchvision would."""
     view = admit(_pictures.pixels_of(leaf) if isinstance(leaf, PIL.Image.Image) else leaf)
     is_mask = type(leaf) is tv_tensors.Mask
     if not isinstance(view, View) or view.dtype is None or is_watched(view.data):
@@ -52,7 +55,7 @@ def _pixels(leaf: Any, fills: list[dict[type | str, Any]]) -> Tensor | None:
 
 
 def _survey(leaves: list[Any], fills: list[dict[type | str, Any]]) -> tuple[dict[int, Tensor], list[int], Size] | None:
-    """Which leaves are pixels and which are points, and their one size. None if the run must go unfused."""
+    """Say which leaves are pixels and which are points, and their one size. None if the run must go unfused."""
     pixels, points, sizes = {}, [], set()
     # As in torchvision, a plain tensor is the image only if it is the first and there is no other image.
     wants_plain = not any(isinstance(leaf, _PICTURES) for leaf in leaves)
@@ -80,7 +83,7 @@ def _survey(leaves: list[Any], fills: list[dict[type | str, Any]]) -> tuple[dict
 
 
 def _rescale(finish: list[Any], kind: type, image: Tensor) -> bytes | None:
-    """The float32 result of the finishing steps as a gain and bias per channel, if that is what they are."""
+    """Return the float32 result of the finishing steps as a gain and bias per channel, if that is what they are."""
     dtype, channels = image.dtype, image.shape[-3]
     lines = [(1.0, 0.0)] * channels
     for transform in finish:
@@ -108,14 +111,17 @@ def _rescale(finish: list[Any], kind: type, image: Tensor) -> bytes | None:
 
 
 def _expanded(points: Tensor, angle: float, step: Step) -> Any:
-    """Boxes or keypoints, moved as the image is. torchvision's own place them on the expanded canvas in another way."""
+    """Return boxes or keypoints, moved as the image is.
+
+    torchvision's own place them on the expanded canvas in another way.
+    """
     forward = matrices.invert(step.inverse, "the rotation")
     on_canvas = tv_tensors.wrap(points, like=points, canvas_size=step.size)
     return v2.functional.affine(on_canvas, -angle, [forward[2], forward[5]], 1.0, [0.0, 0.0], center=[0.0, 0.0])
 
 
 def _suits(leaves: list[Any], *, is_bare: bool, geometry: list[Any], finish: list[Any]) -> bool:
-    """Whether each step would do to these leaves what a fused run does, and not refuse or skip them."""
+    """Tell whether each step would do to these leaves what a fused run does, and not refuse or skip them."""
     has_pictures = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
     if not all(isinstance(step, v2.Transform) for step in geometry + finish) and not (
         is_bare and (has_pictures or type(leaves[0]) is Tensor)
@@ -131,7 +137,7 @@ def _suits(leaves: list[Any], *, is_bare: bool, geometry: list[Any], finish: lis
 
 
 def _finished(result: Tensor, leaf: Any, finish: list[Any], *, is_rescaled: bool) -> Any:
-    """In the type that the steps would have given it."""
+    """Wrap a result in the type that the steps would have given it."""
     if not isinstance(leaf, PIL.Image.Image):
         return result if type(leaf) is Tensor else tv_tensors.wrap(result, like=leaf)
     if not finish:

@@ -84,7 +84,7 @@ def _perspective(transform: Transform, drawn: dict[str, Any], size: Size) -> lis
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _resized(size: Size, wanted: Any, max_size: int | None) -> Size:
-    """An image with no channels gets its size from torchvision's own rules."""
+    """Find the size that a Resize gives. An image with no channels gets its size from torchvision's own rules."""
     return v2.functional.resize(torch.empty(0, *size, device="cpu"), wanted, max_size=max_size).shape[1:]
 
 
@@ -95,7 +95,7 @@ def _resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Ste
 
 
 def _drawn_resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    """The drawn size is a height and a width, or the length of the shorter side."""
+    """Read a resize whose size was drawn. The drawn size is a height and a width, or the length of the shorter side."""
     if len(drawn["size"]) == 2:
         return _scaling(transform, drawn, size, tuple(drawn["size"]))
     (short,) = drawn["size"]
@@ -159,12 +159,12 @@ _GEOMETRIC = tuple(READERS)
 
 
 def has_hooks(transform: Transform) -> bool:
-    """Hooks expect to see their own step's input and output."""
+    """Tell whether a transform has hooks. Hooks expect to see their own step's input and output."""
     return isinstance(transform, torch.nn.Module) and bool(transform._forward_hooks or transform._forward_pre_hooks)
 
 
 def members(transforms: Sequence[Any]) -> Iterator[Any]:
-    """With what is inside each RandomApply in its place."""
+    """List the steps, with what is inside each RandomApply in its place."""
     for transform in transforms:
         yield from members(transform.transforms) if type(transform) in GROUPS else [transform]
 
@@ -182,19 +182,19 @@ def _is_size(size: object) -> bool:
 
 
 def is_bicubic_resize(transform: Transform) -> bool:
-    """Whether it is one. Pillow's always antialiases, with a cubic that a fused run does not have."""
+    """Tell whether it is one. Pillow's always antialiases, with a cubic that a fused run does not have."""
     return "antialias" in vars(transform) and _taps(transform) == BICUBIC
 
 
 def is_geometric(transform: Transform) -> bool:
-    """Whether a transform is of a kind that may be fused, or is a subclass of one, or is a RandomApply of such."""
+    """Tell whether a transform is of a kind that may be fused, or is a subclass of one, or is a RandomApply of such."""
     if type(transform) in GROUPS:
         return len(transform.transforms) > 0 and all(map(is_geometric, transform.transforms))
     return isinstance(transform, _GEOMETRIC)
 
 
 def obstacle(transform: Transform) -> str | None:
-    """Why a geometric transform, as it is set up, cannot be fused. None if it can."""
+    """Return why a geometric transform, as it is set up, cannot be fused. None if it can."""
     if has_hooks(transform):
         return "it has hooks"
     if type(transform) in GROUPS:

@@ -15,7 +15,9 @@ cdef struct Coding:
 
 
 cdef inline vf vf_exp(vf x) noexcept nogil:
-    """2^n times a Taylor series in what is left, which is under ln(2)/2. Within about 2 units in the last place."""
+    """Compute 2^n times a Taylor series in what is left, which is under ln(2)/2. Within about 2 units in the last
+    place.
+    """
     x = vf_clamp(x, -104, 89)
     cdef vi n = vf_round(vf_mul(x, vf_splat(1.4426950408889634)))
     cdef vf whole = vf_from_int(n)
@@ -72,7 +74,7 @@ cdef inline vector logarithm(vector x) noexcept nogil:
 
 
 cdef inline vector bounded(vector x, vector low, vector high) noexcept nogil:
-    """NaN stays NaN."""
+    """Clamp values. NaN stays NaN."""
     return smaller(high, larger(low, x))
 
 

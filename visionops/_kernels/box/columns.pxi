@@ -44,7 +44,7 @@ cdef inline int first_lanes(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline int take_lane(int* bits) noexcept nogil:
-    """Clears the lowest of 8 bits that is set, and returns its number."""
+    """Clear the lowest of 8 bits that is set, and return its number."""
     cdef int lowest = bits[0] & -bits[0]
     bits[0] ^= lowest
     return (lowest & 0xaa != 0) + 2 * (lowest & 0xcc != 0) + 4 * (lowest & 0xf0 != 0)
@@ -69,7 +69,7 @@ cdef inline void store_boxes(char* rows, vector* columns) noexcept nogil:
 
 
 cdef inline void read_box(const Metric* metric, pack* fields) noexcept nogil:
-    """The first four fields hold a box in the metric's format. Makes them corners, and fills in the others."""
+    """Turn the first four fields, a box in the metric's format, into corners, and fill in the others."""
     cdef pack left = fields[0], top = fields[1], right = fields[2], bottom = fields[3], width = right, height = bottom
     cdef pack offset = splat(metric.offset, fields), padding = splat(metric.area_padding, fields)
     cdef pack zero = splat(0, fields), half = splat(0.5, fields)
@@ -96,7 +96,7 @@ cdef inline void read_box(const Metric* metric, pack* fields) noexcept nogil:
 
 
 cdef void read_columns(const char* boxes, Py_ssize_t count, const Metric* metric, vector* columns) noexcept nogil:
-    """BOX_FIELDS vectors for each 8 boxes. Spare lanes repeat the last box."""
+    """Read boxes into columns: BOX_FIELDS vectors for each 8 boxes. Spare lanes repeat the last box."""
     cdef Py_ssize_t first, lane, box_bytes = 4 * lane_bytes(columns)
     cdef double[32] spare
     cdef const char* rows

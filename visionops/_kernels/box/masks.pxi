@@ -28,14 +28,14 @@ cdef inline vi shifted_down(vi bits, int places) noexcept nogil:
 
 
 cdef inline vi bits_in_each_byte(vi bits) noexcept nogil:
-    """Adds neighbouring bits, then neighbouring pairs, then the two halves."""
+    """Add neighbouring bits, then neighbouring pairs, then the two halves."""
     cdef vi pairs = vi_sub(bits, vi_and(shifted_down(bits, 1), vi_splat(0x55555555)))
     cdef vi halves = vi_add(vi_and(pairs, vi_splat(0x33333333)), vi_and(shifted_down(pairs, 2), vi_splat(0x33333333)))
     return vi_and(vi_add(halves, shifted_down(halves, 4)), vi_splat(0x0f0f0f0f))
 
 
 cdef int64_t count_shared_bits(const char* first, const char* second, int64_t start, int64_t stop) noexcept nogil:
-    """The sum of popcount(first[block] & second[block]) over a range of blocks."""
+    """Return the sum of popcount(first[block] & second[block]) over a range of blocks."""
     cdef vi by_lane = vi_splat(0), by_byte, shared
     cdef int64_t block, total = 0
     cdef int k
@@ -64,7 +64,7 @@ cdef inline void mark_run(
 
 
 cdef void mark_block(const Array* masks, const char* mask, Py_ssize_t block, char* marks) noexcept nogil:
-    """Writes a byte for each pixel of a block, whatever the strides and the dtype. Past the mask's end they are 0."""
+    """Write a byte for each pixel of a block, whatever the strides and the dtype. Past the mask's end they are 0."""
     cdef Py_ssize_t width = masks.shape[2], stride = masks.strides[2], done = 0, count
     cdef Py_ssize_t row = block * BLOCK_PIXELS // width, col = block * BLOCK_PIXELS % width
     cdef const char* pixels

@@ -27,7 +27,7 @@ cdef inline Py_ssize_t count_nodes(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline uint64_t place_key(double position) noexcept nogil:
-    """It need only be in roughly the right order."""
+    """Make a key that sorts a position. It need only be in roughly the right order."""
     cdef float single = <float>position if fabs(position) < 1e30 else 0
     cdef uint32_t bits = <uint32_t>load_word(&single)
     return (~bits if bits >> 31 else bits | 0x80000000u) >> 8
@@ -48,7 +48,10 @@ cdef void lay_out_tree(Tree* tree, char* memory, Py_ssize_t count, vector* like)
 
 
 cdef void assign_leaves(Tree* tree, Py_ssize_t count) noexcept nogil:
-    """On entry, places[box].key is the place_key of its x, and 32 bits above it that of its y."""
+    """Give each box a leaf of the tree.
+
+    On entry, places[box].key is the place_key of its x, and 32 bits above it that of its y.
+    """
     cdef Ranked* order = tree.places + count
     cdef Py_ssize_t strip = LEAF_BOXES * <Py_ssize_t>ceil(sqrt(<double>count / <int>LEAF_BOXES)), i, start = 0
     for i in range(count):
@@ -64,7 +67,7 @@ cdef void assign_leaves(Tree* tree, Py_ssize_t count) noexcept nogil:
 
 
 cdef inline void append_box(vector* columns, Py_ssize_t count, vector* box) noexcept nogil:
-    """Spare lanes repeat a box, so they change nothing."""
+    """Add a box to some columns. Spare lanes repeat a box, so they change nothing."""
     cdef vector* slot = columns + (count >> 3) * BOX_FIELDS
     cdef int k
     for k in range(<int>BOX_FIELDS):

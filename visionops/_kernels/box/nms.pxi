@@ -33,7 +33,10 @@ cdef inline void load_candidate(const Search* search, Py_ssize_t index, vector* 
 
 
 cdef inline vector hull_intersection(vector* box, vector* other) noexcept nogil:
-    """As in torchvision, and unlike in overlap(), a side that is NaN counts as 0."""
+    """Compute the area that two hulls share.
+
+    As in torchvision, and unlike in overlap(), a side that is NaN counts as 0.
+    """
     cdef vector zero = splat(0, box)
     return times(larger(minus(smaller(box[RIGHT], other[RIGHT]), larger(box[LEFT], other[LEFT])), zero),
                  larger(minus(smaller(box[BOTTOM], other[BOTTOM]), larger(box[TOP], other[TOP])), zero))
@@ -45,12 +48,12 @@ cdef inline vector upright_iou(vector* box, vector* other) noexcept nogil:
 
 
 cdef inline vector upright_ios(vector* box, vector* other) noexcept nogil:
-    """A NaN in either area gives NaN, which suppresses nothing."""
+    """Compute the intersection over the smaller area. A NaN in either area gives NaN, which suppresses nothing."""
     return over(hull_intersection(box, other), if_nan(box[AREA], box[AREA], smaller(box[AREA], other[AREA])))
 
 
 cdef inline int may_exceed(vd* box, vd* other, Measure measure, double threshold) noexcept nogil:
-    """The lanes of rotated boxes whose overlap could be above the threshold."""
+    """Return the lanes of rotated boxes whose overlap could be above the threshold."""
     cdef vd whole = vd_min(box[AREA], other[AREA]), most = vd_min(hull_intersection(box, other), whole)
     if measure == IOU:
         whole = vd_sub(vd_add(box[AREA], other[AREA]), most)
@@ -76,7 +79,7 @@ cdef bint any_pair_exceeds(Search* search) noexcept nogil:
 cdef inline bint scan_survivors(
     Search* search, vector* box, vector* kept, Py_ssize_t count, Measure measure
 ) noexcept nogil:
-    """Whether any of them suppresses the box. Up to 7 rotated pairs may be left waiting."""
+    """Tell whether any of them suppresses the box. Up to 7 rotated pairs may be left waiting."""
     cdef vector threshold = splat(search.threshold, box)
     cdef Py_ssize_t v, rank, vectors = divide_up(count, LANES)
     cdef vector* others
@@ -103,14 +106,17 @@ cdef inline bint scan_survivors(
 
 
 cdef inline bint is_suppressed_by(Search* search, vector* box, vector* kept, Py_ssize_t count) noexcept nogil:
-    """Each measure gets a loop of its own."""
+    """Tell whether any of some survivors suppresses a box. Each measure gets a loop of its own."""
     if search.measure == IOU:
         return scan_survivors(search, box, kept, count, IOU)
     return scan_survivors(search, box, kept, count, IOS)
 
 
 cdef bint is_suppressed_under(Search* search, vector* box, int level, Py_ssize_t node) noexcept nogil:
-    """Leaves are in no order of score, so the first suppressor is known only once all of them have been seen."""
+    """Tell whether any survivor under a node of the tree suppresses a box.
+
+    Leaves are in no order of score, so the first suppressor is known only once all of them have been seen.
+    """
     cdef int near = vm_bits(hulls_meet(box, tree_node(&search.tree, level, node, box)))
     cdef Py_ssize_t child
     cdef bint found = False
@@ -135,7 +141,7 @@ cdef inline int heed_signals(Search* search) except -1 nogil:
 
 
 cdef bint are_spread_out(vector* sample) noexcept nogil:
-    """Whether under a sixth of the pairs of SAMPLED_SURVIVORS boxes meet, judged by every fourth box.
+    """Tell whether under a sixth of the pairs of SAMPLED_SURVIVORS boxes meet, judged by every fourth box.
 
     Otherwise a box would reach most of a tree's leaves.
     """
@@ -211,7 +217,10 @@ cdef int suppress(
     Search* search, const Ranked* by_score, const Ranked* visits, Py_ssize_t count, Py_ssize_t limit, char* survives,
     char* tree_memory, vector* kept,
 ) except -1 nogil:
-    """visits are places in by_score, with their classes as keys. Up to `limit` of each class survive."""
+    """Run NMS on each class.
+
+    visits are places in by_score, with their classes as keys. Up to `limit` of each class survive.
+    """
     cdef Py_ssize_t start = 0, stop
     for stop in range(1, count + 1):
         if stop == count or visits[stop].key != visits[start].key:
@@ -243,7 +252,7 @@ cdef inline double class_number(const Array* classes, Py_ssize_t index) noexcept
 
 
 cdef bint shift_by_class(const real* boxes, const Array* classes, real* shifted) noexcept nogil:
-    """As torchvision does to part the classes, with its rounding. Returns False if that would lose whole pixels."""
+    """Shift boxes apart by class, with torchvision's rounding. Return False if that would lose whole pixels."""
     cdef double limit = 2.0**24 if real is float else 2.0**53
     cdef real largest = -INFINITY, shift
     cdef Py_ssize_t i, k
@@ -264,7 +273,9 @@ def nms(
     View boxes not None, View scores not None, View classes, BoxFormat format, Measure measure, double threshold,
     Py_ssize_t limit, bint shifts, bint tensor, View owners,
 ):
-    """A View of the int64 indices of the best `limit` survivors. A box goes if an overlap is above the threshold.
+    """Return a View of the int64 indices of the best `limit` survivors.
+
+    A box goes if an overlap is above the threshold.
 
     boxes is packed corners [N, 4], or for a rotated format is from prepare_rotated. scores and classes (or None) are
     [N], of integers, float32 or float64. owners is None, or for upright boxes int64 [N], and is written: the index of

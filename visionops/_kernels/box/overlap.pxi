@@ -14,7 +14,10 @@ cdef inline vector side(vector low, vector high, vector offset, bint has_offset)
 
 
 cdef inline vector ratio(vector part, vector whole, bint keeps_nan) noexcept nogil:
-    """Where whole is 0, part is too, so the smallest normal number turns 0/0 into 0 and leaves NaN alone."""
+    """Divide an area by another.
+
+    Where whole is 0, part is too, so the smallest normal number turns 0/0 into 0 and leaves NaN alone.
+    """
     return over(part, whole if keeps_nan else larger(splat(FLT_MIN if vector is vf else DBL_MIN, &part), whole))
 
 
@@ -76,7 +79,7 @@ cdef inline void overlap_run(
 cdef void overlap_with_columns(
     const Metric* metric, vector* one, vector* columns, Py_ssize_t count, char* output, bint paired, bint swapped
 ) noexcept nogil:
-    """One splatted box, or with `paired` a second set of columns, against `count` boxes in columns."""
+    """Measure one splatted box, or with `paired` a second set of columns, against `count` boxes in columns."""
     cdef bint plain = metric.offset == 0 and not paired and (not swapped or metric.measure == IOU)
     if plain and metric.measure == IOU and metric.keeps_nan:
         overlap_run(metric, one, columns, count, output, IOU, False, True, False, False)
@@ -110,7 +113,10 @@ cdef void match_block(
     const Metric* metric, const char* first, Py_ssize_t rows, const char* second, Py_ssize_t cols,
     char* overlaps, int64_t* indices, vector* like,
 ) noexcept nogil:
-    """Here the first set is the one in columns, so each lane keeps the best of its own box."""
+    """Find the best match of each box in a block.
+
+    Here the first set is the one in columns, so each lane keeps the best of its own box.
+    """
     cdef vector[COLUMN_VECTORS * BOX_FIELDS] columns
     cdef vector[COLUMN_VECTORS] values, best, where
     cdef vector[BOX_FIELDS] other
@@ -180,7 +186,7 @@ cdef class Overlap(Job):
 
 
 cdef void overlap_listed_pairs(Overlap job, Py_ssize_t unit, vector* like) noexcept nogil:
-    """Rows of the output that are too short to fill a vector are taken as one long list."""
+    """Measure pairs from a list. Rows of the output that are too short to fill a vector are taken as one long list."""
     cdef double[4 * COLUMN_BOXES] first, second
     cdef Py_ssize_t box_bytes = 4 * lane_bytes(like), start = unit * COLUMN_BOXES, i
     cdef Py_ssize_t count = min(job.outputs - start, <Py_ssize_t>COLUMN_BOXES)

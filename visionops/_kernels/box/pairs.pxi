@@ -11,7 +11,7 @@ cdef double LARGEST_ROTATED_VALUE = 1e100
 
 
 def prepare_rotated(View boxes not None, BoxFormat format, name):
-    """From packed float64 [..., 5] or [..., 8], the View that the other functions for rotated boxes take."""
+    """Turn packed float64 [..., 5] or [..., 8] into the View that the other functions for rotated boxes take."""
     cdef Py_ssize_t columns = 8 if format == XYXYXYXY else 5, count = boxes.array.size // columns, i
     cdef const double* rows = <const double*>packed_data(boxes, count * columns * 8)
     cdef View result = allocate((*boxes.shape[:boxes.array.ndim - 1], <int>ROTATED_FIELDS), FLOAT64, False)
@@ -30,21 +30,24 @@ def prepare_rotated(View boxes not None, BoxFormat format, name):
 
 
 cdef inline bint comes_first(const Rotated* a, const Rotated* b) noexcept nogil:
-    """The smaller box lends its axes. Any rule would do for a tie, and makes the result exactly symmetric."""
+    """Tell whether one box is the smaller.
+
+    The smaller box lends its axes. Any rule would do for a tie, and makes the result exactly symmetric.
+    """
     if a.field[<int>AREA] == b.field[<int>AREA]:
         return memcmp(a, b, sizeof(Rotated)) < 0
     return a.field[<int>AREA] < b.field[<int>AREA]
 
 
 cdef inline bint add_pair(Pairs* pairs, const Rotated* first, const Rotated* second, Py_ssize_t tag) noexcept nogil:
-    """Returns whether they are full."""
+    """Add a pair to those that wait, and return whether they now fill a vector."""
     pairs.first[pairs.count], pairs.second[pairs.count], pairs.tag[pairs.count] = first, second, tag
     pairs.count += 1
     return pairs.count == LANES
 
 
 cdef inline void gather_fields(const Rotated** boxes, int stop, vd* fields) noexcept nogil:
-    """Puts each of 8 boxes in a lane, for the fields from AREA up to `stop`."""
+    """Put each of 8 boxes in a lane, for the fields from AREA up to `stop`."""
     cdef int lane, k
     cdef const double* box
     for lane in range(LANES):

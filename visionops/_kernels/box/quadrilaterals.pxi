@@ -9,13 +9,13 @@ cdef double AREA_ROUNDING = 2.0**-48  # of a shared area, as a part of the width
 
 
 cdef inline double cross(const double* row, int a, int b, int c, int d) noexcept nogil:
-    """The cross product of the step from corner a to corner b with that from corner c to corner d."""
+    """Return the cross product of the step from corner a to corner b with that from corner c to corner d."""
     return ((row[2 * b] - row[2 * a]) * (row[2 * d + 1] - row[2 * c + 1])
             - (row[2 * b + 1] - row[2 * a + 1]) * (row[2 * d] - row[2 * c]))
 
 
 cdef inline bint is_concave(const double* row) noexcept nogil:
-    """Whether three corners turn one way and one turns the other."""
+    """Tell whether three corners turn one way and one turns the other."""
     cdef int k, lefts = 0, rights = 0
     cdef double turn
     for k in range(4):
@@ -26,7 +26,7 @@ cdef inline bint is_concave(const double* row) noexcept nogil:
 
 
 cdef void read_quadrilateral(const double* row, double* box) noexcept nogil:
-    """Writes the fields of a Rotated, with its corners in the direction that gives a positive area.
+    """Write the fields of a Rotated, with its corners in the direction that gives a positive area.
 
     Corners that cross or touch their own outline are put in the order of their hull, which is the one of most area.
     """
@@ -67,7 +67,7 @@ cdef inline void trace_outline(const vd* box, vd origin_x, vd origin_y, Outline*
 
 
 cdef inline vd twice_mean_excess(vd start, vd end) noexcept nogil:
-    """Twice the mean of max(d, 0), as d goes from start to end in a straight line.
+    """Return twice the mean of max(d, 0), as d goes from start to end in a straight line.
 
     With p = max(start, 0) + max(end, 0), that is p where neither is negative, and otherwise p*p / |start - end|.
     """
@@ -77,7 +77,9 @@ cdef inline vd twice_mean_excess(vd start, vd end) noexcept nogil:
 
 
 cdef inline vd twice_area_over_edge(const Outline* first, const Outline* second, int edge) noexcept nogil:
-    """Twice the signed area between one edge of the second outline and the parts of the first whose y is greater."""
+    """Return twice the signed area between one edge of the second outline and the parts of the first whose y is
+    greater.
+    """
     cdef vd low = vd_min(second.x[edge], second.x[edge + 1]), high = vd_max(second.x[edge], second.x[edge + 1])
     cdef vd total = vd_splat(0), start, end
     cdef vd[4] x, shift, gap
@@ -95,7 +97,10 @@ cdef inline vd twice_area_over_edge(const Outline* first, const Outline* second,
 
 
 cdef vd area_shared_by_quadrilaterals(const vd* small, const vd* large) noexcept nogil:
-    """Within rounding of none of the smaller or of all of it, the result is exactly that."""
+    """Compute the area that two quadrilaterals share.
+
+    Within rounding of none of the smaller or of all of it, the result is exactly that.
+    """
     cdef vd zero = vd_splat(0), total = zero, width = zero, height = zero, area = small[<int>AREA]
     cdef Outline first, second
     cdef int k

@@ -6,7 +6,7 @@ cdef struct Ranked:
 
 
 cdef inline uint64_t key_of(const Array* values, Py_ssize_t index) noexcept nogil:
-    """Of an integer, float32 or float64. The two zeros are equal, and NaN is greatest, as in torch."""
+    """Make the key that sorts an integer, float32 or float64. The zeros are equal and NaN is greatest, as in torch."""
     cdef uint64_t bits = 0, sign = <uint64_t>1 << 8 * values.itemsize - 1, mask = 2 * sign - 1
     copy_element(<char*>&bits, values.data + index * values.strides[0], values.itemsize)
     if values.number != IEEE_FLOAT:
@@ -18,7 +18,7 @@ cdef inline uint64_t key_of(const Array* values, Py_ssize_t index) noexcept nogi
 
 
 cdef void sort_by_key(Ranked* items, Ranked* spare, Py_ssize_t count) noexcept nogil:
-    """A radix sort, which skips the bytes that all keys share."""
+    """Sort by radix, skipping the bytes that all keys share."""
     cdef Py_ssize_t[256] places
     cdef Ranked* source = items
     cdef uint64_t varying = 0

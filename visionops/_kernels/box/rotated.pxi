@@ -24,7 +24,7 @@ cdef struct Rotated:  # a rectangle or a quadrilateral
 
 
 cdef inline void find_direction(double degrees, double* cosine, double* sine) noexcept nogil:
-    """Exact at every quarter turn."""
+    """Find the cosine and sine of an angle in degrees. They are exact at every quarter turn."""
     degrees = fmod(degrees, 360)
     cdef int quarters = <int>floor(degrees / 90 + 0.5), _
     cdef double rest = (degrees - 90 * quarters) * (M_PI / 180)
@@ -34,7 +34,7 @@ cdef inline void find_direction(double degrees, double* cosine, double* sine) no
 
 
 cdef void read_rectangle(const double* row, BoxFormat format, double* box) noexcept nogil:
-    """Writes the fields of a Rotated, from CXCYWHR or XYWHR."""
+    """Write the fields of a Rotated, from CXCYWHR or XYWHR."""
     cdef double x = row[0], y = row[1], width = row[2], height = row[3], cosine, sine, run, rise
     find_direction(row[4], &cosine, &sine)
     if format == XYWHR:
@@ -56,7 +56,7 @@ cdef inline void splat_rotated(const Rotated* box, int count, vd* fields) noexce
 
 
 cdef inline void rotated_columns(const Rotated* boxes, Py_ssize_t count, int fields, vd* columns) noexcept nogil:
-    """That many fields for each 8 boxes. Spare lanes repeat the last box."""
+    """Put rotated boxes in columns: that many fields for each 8 boxes. Spare lanes repeat the last box."""
     cdef Py_ssize_t i, k
     for i in range(divide_up(count, LANES) * LANES):
         for k in range(fields):
@@ -84,7 +84,7 @@ cdef inline vd athwart(const vd* box, vd x, vd y) noexcept nogil:
 
 
 cdef inline vd gap_from(const vd* box, const vd* other) noexcept nogil:
-    """How far the other lies beyond a side of the box. Two boxes are disjoint if either's is positive."""
+    """Return how far the other lies beyond a side of the box. Two boxes are disjoint if either's is positive."""
     cdef vd x = vd_sub(other[CENTRE_X], box[CENTRE_X]), y = vd_sub(other[CENTRE_Y], box[CENTRE_Y])
     cdef vd c = magnitude(along(box, other[COSINE], negated(other[SINE])))
     cdef vd s = magnitude(athwart(box, other[COSINE], negated(other[SINE])))

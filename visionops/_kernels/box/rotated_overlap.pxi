@@ -87,7 +87,7 @@ cdef class RotatedOverlap(Job):
 
 
 cdef inline vm is_clearly_apart(const vd* a, const vd* b) noexcept nogil:
-    """Whether torchvision's kernel, even in float32, finds too few points to make a polygon, and so gives 0.
+    """Tell whether torchvision's kernel, even in float32, finds too few points to make a polygon, and so gives 0.
 
     Let the boxes be G apart, with sides from h to L, and let S be their distance plus their size. Two edges can seem to
     cross only if they lie within about 2^-20 S L / G of one line. While that is far below both h and G, an edge pairs
@@ -105,7 +105,7 @@ cdef inline vm is_clearly_apart(const vd* a, const vd* b) noexcept nogil:
 
 
 def doubtful_pairs(View first not None, View second not None):
-    """For prepared rectangles, a View of the rows and one of the columns of the pairs that may overlap."""
+    """Return a View of the rows, and one of the columns, of the pairs of prepared rectangles that may overlap."""
     cdef Py_ssize_t rows = first.array.shape[0], cols = second.array.shape[0], vectors = divide_up(cols, LANES)
     cdef const Rotated* boxes = <const Rotated*>packed_data(first, rows * sizeof(Rotated))
     cdef const Rotated* others = <const Rotated*>packed_data(second, cols * sizeof(Rotated))

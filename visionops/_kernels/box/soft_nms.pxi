@@ -25,7 +25,7 @@ cdef void sink(Waiting* heap, Py_ssize_t size, Py_ssize_t place) noexcept nogil:
 
 
 cdef inline double decayed(double score, double iou, double threshold, double sigma) noexcept nogil:
-    """A sigma of 0 asks for the linear decay."""
+    """Lower a score by an overlap. A sigma of 0 asks for the linear decay."""
     if not iou > threshold:
         return score
     return score * (exp(-iou * iou / sigma) if sigma > 0 else max(1 - iou, 0.0))
@@ -70,7 +70,7 @@ def soft_nms(
     View boxes not None, View scores not None, BoxFormat format, double threshold, double sigma, double least,
     bint tensor,
 ):
-    """Views of the indices that are kept, in order, and of their scores. Everything is packed float64."""
+    """Return views of the indices that are kept, in order, and of their scores. Everything is packed float64."""
     cdef Py_ssize_t count = scores.array.size, size = 0, total = 0, i, index
     cdef Search search = start_search(boxes, format, IOU, count, threshold)
     cdef const double* given = <const double*>packed_data(scores, count * 8)

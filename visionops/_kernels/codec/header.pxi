@@ -70,7 +70,10 @@ cdef inline int big_endian_pair(const uint8_t* p) noexcept nogil:
 
 
 cdef Obstacle read_frame(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    """The body: precision, height (2), width (2), a count; each component's identifier, sampling and quantiser."""
+    """Read the frame's header.
+
+    The body: precision, height (2), width (2), a count; each component's identifier, sampling and quantiser.
+    """
     cdef const uint8_t* fields
     cdef int i, across, down
     if header.component_count or size < 6 or size != 6 + 3 * body[5] or body[0] != 8:
@@ -103,7 +106,7 @@ cdef Obstacle read_frame(Header* header, const uint8_t* body, Py_ssize_t size) n
 
 
 cdef Obstacle read_quantisers(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    """Each table is a byte with its precision and slot, and then its 64 steps."""
+    """Read a segment of quantisers. Each table is a byte with its precision and slot, and then its 64 steps."""
     while size > 0:
         if body[0] >> 4:
             return "16-bit quantisers"
@@ -116,7 +119,10 @@ cdef Obstacle read_quantisers(Header* header, const uint8_t* body, Py_ssize_t si
 
 
 cdef Obstacle read_codes(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    """Each table is a byte with its kind and slot, the number of codes of each length, and then their symbols."""
+    """Read a segment of Huffman tables.
+
+    Each table is a byte with its kind and slot, the number of codes of each length, and then their symbols.
+    """
     cdef HuffmanCode* code
     cdef int kind, slot, length, next_code, symbol_count, i
     while size > 0:
@@ -173,7 +179,10 @@ cdef bint is_ycbcr(const Header* header) noexcept nogil:
 
 
 cdef Obstacle read_scan_header(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    """The body: a count; each component's identifier and Huffman slots; three bytes that only progressive files use."""
+    """Read the scan's header.
+
+    The body: a count; each component's identifier and Huffman slots; three bytes that only progressive files use.
+    """
     cdef Component* component
     cdef int i, k
     if header.component_count == 0 or size < 1 or size != 4 + 2 * body[0]:

@@ -41,7 +41,7 @@ cdef inline vs splat_twice(const int16_t* pair) noexcept nogil:
 
 
 cdef inline void riffle_shorts(vs* vectors) noexcept nogil:
-    """As riffle_bytes, for eight vectors of int16."""
+    """Riffle eight vectors of int16, as riffle_bytes does bytes."""
     cdef vs[8] before
     cdef int i
     for i in range(8):
@@ -74,7 +74,7 @@ cdef inline void load_batch(const int16_t** blocks, const Quantiser* quantiser, 
 
 
 cdef inline vi weigh(bint is_high, vs a, int16_t a_weight, vs b, int16_t b_weight) noexcept nogil:
-    """a*a_weight + b*b_weight, for half of the lanes."""
+    """Compute a*a_weight + b*b_weight, for half of the lanes."""
     if is_high:
         return vs_weigh_high(a, a_weight, b, b_weight)
     return vs_weigh_low(a, a_weight, b, b_weight)

@@ -64,7 +64,7 @@ cdef inline vi prediction(const FilterMasks* masks, vi left, vi above, vi corner
 
 
 cdef inline void transpose_tile(vi* vectors) noexcept nogil:
-    """This is written out, since a compiler would not unroll so long a loop."""
+    """Transpose a tile of bytes. This is written out, since a compiler would not unroll so long a loop."""
     riffle_bytes(vectors, TILE_STEPS)
     riffle_bytes(vectors, TILE_STEPS)
     riffle_bytes(vectors, TILE_STEPS)

@@ -153,7 +153,10 @@ cdef inline void burst(Stream** streams, int count) noexcept nogil:
 
 
 cdef inline void step_each(Cursor* cursors, int count, const Tables* tables) noexcept nogil:
-    """This is written out, since a compiler would not unroll so long a loop, and the cursors would stay in memory."""
+    """Take one step in each stream.
+
+    This is written out, since a compiler would not unroll so long a loop, and the cursors would stay in memory.
+    """
     step(&cursors[0], tables)
     if count > 1:
         step(&cursors[1], tables)

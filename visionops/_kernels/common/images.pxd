@@ -24,7 +24,7 @@ cdef inline bint is_interleaved(const Image* image) noexcept nogil:
 
 
 cdef inline Image image_of(const Array* array, bint channels_last) noexcept nogil:
-    """The first image of [..., C, H, W], [..., H, W, C] or [H, W]."""
+    """Return the first image of [..., C, H, W], [..., H, W, C] or [H, W]."""
     cdef Image image
     cdef int rows = array.ndim - (3 if channels_last and array.ndim > 2 else 2)
     cdef int channels = array.ndim - (1 if channels_last else 3)

@@ -31,7 +31,7 @@ cdef inline void copy_element(char* target, const char* source, int itemsize) no
 
 
 cdef inline const char* displaced(const void* address, Py_ssize_t offset) noexcept nogil:
-    """An address to prefetch, which need not lie in any object."""
+    """Return an address to prefetch, which need not lie in any object."""
     return <const char*>(<uintptr_t>address + <uintptr_t>offset)
 
 
@@ -52,7 +52,7 @@ cdef inline void stream_bytes(char* target, const char* source, Py_ssize_t size)
 
 
 cdef inline void store_words(char* target, vi words, int size) noexcept nogil:
-    """The low `size` bytes of each lane."""
+    """Store the low `size` bytes of each lane."""
     if size == 1:
         vi_store_bytes(target, words)
     elif size == 2:
@@ -73,10 +73,10 @@ cdef inline void store_some_words(char* target, vi words, int size, int lanes) n
 
 
 cdef inline vf floats_at(const char* source, int itemsize) noexcept nogil:
-    """LANES elements of uint8 or float32."""
+    """Load LANES elements of uint8 or float32."""
     return vf_from_int(vi_load_bytes(source)) if itemsize == 1 else vf_load(source)
 
 
 cdef inline void store_floats(char* target, vf values, int itemsize, Py_ssize_t lanes) noexcept nogil:
-    """As float32, or rounded to uint8, which they must fit."""
+    """Store samples as float32, or rounded to uint8, which they must fit."""
     store_some_words(target, vf_round(values) if itemsize == 1 else vf_bits(values), itemsize, <int>lanes)

@@ -19,6 +19,9 @@ cdef class RowJob(Job):
 
 
 cdef inline bint has_whole_pixels(const Image* image) noexcept nogil:
-    """Whether the channels of a row lie pixel after pixel. The step between pixels means nothing if there is one."""
+    """Tell whether the channels of a row lie pixel after pixel.
+
+    The step between pixels means nothing if there is one.
+    """
     return image.channel_stride == image.itemsize and (
         image.width == 1 or image.col_stride == image.channels * image.itemsize)

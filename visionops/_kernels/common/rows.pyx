@@ -11,7 +11,10 @@ cdef class RowJob(Job):
     cdef int describe(
         self, View source, View target, bint channels_last, Py_ssize_t band, bint whole=False
     ) except -1:
-        """With `whole`, a unit has every plane of its rows, and the target may have any channels and layout."""
+        """Check and record a job's two images.
+
+        With `whole`, a unit has every plane of its rows, and the target may have any channels and layout.
+        """
         require(source is not None and target is not None and target.is_writable, "an image is missing")
         self.sources, self.targets = source.array, target.array
         require(self.sources.ndim == self.targets.ndim >= 2 and self.sources.size and self.targets.size, "no images")
@@ -40,7 +43,7 @@ cdef class RowJob(Job):
         self, const Image* source, const Image* target, Py_ssize_t plane, Py_ssize_t top, Py_ssize_t bottom,
         char* scratch,
     ) noexcept nogil:
-        """Rows top to bottom of the plane at which the images start. `plane` counts over all images and channels."""
+        """Do rows top to bottom of the plane at which the images start. `plane` counts over all images and channels."""
         pass
 
     cdef int work(self, Py_ssize_t start, Py_ssize_t stop) except -1:

@@ -26,14 +26,17 @@ cdef struct Columns:  # the taps of LANES adjacent elements of an output row
 
 
 cdef inline Py_ssize_t next_tap(Py_ssize_t first, Py_ssize_t inputs, Py_ssize_t outputs) noexcept nogil:
-    """The second tap. Along an axis that keeps its size it is the first again, which still gets multiplied by 0."""
+    """Return the second tap.
+
+    Along an axis that keeps its size it is the first again, which still gets multiplied by 0.
+    """
     return first if inputs == outputs else min(first + 1, inputs - 1)
 
 
 cdef inline vf fetch_taps(
     const char* row, const Columns* columns, int side, int itemsize, bint has_windows
 ) noexcept nogil:
-    """The left (0) or right (1) taps."""
+    """Load the left (0) or right (1) taps."""
     cdef char* blocks[LANES]
     cdef int32_t[LANES] levels
     cdef vi words
@@ -82,7 +85,7 @@ cdef inline void blend_rows(
     const vf* upper, const vf* lower, const Columns* columns, float fraction, char* output, Py_ssize_t length,
     int itemsize, bint by_corners, bint fuses,
 ) noexcept nogil:
-    """`length` is at least LANES. The last vector overlaps the one before."""
+    """Blend two rows into one of the output. `length` is at least LANES. The last vector overlaps the one before."""
     cdef vf y1 = vf_splat(fraction), y0 = vf_sub(vf_splat(1), y1), values
     cdef Py_ssize_t i
     for i in range(divide_up(length, LANES)):
@@ -91,7 +94,7 @@ cdef inline void blend_rows(
 
 
 cdef bint fits_windows(const Columns* columns, int itemsize) noexcept nogil:
-    """Whether the four offsets of each block lie within 16 bytes."""
+    """Tell whether the four offsets of each block lie within 16 bytes."""
     cdef const int32_t* offsets = <const int32_t*>columns.places
     cdef int block
     for block in range(2 * BLOCKS):
@@ -166,7 +169,7 @@ cdef class Bilinear(RowJob):
                 place = self.place(x, self.source.width, self.target.width)
 
     cdef Py_ssize_t scratch_bytes(self) noexcept:
-        """Two expanded rows, and a spare output row."""
+        """Return two expanded rows, and a spare output row."""
         return 5 * self.vectors * sizeof(vf)
 
     cdef void work_on_rows(

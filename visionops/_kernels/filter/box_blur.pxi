@@ -14,7 +14,7 @@ cdef struct Box:
 
 
 cdef bint find_box(double wide_sigma, Box* box) noexcept nogil:
-    """The box whose variance is a third of the Gaussian's, in Pillow's float32 steps. False if it is too large."""
+    """Find the box whose variance is a third of the Gaussian's, in Pillow's float32 steps. False if it is too large."""
     if not 0 <= wide_sigma <= LARGEST_RADIUS:
         return False
     cdef float sigma = <float>wide_sigma, one = 1, two = 2, three = 3, six = 6, variance = sigma * sigma / three
@@ -33,7 +33,7 @@ def can_blur(double sigma):
 
 
 cdef inline vi weigh_box(vs sums, vs high, vs low) noexcept nogil:
-    """(inner*A + outer*B) >> 23 for pairs (A, B), with the weights in two halves of 12 bits."""
+    """Compute (inner*A + outer*B) >> 23 for pairs (A, B), with the weights in two halves of 12 bits."""
     cdef vi total = vi_add(vs_dot_pairs(sums, high), vi_shift_right(vs_dot_pairs(sums, low), 12))
     return vi_shift_right(total, 11)
 
@@ -60,7 +60,7 @@ cdef inline void blur_line_as(
 
 
 cdef void blur_line(const int16_t** taps, Box box, int16_t* output, Py_ssize_t count) noexcept nogil:
-    """Whole vectors, so it may pass `count`."""
+    """Blur one line. It writes whole vectors, so it may pass `count`."""
     if box.radius == 0:
         blur_line_as(taps, box, 0, output, count)
     elif box.radius == 1:

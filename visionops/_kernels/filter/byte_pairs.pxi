@@ -14,7 +14,10 @@ cdef inline int32_t two_halves(int32_t low, int32_t high) noexcept nogil:
 
 
 cdef Scratch pair_up(Taps taps, int bits, Pairing* pairing):
-    """An output that starts on an odd pixel, or has taps to spare, gets weights of 0."""
+    """Lay out the weights for pairs of pixels.
+
+    An output that starts on an odd pixel, or has taps to spare, gets weights of 0.
+    """
     cdef Py_ssize_t count = taps.count // 2 + 1, inputs = max(divide_up(taps.high - taps.low, 2), count), i, t, first
     cdef int parts = 2 if taps.is_pillow else 1
     cdef Scratch memory = Scratch(taps.outputs * (count * parts + 1) * 4 + 8 * count)
@@ -38,7 +41,10 @@ cdef Scratch pair_up(Taps taps, int bits, Pairing* pairing):
 
 
 cdef inline void pair_block(char** rows, Py_ssize_t at, vi* pairs, int pixel, int channels) noexcept nogil:
-    """The shuffle leaves two pairs in each word: one in its even bytes, and the next in its odd ones."""
+    """Shuffle a block of pixels into pairs.
+
+    The shuffle leaves two pairs in each word: one in its even bytes, and the next in its odd ones.
+    """
     cdef vi order = (byte_pattern(0x03010200, 0x07050604, 0x0b090a08, 0x0f0d0e0c) if pixel == 1
                      else byte_pattern(0x04030100, 0x09050602, 0x0b0a0807, 0) if pixel == 3
                      else byte_pattern(0x05040100, 0x0c060802, 0x0e0d0a09, 0))
@@ -55,7 +61,7 @@ cdef inline void pair_block(char** rows, Py_ssize_t at, vi* pairs, int pixel, in
 cdef inline void pair_columns(
     char** given, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size, vi* pairs, int pixel, int channels
 ) noexcept nogil:
-    """Bytes start to stop, or a few more, of LANES rows that are `size` long. Those past the end are 0."""
+    """Pair up bytes start to stop, or a few more, of LANES rows that are `size` long. Those past the end are 0."""
     cdef char* rows[LANES]
     cdef char[LANES][16] tail
     cdef int lane, step = 12 if pixel == 3 else 16, made = 8 if channels == 1 else 6
@@ -121,7 +127,7 @@ cdef inline void sum_pairs_unrolled(
 cdef void sum_pairs(
     const vi* pairs, const Pairing* pairing, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t channels, vi* sums
 ) noexcept nogil:
-    """Outputs first to stop, of 1 or 3 channels. pairs starts at the first pair of the first."""
+    """Sum outputs first to stop, of 1 or 3 channels. pairs starts at the first pair of the first."""
     if channels == 3 and pairing.parts == 2:
         sum_pairs_unrolled(pairs, pairing, first, stop, 2, 3, sums)
     elif channels == 3:

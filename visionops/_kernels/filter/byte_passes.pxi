@@ -19,7 +19,7 @@ cdef inline int32_t whole_weight(double weight, int bits) noexcept nogil:
 
 
 cdef int weight_bits(Taps taps) except -1:
-    """torch takes as many as leave its largest weight in 16."""
+    """Choose the bits of a fixed-point weight. torch takes as many as leave its largest weight in 16."""
     cdef double largest = 0, least = 0
     cdef Py_ssize_t i
     cdef int bits = 0
@@ -115,7 +115,10 @@ cdef inline void sum_row_unrolled(
 cdef inline void sum_down(
     const vi* pairs, const int32_t* entry, Py_ssize_t taps, char* row, Py_ssize_t size, int live
 ) noexcept nogil:
-    """pairs holds all the taps of one vector of the row, then those of the next."""
+    """Sum one output row from the rows above and below.
+
+    pairs holds all the taps of one vector of the row, then those of the next.
+    """
     if taps == 2:
         sum_row_unrolled(pairs, entry, 2, row, size, live)
     elif taps == 3:
@@ -134,7 +137,7 @@ cdef inline void sum_rows_in_place(
     const Image* source, Py_ssize_t top, Py_ssize_t left, const int32_t* entry, Py_ssize_t taps, char* row,
     Py_ssize_t size, vi* totals, int live,
 ) noexcept nogil:
-    """As sum_down, but straight from the source, whose rows are spread again for each output row that reads them."""
+    """Do as sum_down does, but straight from the source, whose rows are spread again for each output row."""
     cdef Py_ssize_t vectors = divide_up(size, sizeof(vi)), whole = size // sizeof(vi), t, i
     cdef const char* line
     cdef vi[4] pairs
@@ -174,7 +177,7 @@ cdef inline void spread_block(char** rows, Py_ssize_t at, vi* pairs, int live) n
 cdef inline void spread_columns(
     char** given, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size, vi* pairs, int live
 ) noexcept nogil:
-    """Bytes start to stop, or a few more, of LANES rows that are `size` long."""
+    """Spread bytes start to stop, or a few more, of LANES rows that are `size` long."""
     cdef char* rows[LANES]
     cdef char[LANES][16] tail
     cdef int lane
@@ -248,7 +251,7 @@ cdef inline void sum_pixels_unrolled(
 cdef void sum_across(
     const vi* pairs, const Weights* weights, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t channels, vi* sums
 ) noexcept nogil:
-    """Outputs first to stop. pairs starts at the first tap of the first."""
+    """Sum outputs first to stop. pairs starts at the first tap of the first."""
     if channels == 3:
         sum_pixels_unrolled(pairs, weights, first, stop, 3, sums)
     elif channels == 1:

@@ -116,7 +116,7 @@ cdef class ByteResize(RowJob):
             top += rows
 
     cdef const char* row_to_spread(self, const Image* source, Py_ssize_t y, Workspace* space) noexcept nogil:
-        """Counting from the first row that is read. If the pass across comes first, it is made here."""
+        """Return a row, counting from the first that is read. If the pass across comes first, it is made here."""
         cdef char* inputs[LANES]
         cdef char* outputs[LANES]
         cdef Py_ssize_t lane

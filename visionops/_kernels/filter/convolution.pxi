@@ -41,7 +41,7 @@ cdef double sum_error(const float* weights, Py_ssize_t count) noexcept nogil:
 
 
 cdef double trim(Axis* axis) noexcept nogil:
-    """Returns the error of the sum over the rest."""
+    """Drop the outer weights that matter least. Return the error of the sum over the rest."""
     cdef double dropped = 0, pair
     while axis.skipped < axis.count // 2:
         pair = axis.weights[axis.skipped] + axis.weights[axis.count - 1 - axis.skipped]
@@ -59,7 +59,10 @@ cdef inline void add_row(
     const float* row, Py_ssize_t pixel, const float* upper, const float* lower, Py_ssize_t taps, vf* totals,
     bint has_upper, bint has_lower,
 ) noexcept nogil:
-    """A source row serves two output rows, of four vectors each, with a row of weights for either."""
+    """Add one source row to the sums.
+
+    A source row serves two output rows, of four vectors each, with a row of weights for either.
+    """
     cdef Py_ssize_t t
     cdef vf values
     cdef int v
@@ -111,7 +114,7 @@ cdef inline void slide(
 cdef inline void slide_down(
     const float* inputs, Py_ssize_t stride, const float* weights, Py_ssize_t taps, Py_ssize_t length, float* results
 ) noexcept nogil:
-    """ROWS_AT_ONCE rows, which share their loads. There are that many zeros on either side of the weights."""
+    """Filter ROWS_AT_ONCE rows down, sharing their loads. There are that many zeros on either side of the weights."""
     cdef vf[ROWS_AT_ONCE][3] totals
     cdef vf[3] values
     cdef Py_ssize_t i, t
@@ -134,7 +137,7 @@ cdef inline void slide_down(
 cdef void redo(
     const Tile* tile, const int32_t* places, const float* weights, Py_ssize_t down, Py_ssize_t across, char* output
 ) noexcept nogil:
-    """CHAINS vectors of a tile, whose output has the same stride as its floats."""
+    """Redo CHAINS vectors of a tile in torch's order. The output has the same stride as its floats."""
     cdef const float* corners[CHAINS]
     cdef vf[CHAINS] totals
     cdef Py_ssize_t r, t, offset
@@ -202,7 +205,7 @@ cdef class Convolve(RowJob):
         return self.describe(source, target, False, rows)
 
     cdef Py_ssize_t scratch_bytes(self) noexcept:
-        """The tile and spare rows, rows of sums, the output's bytes, and the places to redo."""
+        """Return the tile and spare rows, rows of sums, the output's bytes, and the places to redo."""
         cdef Py_ssize_t float_rows = self.tile_rows + self.down.count + 2 * ROWS_AT_ONCE + 1
         return (4 * float_rows + 2 * self.tile_rows) * self.stride + 4 * CHAINS
 
@@ -247,7 +250,10 @@ cdef class Convolve(RowJob):
     cdef void load_tile(
         self, const Image* source, Py_ssize_t top, Py_ssize_t left, Py_ssize_t cols, const Tile* tile
     ) noexcept nogil:
-        """A margin past the image's edge mirrors pixels that the tile has already."""
+        """Load a tile and its margin as floats.
+
+        A margin past the image's edge mirrors pixels that the tile has already.
+        """
         cdef Py_ssize_t reach = self.across.count // 2, pixel = tile.pixel, y, x, c
         cdef Py_ssize_t start = max(left - reach, 0), stop = min(left + cols + reach, source.width)
         cdef float* row

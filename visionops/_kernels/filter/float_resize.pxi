@@ -27,7 +27,7 @@ cdef Scratch list_sums(Taps taps, Summing summing):
 
 
 cdef inline void add_up(const Sum* terms, const vf* inputs, Py_ssize_t step, int count, vf* results) noexcept nogil:
-    """`count` adjacent vectors at once."""
+    """Add up the taps of `count` adjacent vectors at once."""
     cdef vf[4] totals
     cdef vf weight = vf_splat(terms.weights[0])
     cdef Py_ssize_t t
@@ -47,7 +47,7 @@ cdef inline void add_up(const Sum* terms, const vf* inputs, Py_ssize_t step, int
 
 
 cdef inline void add_rows(const Sum* terms, char** rows, Py_ssize_t length, char* output, int itemsize) noexcept nogil:
-    """The rows are padded to whole groups of four vectors."""
+    """Filter rows down. The rows are padded to whole groups of four vectors."""
     cdef vf[4] totals
     cdef vf weight
     cdef Py_ssize_t done = 0, t
@@ -72,7 +72,7 @@ cdef inline void add_rows(const Sum* terms, char** rows, Py_ssize_t length, char
 
 
 cdef inline void columns_of(char** rows, Py_ssize_t start, Py_ssize_t count, int itemsize, vf* columns) noexcept nogil:
-    """`count` elements of LANES rows, from byte `start`. It makes up to 15 columns more."""
+    """Transpose `count` elements of LANES rows, from byte `start`. It makes up to 15 columns more."""
     cdef char[LANES][16] tail
     cdef char* ends[LANES]
     cdef Py_ssize_t stop = start + count * itemsize
@@ -158,7 +158,7 @@ cdef class FloatResize(RowJob):
                 split_row(spare, target.width, target, row_address(target, y))
 
     cdef void make_rows(self, const Image* source, Py_ssize_t top, char* ring, vf* columns) noexcept nogil:
-        """LANES rows of the image between the passes. Past the source's end, its last row repeats."""
+        """Make LANES rows of the image between the passes. Past the source's end, its last row repeats."""
         cdef char* inputs[LANES]
         cdef char* outputs[LANES]
         cdef vf* results = columns + self.column_count

@@ -1,7 +1,7 @@
 # Moves between rows and columns, and from whole pixels to planes.
 
 cdef inline void load_four_columns(char** rows, Py_ssize_t offset, vf* columns) noexcept nogil:
-    """Four floats of each of LANES rows, as four vectors with a row in each lane."""
+    """Load four floats of each of LANES rows, as four vectors with a row in each lane."""
     cdef vf[4] quads
     cdef int k
     for k in range(4):
@@ -22,7 +22,7 @@ cdef inline void store_four_columns(char** rows, Py_ssize_t offset, const vf* co
 
 
 cdef inline vf elements_at(const char* source, int itemsize) noexcept nogil:
-    """LANES elements of uint8, uint16 or float32."""
+    """Load LANES elements of uint8, uint16 or float32."""
     cdef int32_t[LANES] words
     cdef int lane
     if itemsize != 2:
@@ -46,7 +46,7 @@ cdef inline void widen_row(const char* row, Py_ssize_t count, int itemsize, floa
 
 
 cdef void split_row(const char* row, Py_ssize_t count, const Image* target, char* output) noexcept nogil:
-    """`count` whole pixels go to the target's planes. `output` is in the first."""
+    """Split `count` whole pixels into the target's planes. `output` is in the first."""
     cdef Py_ssize_t i = 0, c, stride = target.channel_stride, channels = target.channels
     cdef int itemsize = target.itemsize
     cdef vf[3] planes

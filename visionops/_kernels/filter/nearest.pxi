@@ -10,7 +10,10 @@ cdef struct Move:
 cdef Py_ssize_t plan_moves(
     const Py_ssize_t* origins, Py_ssize_t size, Py_ssize_t source_size, Move* moves, Py_ssize_t* covered
 ) noexcept nogil:
-    """origins has the source byte of each target byte. Returns the count. The bytes from `covered` on are left."""
+    """Plan a row's shuffles, and return their count.
+
+    origins has each target byte's source. Bytes from `covered` are left.
+    """
     cdef Py_ssize_t count = 0, done = 0, low, high, n, k
     while done + 16 <= size and source_size >= 16:
         low = high = origins[done]

@@ -14,7 +14,10 @@ cdef struct Finish:  # what is done to each sum
 
 
 cdef Scratch narrow_taps(Taps taps, Py_ssize_t repeats, Py_ssize_t step, Filter* table):
-    """Each output stands for `repeats` adjacent channels, and inputs are `step` apart."""
+    """Copy taps into a table of float32.
+
+    Each output stands for `repeats` adjacent channels, and inputs are `step` apart.
+    """
     cdef Py_ssize_t outputs = taps.outputs * repeats, i, t
     require(taps.high * step <= INT32_MAX, "a row is too long")
     cdef Scratch memory = Scratch(outputs * (taps.count + 1) * 4)
@@ -27,7 +30,7 @@ cdef Scratch narrow_taps(Taps taps, Py_ssize_t repeats, Py_ssize_t step, Filter*
 
 
 cdef inline vf weighted(vf value, float weight, vf total, bint skips_zero) noexcept nogil:
-    """A tap of weight 0 must not pass on a NaN."""
+    """Add a weighted tap to a total. A tap of weight 0 must not pass on a NaN."""
     return total if skips_zero and weight == 0 else vf_fma(value, vf_splat(weight), total)
 
 
@@ -35,7 +38,9 @@ cdef inline void filter_down(
     const char* rows, Py_ssize_t row_stride, Py_ssize_t length, const float* weights, Py_ssize_t taps,
     float* line, int itemsize, int vectors,
 ) noexcept nogil:
-    """One output row, from `length` adjacent elements of each input row: at least `vectors` vectors, or under one."""
+    """Filter one output row, from `length` adjacent elements of each input row: `vectors` vectors or more, or under
+    one.
+    """
     cdef uint16_t[32] tail
     cdef const char* at
     cdef vf[4] totals

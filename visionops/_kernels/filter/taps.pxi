@@ -5,7 +5,7 @@ cdef inline double sinc(double x) noexcept nogil:
 
 
 cdef inline double support_of(Kernel kernel) noexcept nogil:
-    """How far a kernel reaches from its centre, or 0 for one that weight_at does not know."""
+    """Return how far a kernel reaches from its centre, or 0 for one that weight_at does not know."""
     if kernel == BOX_KERNEL:
         return 0.5
     if kernel == TRIANGLE_KERNEL or kernel == HAMMING_KERNEL:
@@ -87,7 +87,10 @@ cdef inline void weigh_taps(
 cpdef Taps resampling_taps(
     Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, double start, double step, double stretch
 ):
-    """Output i is centred on start + (i + 0.5)*step, and the kernel is `stretch` times as wide as it is at rest."""
+    """Make the taps of one axis.
+
+    Output i is centred on start + (i + 0.5)*step, and the kernel is `stretch` times as wide as it is at rest.
+    """
     require(support_of(kernel) > 0, "an unknown op")
     require(0 < inputs <= INT32_MAX and 0 < outputs <= INT32_MAX, "no taps")
     require(stretch >= 1 and isfinite(start + outputs * step + stretch), "a bad filter")
@@ -117,7 +120,7 @@ cpdef Taps resampling_taps(
 
 
 def box_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, float low, float high):
-    """For resizing the span from low to high, or None if that leaves the axis as it is."""
+    """Make the taps that resize the span from low to high, or return None if that leaves the axis as it is."""
     cdef double step = <double>(high - low) / outputs
     if inputs == outputs and low == 0 and high == outputs:
         return None
@@ -125,7 +128,7 @@ def box_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, float low, fl
 
 
 cdef inline double single(double value, bint is_single) noexcept nogil:
-    """One sum, product or quotient of floats in doubles, and then rounded, is as it would be in floats."""
+    """Round to float32. After one sum, product or quotient of floats in doubles, that is as it would be in floats."""
     return <float>value if is_single else value
 
 
@@ -171,7 +174,7 @@ cdef struct Between:  # a position from one pixel up to the next
 cdef inline Between linear_place(
     Py_ssize_t output, Py_ssize_t inputs, Py_ssize_t outputs, bint is_single, bint fuses
 ) noexcept nogil:
-    """Where torch puts an output of a bilinear resize without antialiasing.
+    """Say where torch puts an output of a bilinear resize without antialiasing.
 
     It finds the pixel in float32 even when the position is a double, so a position just short of a pixel goes to it.
     """
@@ -182,7 +185,7 @@ cdef inline Between linear_place(
 
 
 cdef Taps linear_byte_taps(Py_ssize_t inputs, Py_ssize_t outputs, bint fuses):
-    """torch's taps for a bilinear resize of bytes without antialiasing."""
+    """Make torch's taps for a bilinear resize of bytes without antialiasing."""
     cdef Taps taps = Taps()
     cdef Py_ssize_t count = min(inputs, 2), i, first
     cdef Between place
@@ -207,7 +210,10 @@ cdef Taps linear_byte_taps(Py_ssize_t inputs, Py_ssize_t outputs, bint fuses):
 
 
 def torch_taps(Kernel kernel, Py_ssize_t inputs, Py_ssize_t outputs, bint antialias, bint is_single, bint fuses):
-    """As torch's interpolate makes them: in float32 for floats, and in doubles for bytes. None for the same size."""
+    """Make taps as torch's interpolate does: in float32 for floats, and in doubles for bytes.
+
+    None for the same size.
+    """
     require(0 < inputs <= MAX_SIDE and 0 < outputs <= MAX_SIDE and kernel in (TRIANGLE_KERNEL, CUBIC_KERNEL), "no taps")
     require(antialias or (kernel == TRIANGLE_KERNEL and not is_single), "these taps are only for bilinear bytes")
     if inputs == outputs:

@@ -21,7 +21,7 @@ cdef inline vi grey_as_colours(vi pixels) noexcept nogil:
 
 
 cdef inline vi divided_by_alpha(vi pixels) noexcept nogil:
-    """min(255*colour // alpha, 255), or the colour itself where alpha is 0.
+    """Compute min(255*colour // alpha, 255), or the colour itself where alpha is 0.
 
     A quotient that is not whole is at least 1/255 from the next whole number. Below 256, float32's error is far under
     the 1/512 that we add, so truncating is exact.

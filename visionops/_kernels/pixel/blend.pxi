@@ -1,7 +1,7 @@
 # Pillow's blend, which every ImageEnhance ends in: a + amount*(b - a) in float32, truncated and clipped.
 
 cdef inline void blend_bytes(const char* first, const char* second, char* target, vf amount, bint fuses) noexcept nogil:
-    """A vector of bytes, whatever channels they belong to. The amount must keep every result within 32 bits."""
+    """Blend a vector of bytes, whatever channels they belong to. The amount must keep every result within 32 bits."""
     cdef vi a = vi_load(first), b = vi_load(second)
     cdef vi[4] results
     cdef vf start, rise
@@ -17,7 +17,7 @@ cdef inline void blend_bytes(const char* first, const char* second, char* target
 
 
 cdef inline void scale_bytes(const char* source, char* target, vf amount) noexcept nogil:
-    """A blend from black."""
+    """Blend a vector of bytes with black."""
     cdef vi words = vi_load(source)
     cdef vi[4] results
     cdef int k

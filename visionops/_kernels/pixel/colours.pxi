@@ -27,12 +27,12 @@ cdef inline void saturate(Pixel* pixel, vf kept, vf rest, bint fuses, bint is_by
 
 
 cdef inline vf poison(vf a) noexcept nogil:
-    """0, or NaN if `a` is not finite, as when torch multiplies it by a mask."""
+    """Return 0, or NaN if `a` is not finite, as when torch multiplies it by a mask."""
     return vf_sub(a, a)
 
 
 cdef inline void to_hsv(Pixel* pixel, vf shift, bint is_v1, bint is_bytes) noexcept nogil:
-    """The hue is shifted too."""
+    """Convert RGB to HSV, and shift the hue."""
     cdef vf r = pixel.c[0], g = pixel.c[1], b = pixel.c[2], one = vf_splat(1)
     cdef vf value = vf_max(b, vf_max(g, r)), spread = vf_sub(value, vf_min(b, vf_min(g, r)))
     if not is_bytes:  # torch's extremes pass a NaN on
@@ -77,7 +77,7 @@ cdef inline void from_hsv(Pixel* pixel, bint is_v1, bint is_bytes) noexcept nogi
 
 
 cdef inline void turn_hues(Pixel* pixels, Py_ssize_t count, vf shift, bint is_v1, bint is_bytes) noexcept nogil:
-    """Short loops overlap their divisions better than one long one."""
+    """Shift the hues of a run of pixels. Short loops overlap their divisions better than one long one."""
     cdef Py_ssize_t i
     cdef int c
     for i in range(count):
@@ -216,7 +216,7 @@ cdef inline vf add_greys(
 
 
 def grey_means(View images not None, bint fuses):
-    """Of each uint8 image of [..., 3, H, W]. Its sum must be exact in float32, so that the order cannot matter."""
+    """Find the mean grey of each uint8 image of [..., 3, H, W]. Its sum must be exact in float32, in any order."""
     cdef Image first = image_of(&images.array, False), image = first
     cdef bint is_whole = has_whole_pixels(&first)
     cdef Py_ssize_t step = 3 if is_whole else 1, pixels = first.height * first.width, length = first.width, index, y, c

@@ -1,7 +1,9 @@
 # Between RGB, grey, packed bytes and float planes. Each function does LANES pixels.
 
 cdef inline vi grey_of(const char* source) noexcept nogil:
-    """(19595*R + 38470*G + 7471*B + 32768) >> 16. Green's weight is too large for 16 bits, so it is doubled after."""
+    """Compute (19595*R + 38470*G + 7471*B + 32768) >> 16. Green's weight is too large for 16 bits, so it is doubled
+    after.
+    """
     cdef vi words = vi_load(source)
     cdef vi red_blue = vs_dot_pairs(vs_from_bits(vi_and(words, vi_splat(0x00ff00ff))),
                                     vs_from_bits(vi_splat(19595 | 7471 << 16)))
@@ -10,6 +12,7 @@ cdef inline vi grey_of(const char* source) noexcept nogil:
 
 
 cdef inline vi from_grey(vi levels) noexcept nogil:
+    """Make RGB pixels of grey levels:  l . . .  ->  l l l 255"""
     return vi_or(vi_shuffle_bytes(levels, byte_pattern(0, 0x040404, 0x080808, 0x0c0c0c)), vi_splat(-0x1000000))
 
 
@@ -27,7 +30,7 @@ cdef inline void to_unit_planes(vi words, char* target, Py_ssize_t plane_stride,
 
 
 def grey_total(View picture not None):
-    """The sum of a Pillow image's grey levels."""
+    """Return the sum of a Pillow image's grey levels."""
     require(picture.array.ndim == 3 and picture.array.itemsize == 1, "not a picture")
     cdef Image image = image_of(&picture.array, True)
     cdef Py_ssize_t step = LANES * image.channels, size = image.width * image.channels, y, i
@@ -50,7 +53,7 @@ def grey_total(View picture not None):
 
 
 def fill_picture(View source not None, View picture not None):
-    """From uint8 [3, H, W], planar or interleaved, into a Pillow image of mode RGB."""
+    """Copy uint8 [3, H, W], planar or interleaved, into a Pillow image of mode RGB."""
     require(source.array.ndim == picture.array.ndim == 3 and picture.array.is_padded and picture.is_writable,
             "no images")
     cdef Image planes = image_of(&source.array, False), target = image_of(&picture.array, True)

@@ -4,7 +4,10 @@
 # give the same bytes for all 2^24 colours, and on the way back for every shift.
 
 cdef inline vi hue_of(vf red, vf green, vf blue, vf value, vf least) noexcept nogil:
-    """In sixths of a turn, hue is an odd number plus or minus how far the middle channel lies below the greatest."""
+    """Find Pillow's hue.
+
+    In sixths of a turn, hue is an odd number plus or minus how far the middle channel lies below the greatest.
+    """
     cdef vf middle = vf_max(vf_min(red, green), vf_min(vf_max(red, green), blue))
     cdef vf below = vf_div(vf_sub(value, middle), vf_max(vf_sub(value, least), vf_splat(1)))
     cdef vm is_red = vf_equal(red, value), is_green = vf_equal(green, value)
@@ -22,7 +25,9 @@ cdef inline vi hue_of(vf red, vf green, vf blue, vf value, vf least) noexcept no
 
 
 cdef inline vi colour_of(vi hue, vf saturation, vf value) noexcept nogil:
-    """Each channel is value - round(value*saturation*fall / (255*85)), where `fall` goes from 0 to 85 and back.
+    """Turn Pillow's HSV back into RGB.
+
+    Each channel is value - round(value*saturation*fall / (255*85)), where `fall` goes from 0 to 85 and back.
 
     A turn is 510 in twice the hue. Red's fall is how far past 85 that lies from 0; green's is from 170, blue's 340.
     """
@@ -41,7 +46,7 @@ cdef inline vi colour_of(vi hue, vf saturation, vf value) noexcept nogil:
 
 
 cdef inline void shift_hue(const char* source, char* target, Py_ssize_t count, int32_t shift) noexcept nogil:
-    """Whole vectors of pixels. Two short loops overlap their divisions better than one long one."""
+    """Shift the hues of whole vectors of pixels. Two short loops overlap their divisions better than one long one."""
     cdef vf red, green, blue, value, least, saturation
     cdef vi words, hue
     cdef Py_ssize_t i

@@ -73,7 +73,10 @@ cdef class Pixels(Job):
         self.nanoseconds = source.array.size * (0.5 if op == SHIFT_HUE else 0.15)
 
     cdef void join_rows(self) noexcept:
-        """Where rows follow one another, a small image is one row, and a large one has fewer and longer rows."""
+        """Join rows that follow one another.
+
+        Where rows follow one another, a small image is one row, and a large one has fewer and longer rows.
+        """
         cdef Image* images[3]
         cdef Py_ssize_t count = self.source.height, i
         if self.source.width == 1:

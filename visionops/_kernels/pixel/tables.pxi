@@ -3,7 +3,10 @@
 cdef inline void look_up_words(
     const uint8_t* source, char* target, Py_ssize_t count, const uint32_t* table
 ) noexcept nogil:
-    """Each channel's part of the table is already shifted into that channel's place."""
+    """Look up each channel of some pixels.
+
+    Each channel's part of the table is already shifted into that channel's place.
+    """
     cdef uint32_t word
     cdef Py_ssize_t i
     for i in range(count):
@@ -30,7 +33,10 @@ cdef struct Run:  # bytes in which `period` channels take turns; only the first 
 
 
 cdef inline void count_levels(const Run* run, int64_t[264]* counts) noexcept nogil:
-    """Neighbours are often equal, so they count apart, or each would wait for the last. Byte i goes to row i % 12."""
+    """Count the levels of a run of bytes.
+
+    Neighbours are often equal, so they count apart, or each would wait for the last. Byte i goes to row i % 12.
+    """
     cdef const uint8_t* data = <const uint8_t*>run.data
     cdef Py_ssize_t size = run.size, i, k
     if run.bands < run.period:
@@ -47,7 +53,7 @@ cdef inline void count_levels(const Run* run, int64_t[264]* counts) noexcept nog
 
 
 cdef void equalize_band(int64_t[264]* counts, int band, int period, uint8_t* table) noexcept nogil:
-    """Spreads the pixels, apart from those of the highest level, evenly over 255 steps."""
+    """Make a table that spreads the pixels, apart from those of the highest level, evenly over 255 steps."""
     cdef int64_t[256] totals
     cdef int64_t below = 0, highest = 0, step, level = 0
     cdef int i, k
@@ -66,7 +72,10 @@ cdef void equalize_band(int64_t[264]* counts, int band, int period, uint8_t* tab
 
 
 cdef inline void widen_range(const Run* run, vs* least, vs* greatest) noexcept nogil:
-    """Lane i of the three vectors together is for channel i % period."""
+    """Widen the least and greatest levels to hold a run of bytes.
+
+    Lane i of the three vectors together is for channel i % period.
+    """
     cdef Py_ssize_t done = 0
     cdef vs[3] low, high
     cdef int16_t* lanes
@@ -104,7 +113,7 @@ cdef Run first_row(View picture, Image* image) except *:
 
 
 def equalizing_table(View picture not None):
-    """256 levels for each band of a Pillow image."""
+    """Make 256 levels for each band of a Pillow image."""
     cdef Image image
     cdef Run run = first_row(picture, &image)
     cdef int64_t[12][264] counts  # the gaps part cache sets
@@ -121,7 +130,7 @@ def equalizing_table(View picture not None):
 
 
 def stretching_table(View picture not None):
-    """As Pillow's autocontrast makes it: each band's least level goes to 0, and its greatest to 255."""
+    """Make Pillow's autocontrast table: each band's least level goes to 0, and its greatest to 255."""
     cdef Image image
     cdef Run run = first_row(picture, &image)
     cdef vs[3] least, greatest
@@ -185,7 +194,7 @@ cdef class Equalize(RowJob):
 cdef inline void widen_float_range(
     const char* row, Py_ssize_t length, vf* least, vf* greatest, vf* flaws
 ) noexcept nogil:
-    """As widen_range. flaws become NaN if a value is, or if it is -0, whose order with 0 is torch's own affair."""
+    """Do as widen_range does. flaws become NaN if a value is NaN or -0, whose order with 0 is torch's own affair."""
     cdef vf[3] low, high
     cdef vm is_odd = vm_splat(False)
     cdef Py_ssize_t done = 0

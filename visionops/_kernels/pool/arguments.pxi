@@ -16,7 +16,7 @@ cdef Pooling pooling_of(spec, Py_ssize_t height, Py_ssize_t width) except *:
 cdef Py_ssize_t first_unusable_roi(
     const Pooling* pooling, const char* rois, Py_ssize_t count, int itemsize, Py_ssize_t images
 ) noexcept nogil:
-    """The first row with a bad image index or a corner that is not finite once scaled, or -1."""
+    """Return the first row with a bad image index or a corner that is not finite once scaled, or -1."""
     cdef Py_ssize_t k
     for k in range(count):
         if not (is_usable(pooling, <const float*>rois + 5 * k, images) if itemsize == 4
@@ -26,7 +26,7 @@ cdef Py_ssize_t first_unusable_roi(
 
 
 def checked_rois(View rois not None, int itemsize, spec, tuple map_shape):
-    """[K, 5] float32 or float64 boxes as bytes of the maps' precision, which no other thread can change."""
+    """Copy [K, 5] float32 or float64 boxes into bytes of the maps' precision, which no other thread can change."""
     cdef const Array* array = &rois.array
     require(array.ndim == 2 and array.shape[1] == 5 and array.itemsize in (4, 8) and itemsize in (4, 8), "wrong boxes")
     require(array.size < PY_SSIZE_T_MAX // 8 and len(map_shape) == 4, "wrong sizes")

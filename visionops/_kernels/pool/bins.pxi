@@ -34,7 +34,10 @@ cdef inline bint is_sampled(const Pooling* pooling) noexcept nogil:
 
 
 cdef inline Py_ssize_t most_taps(const Pooling* pooling, Py_ssize_t bins, Py_ssize_t size) noexcept nogil:
-    """Adaptive samples are over half a pixel apart unless a bin has just one, and only those on the map are kept."""
+    """Bound the taps along one axis of a box.
+
+    Adaptive samples are over half a pixel apart unless a bin has just one, and only those on the map are kept.
+    """
     return bins * pooling.sampling_ratio if pooling.sampling_ratio > 0 else 4 * (size + bins) + 64
 
 
@@ -62,7 +65,7 @@ cdef inline real sample_position(real start, real step, Py_ssize_t sample, real 
 cdef bint sample_axis(
     const Pooling* pooling, real first, real last, Py_ssize_t bins, Py_ssize_t size, Py_ssize_t room, Axis* axis
 ) noexcept nogil:
-    """Returns False if the taps do not fit in `room`."""
+    """List the taps along one axis of a box. Return False if they do not fit in `room`."""
     cdef real shift = 0.5 if pooling.binning == SAMPLED_ALIGNED else 0, scale = <real>pooling.scale
     cdef real origin = multiply_add(pooling, first, scale, <real>-shift)
     cdef real extent = multiply_add(pooling, last, scale, <real>-shift) - origin
@@ -159,7 +162,10 @@ cdef inline bint is_off_axis(const Pooling* pooling, real first, real last, Py_s
 
 
 cdef inline bint is_usable(const Pooling* pooling, const real* roi, Py_ssize_t images) noexcept nogil:
-    """As on Ascend, an R-FCN box that is wholly off the map reads no image, so it may name any."""
+    """Tell whether a box may be pooled.
+
+    As on Ascend, an R-FCN box that is wholly off the map reads no image, so it may name any.
+    """
     cdef real factor = <real>pooling.scale
     cdef real width = roi[3] * factor - roi[1] * factor, height = roi[4] * factor - roi[2] * factor
     if not (isfinite(width) and isfinite(height)):
@@ -171,7 +177,7 @@ cdef inline bint is_usable(const Pooling* pooling, const real* roi, Py_ssize_t i
 
 
 cdef inline Range bin_extent(const Pooling* pooling, const Axis* axis, Py_ssize_t i) noexcept nogil:
-    """The pixels from the first to the last that a bin reads. An inverted box's taps run backwards."""
+    """Return the pixels from the first to the last that a bin reads. An inverted box's taps run backwards."""
     if not is_sampled(pooling):
         return axis.bins[i]
     if axis.bins[i].start == axis.bins[i].stop:

@@ -1,7 +1,7 @@
 # Clears memory, and copies it between the layouts of maps, slabs and results.
 
 cdef inline void clear_in_cache(char* target, Py_ssize_t size) noexcept nogil:
-    """For memory that is about to be added to. Where stores can stream, memset may leave it outside the cache."""
+    """Clear memory that is about to be added to. Where stores can stream, memset may leave it outside the cache."""
     if size < 32 or not STREAMING_STORES:
         memset(target, 0, size)
         return

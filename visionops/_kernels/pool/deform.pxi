@@ -19,7 +19,7 @@ cdef struct Reach:  # of a sample along one axis
 
 
 cdef inline double rounded_like(double value, const bundle* _like) noexcept nogil:
-    """A sum or product of two floats rounds the same by way of a double."""
+    """Round a value to the maps' precision. A sum or product of two floats rounds the same by way of a double."""
     return <float>value if bundle is not vd else value
 
 
@@ -56,7 +56,7 @@ cdef inline bundle interpolated(bundle* corners, Reach y, Reach x) noexcept nogi
 
 
 cdef inline bundle slope(bundle* corners, int step, Reach other) noexcept nogil:
-    """Between the corners that are `step` apart."""
+    """Find the slope between the corners that are `step` apart."""
     return plus(times(splat(other.high_weight, corners), minus(corners[3], corners[3 - step])),
                 times(splat(other.low_weight, corners), minus(corners[step], corners[0])))
 
@@ -137,7 +137,7 @@ cdef class Deform(Job):
 
 
 cdef inline void add_lanes(char* sums, bundle* terms, Py_ssize_t count, Py_ssize_t lanes) noexcept nogil:
-    """Each sum gets the lanes of its term, one after the other."""
+    """Add the lanes of each term to its sum, one after the other."""
     cdef bundle[TILE_BINS] by_channel
     cdef Py_ssize_t lane, n
     cdef int size = lane_bytes(terms)
@@ -151,7 +151,7 @@ cdef inline void add_lanes(char* sums, bundle* terms, Py_ssize_t count, Py_ssize
 
 
 cdef void deform_block(Deform job, Py_ssize_t group, Py_ssize_t first_channel, bundle* pixels) noexcept nogil:
-    """One bundle of an offset group. Groups are numbered across the images."""
+    """Sample one bundle of an offset group. Groups are numbered across the images."""
     cdef Geometry g = job.g
     cdef int size = lane_bytes(pixels)
     cdef bint backward = job.maps_gradient != NULL

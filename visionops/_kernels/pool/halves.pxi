@@ -11,7 +11,7 @@ cdef inline vi widened(vi half, bint is_brain) noexcept nogil:
 
 
 cdef inline vi rounded_off(vi bits, int dropped) noexcept nogil:
-    """Halves go to even."""
+    """Round off the low bits of each lane. Halves go to even."""
     cdef vi odd = vi_and(vi_shift_right(bits, dropped), vi_splat(1))
     return vi_shift_right(vi_add(vi_add(bits, odd), vi_splat((1 << dropped - 1) - 1)), dropped)
 
@@ -29,7 +29,7 @@ cdef inline vi narrowed(vi single, bint is_brain) noexcept nogil:
 
 
 cdef void convert_halves(char* words, Py_ssize_t count, bint is_brain, bint widens) noexcept nogil:
-    """In place, between floats and words that each hold a half."""
+    """Convert in place, between floats and words that each hold a half."""
     cdef char[32] tail
     cdef char* at
     cdef Py_ssize_t done

@@ -58,7 +58,7 @@ cdef class Pool(PoolPlan):
         return 0
 
     cdef inline Py_ssize_t between_signal_checks(self, Py_ssize_t pieces) noexcept nogil:
-        """How many pieces take about 20 ms, if a unit of each image has this many between them."""
+        """Return how many pieces take about 20 ms, if a unit of each image has this many between them."""
         return <Py_ssize_t>(2e7 * self.groups * pieces / self.nanoseconds) + 1
 
     cdef inline Matrix pooled_bins(self, const Group* group, Py_ssize_t k, Py_ssize_t first) noexcept nogil:

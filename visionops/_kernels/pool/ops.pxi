@@ -36,7 +36,7 @@ cdef inline void next_bin(const Pooling* pooling, Py_ssize_t* i, Py_ssize_t* j) 
 
 
 cdef inline void prefetch_upcoming(const void* upcoming, Py_ssize_t bin_number, const pack* _like) noexcept nogil:
-    """A bin's share of the next box's values, so that they arrive while this box is computed."""
+    """Prefetch a bin's share of the next box's values, so that they arrive while this box is computed."""
     if pack is slab:
         prefetch(upcoming, bin_number * sizeof(slab))
         prefetch(upcoming, bin_number * sizeof(slab) + CACHE_LINE)
@@ -47,12 +47,12 @@ cdef inline double sample_count(const Bins* bins) noexcept nogil:
 
 
 cdef inline bint has_exact_inverse(double count) noexcept nogil:
-    """Dividing by a power of two is the same as the faster multiplication."""
+    """Tell whether a count is a power of two. Dividing by a power of two is the same as the faster multiplication."""
     return count <= 1024 and <int>count & (<int>count - 1) == 0
 
 
 cdef inline pack fused_sample(pack** lines, const Tap* row, const Tap* col, pack* weights) noexcept nogil:
-    """GCC and Clang both leave the second product unfused."""
+    """Weigh four taps as torchvision's Arm build does. GCC and Clang both leave the second product unfused."""
     corner_weights(row, col, weights)
     cdef pack total = fused_sum(weights[0], <pack>lines[0][col.low], times(weights[1], <pack>lines[0][col.high]))
     total = fused_sum(weights[2], <pack>lines[1][col.low], total)
@@ -77,7 +77,7 @@ cdef inline void square_means(
     const Pooling* pooling, const Tap* rows, const Tap* cols, int grid, pack* pixels, Py_ssize_t count, pack* results,
     const char* upcoming,
 ) noexcept nogil:
-    """Bins of one row that each have all of their 1x1 or 2x2 samples, which are the usual grids."""
+    """Average the bins of one row that each have all of their 1x1 or 2x2 samples, which are the usual grids."""
     cdef Tap upper = rows[0], lower = rows[grid - 1]
     cdef pack* lines[4]
     cdef pack total, quarter = splat(0.25, pixels)
@@ -169,7 +169,10 @@ cdef inline void spread_samples(
 cdef void sampled_maximum(
     const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results, pack* winners
 ) noexcept nogil:
-    """A winner is 4 times its sample's number within the bin, plus its corner, or -1."""
+    """Find the largest sample of a bin.
+
+    A winner is 4 times its sample's number within the bin, plus its corner, or -1.
+    """
     cdef Py_ssize_t number
     cdef pack best, where
     cdef pack* lines[2]
@@ -224,7 +227,7 @@ cdef inline void pixel_maximum(
     const Pooling* pooling, Bins bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* results,
     pack* winners, bint keeps_nan, bint keeps_winners,
 ) noexcept nogil:
-    """A winner is its pixel's index in the plane, or -1."""
+    """Find the largest pixel of a bin. A winner is its pixel's index in the plane, or -1."""
     cdef Py_ssize_t width = pooling.width, y, x
     cdef pack* line
     cdef double lowest = -INFINITY if keeps_nan else -DBL_MAX if lane_bytes(pixels) == 8 else -FLT_MAX
@@ -325,7 +328,10 @@ cdef inline void pool_backward(
     const Pooling* pooling, const Bins* bins, pack* pixels, Py_ssize_t i, Py_ssize_t j, int count, pack* gradients,
     const int32_t* winners,
 ) noexcept nogil:
-    """A maximum sends each channel's gradient to a different pixel, so it takes single channels only."""
+    """Send one box's gradient back to the map.
+
+    A maximum sends each channel's gradient to a different pixel, so it takes single channels only.
+    """
     if pooling.reduction == MEAN:
         spread_means(pooling, bins, pixels, i, j, count, gradients)
     elif pack is float or pack is double:

@@ -39,7 +39,7 @@ cdef class PoolPlan(PoolArguments):
         return bins
 
     cdef int sort_boxes(self) except -1:
-        """By image. Backward keeps the boxes' order; forward goes along bands of the map, to reuse cached pixels.
+        """Sort boxes by image. Backward keeps their order; forward goes along bands of the map, to reuse cached pixels.
 
         It is a counting sort by the cell of a grid that holds the box's centre. Few boxes get few cells.
         """

@@ -19,7 +19,7 @@ cdef struct Canvas:  # a unit's channels
 
 
 cdef inline void narrow_to_map(double start, double step, double size, double* low, double* high) noexcept nogil:
-    """Keeps at least those n for which start + n*step is within -1 to size."""
+    """Narrow a range, keeping at least those n for which start + n*step is within -1 to size."""
     if fabs(step) < 1e-100:
         high[0] = high[0] if -2 <= start <= size + 1 else low[0]
         return
@@ -132,7 +132,7 @@ cdef class RotatedPool(Job):
 cdef inline void visit_sample(
     pack* pixels, Py_ssize_t height, Py_ssize_t width, double x, double y, pack* value, bint backward
 ) noexcept nogil:
-    """Adds the sample to the value, or with `backward` spreads the value over its taps."""
+    """Add the sample to the value, or with `backward` spreads the value over its taps."""
     if not (-1 <= x <= width and -1 <= y <= height):
         return
     x, y = min(max(x, 0.0), <double>(width - 1)), min(max(y, 0.0), <double>(height - 1))
@@ -176,7 +176,10 @@ cdef inline Grid grid_of(RotatedPool job, const Frame* box) noexcept nogil:
 cdef inline void visit_bin(
     const Grid* grid, pack* pixels, Py_ssize_t height, Py_ssize_t width, double i, double j, pack* value, bint backward
 ) noexcept nogil:
-    """A large grid is cut to the map, so that a huge box takes no longer than the map's size allows."""
+    """Visit the samples of one bin.
+
+    A large grid is cut to the map, so that a huge box takes no longer than the map's size allows.
+    """
     cdef double row = i * grid.down, last_row = row + grid.down, col, last_col, x, y, step, middle, reach
     cdef bint is_large = max(grid.down, grid.across) > <int>LONGEST_UNCLIPPED_GRID
     step = grid.x_down * grid.x_down + grid.y_down * grid.y_down if is_large else 0

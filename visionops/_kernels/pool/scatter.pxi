@@ -3,7 +3,10 @@
 cdef inline void scatter_box(
     Pool job, const Group* group, real* pixels, int channels, Py_ssize_t lane, Py_ssize_t k, Py_ssize_t upcoming
 ) noexcept nogil:
-    """Neighbouring bins often share a winner, so channels take turns, or each sum would wait for the last."""
+    """Add one box's gradients to their winners.
+
+    Neighbouring bins often share a winner, so channels take turns, or each sum would wait for the last.
+    """
     cdef Matrix gradients = job.pooled_bins(group, k, group.first_bin)
     cdef const char* gradient = gradients.data + lane * gradients.row_stride
     cdef Py_ssize_t bin_count = job.pooled.shape[2], area = job.pooling.height * job.pooling.width

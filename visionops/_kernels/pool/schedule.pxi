@@ -62,7 +62,7 @@ cdef class Sweep:
         return count
 
     cdef void add_steps(self, Py_ssize_t image, const Step* unsorted, Py_ssize_t count) noexcept:
-        """A counting sort. Each band's cursor ends where the next band starts."""
+        """Sort the steps by band. A counting sort. Each band's cursor ends where the next band starts."""
         cdef Py_ssize_t* cursors = self.band_start + image * self.bands + 1
         cdef Py_ssize_t i
         cursors[0] = self.step_count
@@ -76,7 +76,7 @@ cdef class Sweep:
         self.step_count += count
 
     cdef int assign_slots(self, PoolPlan plan) except -1:
-        """The slot that was freed last is taken first, since it is still cached."""
+        """Give each box a slot. The slot that was freed last is taken first, since it is still cached."""
         cdef Scratch memory = Scratch(2 * plan.box_count * sizeof(Py_ssize_t))
         cdef Py_ssize_t* slot_of_box = <Py_ssize_t*>memory.data
         cdef Py_ssize_t* free_slots = slot_of_box + plan.box_count

@@ -1,7 +1,7 @@
 # Position-sensitive means, which go through all the boxes one bin at a time.
 
 cdef int average_bin(Pool job, const Group* group, pack* pixels, char* spare, char* staged) except -1 nogil:
-    """One bin of every box, to or from values that lie box after box with no idle lanes between them."""
+    """Average one bin of every box, to or from values that lie box after box with no idle lanes between them."""
     cdef Py_ssize_t i = group.first_bin // job.pooling.bins_across, j = group.first_bin % job.pooling.bins_across
     cdef Py_ssize_t position, period = job.between_signal_checks(job.box_count), unchecked = 0
     cdef Pooling pooling = job.pooling
@@ -33,7 +33,7 @@ cdef int average_bin(Pool job, const Group* group, pack* pixels, char* spare, ch
 
 
 cdef void exchange_staged(Pool job, const Group* group, char* staging) noexcept nogil:
-    """Between a stretch of bins as average_bin has them, and their places in pooled."""
+    """Copy between a stretch of bins as average_bin has them, and their places in pooled."""
     cdef Py_ssize_t start = job.image_start[group.image], boxes = job.image_start[group.image + 1] - start, position
     cdef Py_ssize_t count = group.stop_bin - group.first_bin, box_bytes = group.lanes * job.itemsize
     cdef Matrix staged, pooled

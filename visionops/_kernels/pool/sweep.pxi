@@ -20,7 +20,10 @@ cdef inline void empty_slot(Pool job, const Group* group, Py_ssize_t box, pack* 
 
 
 cdef int sweep_boxes(Pool job, const Group* group, pack* pixels, char* spare) except -1 nogil:
-    """After the ring come a slot for staging, the slots of values, and those of any winners."""
+    """Pool boxes while sweeping down the map.
+
+    After the ring come a slot for staging, the slots of values, and those of any winners.
+    """
     cdef Py_ssize_t bin_count = job.pooled.shape[2], across = job.pooling.bins_across
     cdef Py_ssize_t band, i, first, count, done
     cdef Py_ssize_t period = job.between_signal_checks(job.sweep.step_count), unchecked = 0

@@ -5,7 +5,7 @@ cdef enum:
 
 
 cdef inline int heed_signals(Job job, Py_ssize_t* unchecked, Py_ssize_t period) except -1 nogil:
-    """A map of few channels is few units, so Ctrl-C cannot wait for the end of one."""
+    """Check for signals. A map of few channels is few units, so Ctrl-C cannot wait for the end of one."""
     unchecked[0] += 1
     if unchecked[0] == period:
         unchecked[0] = 0
@@ -66,7 +66,7 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
 
 
 cdef inline int pool_planes(Pool job, const Group* group, pack* pixels, char* spare, char* staged) except -1 nogil:
-    """Every box over one plane for each lane."""
+    """Pool every box over one plane for each lane."""
     if job.backward:
         job.clear_planes(group)
     if job.image_start[group.image] == job.image_start[group.image + 1]:
@@ -91,7 +91,10 @@ cdef inline int pool_planes(Pool job, const Group* group, pack* pixels, char* sp
 
 
 cdef int pool_unit(Pool job, const Group* unit, pack* pixels, char* spare) except -1 nogil:
-    """Each position-sensitive bin has planes of its own. Its means are staged, or each would touch a cache line."""
+    """Do one unit of work.
+
+    Each position-sensitive bin has planes of its own. Its means are staged, or each would touch a cache line.
+    """
     if not job.position_sensitive:
         return pool_planes(job, unit, pixels, spare, NULL)
     cdef Py_ssize_t boxes = job.image_start[unit.image + 1] - job.image_start[unit.image], n

@@ -98,18 +98,23 @@ PRIMITIVE void finish_streaming(void) { _mm_sfence(); }
 
 PRIMITIVE vi vi_load_bytes(const void *p) { return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)); }
 
+/* In each half:  a . . . b . . . c . . . d . . .  ->  a b c d, and then the halves' four are joined. */
 PRIMITIVE void vi_store_bytes(void *p, vi a) {
     vi low = _mm256_shuffle_epi8(a, _mm256_set1_epi32(0x0c080400));
     _mm_storel_epi64((__m128i *)p, _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 
+/* In each half:  a a . . b b . . c c . . d d . .  ->  a a b b c c d d, and then the halves' eight are joined. */
 PRIMITIVE void vi_store_halves(void *p, vi a) {
     vi low = _mm256_shuffle_epi8(a, _mm256_set1_epi64x(0x0d0c090805040100));
     _mm_storeu_si128((__m128i *)p, _mm_unpacklo_epi64(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 
 PRIMITIVE void vi_store_triples(void *p, vi a) {
-    /* The upper half is rotated so that its first 4 bytes complete the lower half's 12. */
+    /* The upper half is rotated so that its first 4 bytes complete the lower half's 12:
+     *     a a a . b b b . c c c . d d d . | e e e . f f f . g g g . h h h .
+     * ->  a a a b b b c c c d d d 0 0 0 0 | f f g g g h h h 0 0 0 0 e e e f
+     */
     vi packed = _mm256_shuffle_epi8(a, _mm256_setr_epi32(0x04020100, 0x09080605, 0x0e0d0c0a, -1,
                                                          0x09080605, 0x0e0d0c0a, -1, 0x04020100));
     __m128i upper = _mm256_extracti128_si256(packed, 1);

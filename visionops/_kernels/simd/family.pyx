@@ -46,7 +46,10 @@ VALUE_BYTES = sizeof(Value)
 
 
 def apply(str name, View values not None):
-    """values holds VALUE_BYTES for the result and for each of four arguments. A mask is integers, true if positive."""
+    """Apply one primitive, for its test.
+
+    values holds VALUE_BYTES for the result and for each of four arguments. A mask is integers, true if positive.
+    """
     cdef char* data = packed_data(values, 5 * sizeof(Value), True)
     cdef Value r, a, b, c, d
     cdef vm mask

@@ -73,7 +73,10 @@ cdef inline pack splat_index(Py_ssize_t index, const pack* like) noexcept nogil:
 
 
 cdef inline pack settled(pack a) noexcept nogil:
-    """Ends one term of a long sum. GCC would otherwise finish each vector of a slab in turn, and spill the weights."""
+    """Pin a value in a register.
+
+    Ends one term of a long sum. GCC would otherwise finish each vector of a slab in turn, and spill the weights.
+    """
     if pack is slab:
         return slab_settled(a)
     else:
@@ -114,7 +117,7 @@ cdef inline pack times(pack a, pack b) noexcept nogil:
 
 
 cdef inline pack fused_sum(pack a, pack b, pack c) noexcept nogil:
-    """a*b + c"""
+    """Compute a*b + c"""
     if pack is vf:
         return vf_fma(a, b, c)
     elif pack is slab:
@@ -139,7 +142,7 @@ cdef inline pack over(pack a, pack b) noexcept nogil:
 
 
 cdef inline pack if_greater(pack a, pack b, pack x, pack y) noexcept nogil:
-    """x where a > b, else y."""
+    """Choose x where a > b, else y."""
     if pack is vf:
         return vf_select(vf_greater(a, b), x, y)
     elif pack is slab:
@@ -162,7 +165,7 @@ cdef inline pack if_nan(pack a, pack x, pack y) noexcept nogil:
 
 
 cdef inline pack larger(pack a, pack b) noexcept nogil:
-    """b when either is NaN."""
+    """Choose the larger, or b when either is NaN."""
     if pack is vf:
         return vf_max(a, b)
     elif pack is slab:
@@ -174,7 +177,7 @@ cdef inline pack larger(pack a, pack b) noexcept nogil:
 
 
 cdef inline pack smaller(pack a, pack b) noexcept nogil:
-    """b when either is NaN."""
+    """Choose the smaller, or b when either is NaN."""
     if pack is vf:
         return vf_min(a, b)
     elif pack is vd:
@@ -184,7 +187,10 @@ cdef inline pack smaller(pack a, pack b) noexcept nogil:
 
 
 cdef inline void keep_largest(pack value, Py_ssize_t index, pack* best, pack* where, bint keeps_nan) noexcept nogil:
-    """The first of equal values wins. With keeps_nan, the first NaN beats them all."""
+    """Keep the larger value, and note which it was.
+
+    The first of equal values wins. With keeps_nan, the first NaN beats them all.
+    """
     cdef pack here = splat_index(index, best)
     where[0] = if_greater(value, best[0], here, where[0])
     if keeps_nan:

@@ -173,7 +173,7 @@ cdef inline vm vf_is_finite(vf a) noexcept nogil:
 
 
 cdef inline vf vf_clamp(vf a, float low, float high) noexcept nogil:
-    """NaN stays NaN."""
+    """Clamp each lane. NaN stays NaN."""
     return vf_min(vf_splat(high), vf_max(vf_splat(low), a))
 
 

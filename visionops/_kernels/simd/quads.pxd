@@ -21,7 +21,7 @@ cdef inline void load_columns(const char* rows, Py_ssize_t stride, vf* columns) 
 
 
 cdef inline void store_columns(char* rows, Py_ssize_t stride, vf* columns) noexcept nogil:
-    """The inverse of load_columns. Overwrites columns."""
+    """Undo load_columns. It overwrites `columns`."""
     cdef int i
     vf_transpose_quads(columns)
     for i in range(4):

@@ -18,7 +18,7 @@ cdef Layout choose_layout(const Sampler* sampler) noexcept nogil:
 
 
 cdef int32_t last_inside_offset(const Sampler* sampler) noexcept nogil:
-    """The highest offset of a north-west tap whose wide loads all stay inside the image."""
+    """Return the highest offset of a north-west tap whose wide loads all stay inside the image."""
     cdef const Image* source = &sampler.source
     cdef Py_ssize_t past_word = 0  # how far the last load ends beyond a 4-byte one
     if sampler.layout == FLOAT_PIXELS:
@@ -94,7 +94,7 @@ cdef inline void load_fill(const Sampler* sampler, Py_ssize_t channel, vf* fill)
 
 
 cdef inline void load_blank(const Sampler* sampler, Py_ssize_t channel, vf* blank) noexcept nogil:
-    """What a pixel wholly outside the source becomes."""
+    """Return what a pixel wholly outside the source becomes."""
     cdef int c
     load_fill(sampler, channel, blank)
     if sampler.filling != FILL_TAPS:
@@ -110,7 +110,7 @@ cdef inline bint sample_inside(
     const Sampler* sampler, Block* block, Py_ssize_t channel, int count, Layout layout, Route route,
     Blending blending,
 ) noexcept nogil:
-    """Returns False if our own arithmetic met a value that is not finite."""
+    """Sample vectors whose taps are all inside. Return False if our own arithmetic met a value that is not finite."""
     cdef const char* top = pixel_address(&sampler.source, channel, 0, 0)
     cdef const char* bottom = top + sampler.source.row_stride
     cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
@@ -188,7 +188,10 @@ cdef inline bint sample_inside(
 cdef inline bint sample_layout(
     const Sampler* sampler, Block* block, Py_ssize_t channel, Route route, Blending blending
 ) noexcept nogil:
-    """Routes straight to the output are only for planes, and for pixels of exactly 3 channels, or 4 in integers."""
+    """Sample by the loop for the source's layout.
+
+    Routes straight to the output are only for planes, and for pixels of exactly 3 channels, or 4 in integers.
+    """
     cdef Layout layout = sampler.layout
     cdef bint sound = True
     cdef int c

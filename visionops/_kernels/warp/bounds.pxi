@@ -25,7 +25,7 @@ cdef struct RowSpans:  # of eight rows
 
 
 cdef bint plan_spans(const Sampler* sampler, SpanPlan* plan) noexcept nogil:
-    """Returns whether this image allows spans at all."""
+    """Plan a job's spans, or return False if its image allows none."""
     cdef const Image* source = &sampler.source
     if sampler.border != BORDER_CONSTANT or not sampler.gathers:
         return False
@@ -40,7 +40,7 @@ cdef bint plan_spans(const Sampler* sampler, SpanPlan* plan) noexcept nogil:
 
 
 cdef double projective_error(const Sampler* sampler, const double* m, const Area* panel) noexcept nogil:
-    """As position_error, magnified by the depth's cancellation and by its change across the panel."""
+    """Bound the error as position_error does, magnified by the depth's cancellation and its change across the panel."""
     cdef double right = panel.col + panel.cols, bottom = panel.row + panel.rows
     cdef double least = min(m[6] * panel.col, m[6] * right) + min(m[7] * panel.row, m[7] * bottom) + m[8]
     cdef double gain = (fabs(m[6]) * right + fabs(m[7]) * bottom + fabs(m[8])) / least
@@ -53,7 +53,7 @@ cdef double projective_error(const Sampler* sampler, const double* m, const Area
 cdef double position_error(
     const Sampler* sampler, const Tracer* tracer, const double* m, const Area* panel
 ) noexcept nogil:
-    """A bound on how far float32 positions stray from a straight line: 16 roundings of the largest term."""
+    """Return a bound on how far float32 positions stray from a straight line: 16 roundings of the largest term."""
     cdef double across = fabs(tracer.left) + panel.cols, down = fabs(tracer.top) + panel.rows
     cdef double constants = fabs(m[2]) + fabs(m[5])
     if is_projective(tracer.formula):
@@ -75,7 +75,10 @@ cdef void limit_axis(Limit* limits, double low, double high, double slope, doubl
 
 
 cdef inline bint fits_fixed_point(const Sampler* sampler, const Tracer* tracer, const double* m) noexcept nogil:
-    """The origin is in the source, at the point nearest to the panel's first position."""
+    """Tell whether a panel's positions fit 16.16.
+
+    The origin is in the source, at the point nearest to the panel's first position.
+    """
     cdef double reach = (fabs(m[0]) + fabs(m[3])) * <int>BLOCK_PIXELS + (fabs(m[1]) + fabs(m[4])) * <int>PANEL_ROWS
     return (max(sampler.source.width, sampler.source.height) < FIXED_REACH
             or (tracer.formula == OWN_AFFINE and reach < <int>FIXED_REACH))
@@ -85,7 +88,7 @@ cdef bint find_limits(
     const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, const double* m, const Area* panel,
     Limits* limits,
 ) noexcept nogil:
-    """Returns False if float32 positions are too rough for spans."""
+    """Find where a panel's rows meet the source. Return False if float32 positions are too rough for spans."""
     cdef double margin = position_error(sampler, tracer, m, panel)
     if not margin < 0.25:
         return False

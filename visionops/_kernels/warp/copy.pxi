@@ -84,7 +84,7 @@ cdef inline void copy_units(
 cdef inline void split_word_pixels(
     const Sampler* sampler, const Block* block, int count, const Lookahead* ahead
 ) noexcept nogil:
-    """Inside pixels of 3 or 4 adjacent 4-byte channels, to planes."""
+    """Copy inside pixels of 3 or 4 adjacent 4-byte channels to planes."""
     cdef const char* source = sampler.source.data
     cdef char* output = sampler.target.data
     cdef Py_ssize_t plane_stride = sampler.target.channel_stride
@@ -107,7 +107,7 @@ cdef inline void split_word_pixels(
 cdef inline void copy_three_planes(
     const Sampler* sampler, const Block* block, int size, const Lookahead* ahead
 ) noexcept nogil:
-    """Inside elements of 1 or 4 bytes. One read of the offsets serves all three planes."""
+    """Copy inside elements of 1 or 4 bytes. One read of the offsets serves all three planes."""
     cdef const char* source = sampler.source.data
     cdef char* output = sampler.target.data
     cdef Py_ssize_t source_stride = sampler.source.channel_stride, target_stride = sampler.target.channel_stride

@@ -65,7 +65,7 @@ cdef inline bint is_pillows(Formula formula) noexcept nogil:
 
 
 cdef inline vf tile_row_part(const Tracer* tracer, int axis, vf down) noexcept nogil:
-    """row_part of x or y, which are axes 0 and 1. Pillow's terms and parts are the bits of 16.16 integers."""
+    """Compute row_part of x or y, which are axes 0 and 1. Pillow's terms and parts are the bits of 16.16 integers."""
     cdef const vf* terms = tracer.terms + 3 * axis
     if is_pillows(tracer.formula):
         return vf_from_bits(vi_add(vi_mul(vf_round(down), vf_bits(terms[1])), vf_bits(terms[2])))
@@ -73,7 +73,7 @@ cdef inline vf tile_row_part(const Tracer* tracer, int axis, vf down) noexcept n
 
 
 cdef inline vf tile_position(const Tracer* tracer, int axis, vf across, vf part, Formula formula) noexcept nogil:
-    """One axis of find_position."""
+    """Compute one axis of find_position."""
     cdef vf position = dot_from_part(across, part, tracer.terms + 3 * axis, formula)
     if formula & TORCH_GRID:
         return stock_position(position, tracer.half_height if axis else tracer.half_width, formula)
@@ -95,7 +95,8 @@ cdef inline vi first_tap(
 
 
 cdef inline vf cell_lanes(float per_col, float per_row) noexcept nogil:
-    """per_col * column + per_row * row, for a cell whose upper row is in lanes 0-3 and whose lower is in 4-7."""
+    """Compute per_col * column + per_row * row, for a cell whose upper row is in lanes 0-3 and whose lower is in 4-7.
+    """
     cdef float[8] cols = [0, 1, 2, 3, 0, 1, 2, 3], rows = [0, 0, 0, 0, 1, 1, 1, 1]
     return vf_fma(vf_load(cols), vf_splat(per_col), vf_mul(vf_load(rows), vf_splat(per_row)))
 

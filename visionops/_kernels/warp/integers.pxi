@@ -51,7 +51,7 @@ cdef inline int32_t word_pattern(int a, int b, int c, int d, int word) noexcept 
 
 
 cdef inline vi rearranged(vi words, int a, int b, int c, int d) noexcept nogil:
-    """The bytes of each word that these numbers name. -1 gives a zero."""
+    """Return the bytes of each word that these numbers name. -1 gives a zero."""
     return vi_shuffle_bytes(words, byte_pattern(word_pattern(a, b, c, d, 0), word_pattern(a, b, c, d, 1),
                                                 word_pattern(a, b, c, d, 2), word_pattern(a, b, c, d, 3)))
 
@@ -109,7 +109,7 @@ cdef inline vi plane_total(const char* plane, Py_ssize_t row_stride, const int32
 cdef inline void sample_bytes(
     const Sampler* sampler, Block* block, Py_ssize_t channel, int count, int step, Route route
 ) noexcept nogil:
-    """sample_inside, for 1 or 3 planes, or for pixels of `step` bytes."""
+    """Do as sample_inside does, for 1 or 3 planes, or for pixels of `step` bytes."""
     cdef const char* source = pixel_address(&sampler.source, channel, 0, 0)
     cdef char* output = pixel_address(&sampler.target, channel, 0, 0)
     cdef Py_ssize_t plane_stride = sampler.source.channel_stride, row_stride = sampler.source.row_stride

@@ -140,7 +140,10 @@ cdef class Warp(Job):
         return 0
 
     cdef int prepare_for_pillow(self, Py_ssize_t images) except -1:
-        """Gathers need offsets of 32 bits, so a source that lies in several blocks is copied into one."""
+        """Prepare a warp of Pillow's.
+
+        A source that lies in several blocks is copied into one, for offsets of 32 bits.
+        """
         cdef Image* source = &self.sampler.source
         cdef Py_ssize_t row, row_bytes = source.width * source.channels
         require(images == 1 and source.itemsize == 1 and source.channels in (1, 4), "not a picture")
@@ -158,7 +161,7 @@ cdef class Warp(Job):
         return 0
 
     cdef void plan_regions(self, Py_ssize_t images, Py_ssize_t map_count) noexcept:
-        """If staging suits any image, a unit is a region and not a panel."""
+        """Make each unit a region and not a panel, if staging suits any image."""
         cdef Py_ssize_t index
         for index in range(map_count):
             if suits_staging(self.map.matrix + 9 * index):
@@ -179,7 +182,7 @@ cdef class Warp(Job):
         self.plan.prefetches = image_bytes > PREFETCHED_BYTES and not self.prefetches_next
 
     cdef int prepare_blank_row(self) except -1:
-        """A row of what lies wholly outside the source, made by the very passes that would store it."""
+        """Make a row of what lies wholly outside the source, made by the very passes that would store it."""
         cdef Sampler sampler = self.sampler
         cdef Image* row = &sampler.target
         cdef Py_ssize_t channel, plane, done, row_bytes = self.panel_cols * row.col_stride
@@ -214,7 +217,7 @@ cdef class Warp(Job):
         return 0
 
     cdef void warp_regions(self, Py_ssize_t start, Py_ssize_t stop, char* stage) noexcept nogil:
-        """Each is planned a turn early, so that its memory can be prefetched."""
+        """Warp some regions. Each is planned a turn early, so that its memory can be prefetched."""
         cdef Region[2] regions
         cdef Region* region
         cdef Region* upcoming
@@ -253,7 +256,10 @@ cdef class Warp(Job):
         return region.usable
 
     cdef void warp_panel(self, Py_ssize_t unit) noexcept nogil:
-        """Units run down the image first, which keeps the source they share in cache."""
+        """Warp one panel, by the quickest path that suits it.
+
+        Units run down the image first, which keeps the source they share in cache.
+        """
         cdef Py_ssize_t image = unit // (self.panels_down * self.panels_across), index = image // self.images_per_map
         cdef Sampler sampler = self.sampler
         sampler.source.data += leading_offset(&self.source, 3, image)
@@ -292,7 +298,7 @@ cdef class Warp(Job):
             reverse_channels(&sampler.target, &panel)
 
     cdef void warp_by_blocks(self, const Sampler* sampler, const Tracer* tracer, const Area* panel) noexcept nogil:
-        """The general path through a panel, which suits any map, border and strides."""
+        """Take the general path through a panel, which suits any map, border and strides."""
         cdef Block block
         cdef Area area
         cdef int row, col

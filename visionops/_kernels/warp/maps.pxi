@@ -26,7 +26,7 @@ cdef inline bint is_projective(Formula formula) noexcept nogil:
 
 
 cdef inline double tie_margin(const double* m) noexcept nogil:
-    """Wider than float32's error within a panel, so that nearest sends all exact ties up."""
+    """Return a margin wider than float32's error within a panel, so that nearest sends all exact ties up."""
     cdef double step = max(fabs(m[0]) + fabs(m[1]), fabs(m[3]) + fabs(m[4]))
     return min((4 + <double>BLOCK_PIXELS * step) / 4194304, 0.0625)
 
@@ -82,7 +82,7 @@ cdef void prepare_tracer(Tracer* tracer, const Sampler* sampler, const Map* map,
 
 
 cdef inline vf row_part(vf down, const vf* terms, Formula formula) noexcept nogil:
-    """As much of `dot` as can be done before the column is known."""
+    """Compute as much of `dot` as can be done before the column is known."""
     if not formula & TORCH_GRID:
         return vf_fma(down, terms[1], terms[2])
     return down if formula & FUSED_GRID else vf_mul(down, terms[1])
@@ -97,7 +97,7 @@ cdef inline vf dot_from_part(vf across, vf part, const vf* terms, Formula formul
 
 
 cdef inline vf dot(vf across, vf down, const vf* terms, Formula formula) noexcept nogil:
-    """across * terms[0] + down * terms[1] + terms[2], rounded as the formula says."""
+    """Compute across * terms[0] + down * terms[1] + terms[2], rounded as the formula says."""
     return dot_from_part(across, row_part(down, terms, formula), terms, formula)
 
 
@@ -108,7 +108,10 @@ cdef inline vf stock_position(vf normalised, vf half_size, Formula formula) noex
 
 
 cdef inline void find_position(const Tracer* tracer, vf across, vf down, Formula formula, vf* x, vf* y) noexcept nogil:
-    """torchvision's formulas follow its grid step for step. In an affine one, every step is monotonic."""
+    """Find the source position of some output pixels.
+
+    torchvision's formulas follow its grid step for step. In an affine one, every step is monotonic.
+    """
     cdef vf u = dot(across, down, tracer.terms, formula), v = dot(across, down, tracer.terms + 3, formula), depth
     if formula == OWN_PROJECTIVE:
         depth = dot(across, down, tracer.terms + 6, formula)
@@ -123,7 +126,7 @@ cdef inline void find_position(const Tracer* tracer, vf across, vf down, Formula
 
 
 cdef inline void trace_matrix(Block* block, Tracer tracer, Area area, Formula formula) noexcept nogil:
-    """The area counts from the tracer's panel."""
+    """Fill a block with a matrix's positions. The area counts from the tracer's panel."""
     cdef vf across, down
     cdef int r, _, v = 0
     for r in range(area.rows):
@@ -138,7 +141,7 @@ cdef inline void trace_matrix(Block* block, Tracer tracer, Area area, Formula fo
 cdef void trace_field(
     const Sampler* sampler, const float* field, vf half_size, const Area* area, vf* positions
 ) noexcept nogil:
-    """One axis of a field: source positions, or torchvision's grid of -1 to 1."""
+    """Read one axis of a field: source positions, or torchvision's grid of -1 to 1."""
     cdef int r, v, row_vectors = <int>divide_up(area.cols, LANES)
     for r in range(area.rows):
         positions[(r + 1) * row_vectors - 1] = vf_splat(0)
@@ -186,7 +189,7 @@ cdef inline vf axis_coverage(vf position, int32_t origin, double size, bint soft
 
 
 cdef void trace_coverage(Block* block, const Area* area, const double* canvas, bint soft, vf* coverage) noexcept nogil:
-    """How much of each pixel falls on a canvas, given as a matrix, a height and a width.
+    """Say how much of each pixel falls on a canvas, given as a matrix, a height and a width.
 
     Overwrites the block's positions.
     """

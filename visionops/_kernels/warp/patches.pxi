@@ -21,7 +21,7 @@ cdef struct Fetches:  # what each row of a patch prefetches, in all three planes
 
 
 cdef Stretch next_source_row(const Image* source, Region* region) noexcept nogil:
-    """In the order of staging, on into the upcoming region. It is empty when there is no more."""
+    """Return the next row to stage, on into the upcoming region. It is empty when there is no more."""
     cdef Range cols
     cdef Py_ssize_t row
     cdef const char* line
@@ -62,7 +62,7 @@ cdef inline void fetch_lines(Fetches* fetches, const Sampler* sampler, Region* r
 cdef inline void locate_patch(
     const Region* region, const Patch* patch, Located* located, Formula formula
 ) noexcept nogil:
-    """Offsets are exact in float32, as multiples of 16 below 2**28."""
+    """Find the offsets and fractions of a patch. Offsets are exact in float32, as multiples of 16 below 2**28."""
     cdef Tracer tracer = region.tracers[patch.row // PANEL_ROWS]
     cdef vf across = vf_add(vf_lane_numbers(), vf_splat(tracer.left + patch.col))
     cdef vf down = vf_splat(tracer.top + patch.row % PANEL_ROWS), x, y, whole_x, whole_y
@@ -84,7 +84,7 @@ cdef inline void locate_patch(
 cdef inline void blend_across(
     const char* west, const char* east, const int32_t* offsets, const float* minus_fractions, vf* channels
 ) noexcept nogil:
-    """Four pixels, each with the one below it. With both signs turned, a lerp needs only one end in a register."""
+    """Blend four pixels across, each with the one below. With both signs turned, a lerp needs one end in a register."""
     cdef vf start
     cdef int lane
     for lane in range(4):
@@ -110,7 +110,7 @@ cdef inline void sample_own(
 cdef inline void sample_stock(
     const char* west, const char* east, const Located* located, Py_ssize_t v, vf* values, Blending blending
 ) noexcept nogil:
-    """The fourth value is the coverage."""
+    """Sample a vector with torch's weights. The fourth value is the coverage."""
     cdef const int32_t* offsets = <const int32_t*>&located.offset[v]
     cdef vf fx = located.fraction_x[v], fy = located.fraction_y[v]
     cdef vf left = vf_sub(vf_splat(1), fx), top = vf_sub(vf_splat(1), fy)
@@ -130,7 +130,7 @@ cdef inline void sample_stock(
 cdef inline bint sample_patch(
     const char* stage, const Sampler* sampler, Region* region, const Patch* patch, Fetches* shared, Blending blending
 ) noexcept nogil:
-    """Returns False if our own arithmetic met a value that is not finite."""
+    """Sample and store a patch. Return False if our own arithmetic met a value that is not finite."""
     cdef Py_ssize_t row_stride = sampler.target.row_stride, plane_stride = sampler.target.channel_stride, row, half
     cdef char* target = region.target + patch.row * row_stride + 4 * patch.col
     cdef const char* east = advanced(stage, region.window * STAGED_PIXEL)
@@ -175,7 +175,7 @@ cdef inline void blank_patch(
 
 
 cdef bint warp_region(char* stage, const Sampler* sampler, Region* region, bint prefetches_source) noexcept nogil:
-    """Returns False if a sample was not finite, which only the general path can mend."""
+    """Warp a planned region. Return False if a sample was not finite, which only the general path can mend."""
     cdef float[4] outside = [0, 0, 0, 0]
     cdef vf[GROUP] blank
     cdef int i, staged = 0, lead

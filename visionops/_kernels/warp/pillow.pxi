@@ -44,7 +44,7 @@ cdef inline void pillow_position(
 
 
 cdef inline vm is_within(const Image* image, vi col, vi row, int32_t before, int32_t after) noexcept nogil:
-    """Whether there are that many pixels on either side. The image must have room for them."""
+    """Tell whether there are that many pixels on either side. The image must have room for them."""
     return vm_and(vi_within(vi_sub(col, vi_splat(before)), vi_splat(<int32_t>image.width - 1 - before - after)),
                   vi_within(vi_sub(row, vi_splat(before)), vi_splat(<int32_t>image.height - 1 - before - after)))
 
@@ -81,7 +81,7 @@ cdef void prepare_fixed_point(Tracer* tracer, const double* m, const Area* panel
 cdef inline void pillow_nearest(
     const Sampler* sampler, const double* m, const Area* panel, bint projective, int pixel, vi fill
 ) noexcept nogil:
-    """An affine map is in 16.16 fixed point, which wraps as Pillow's does."""
+    """Copy a panel's nearest pixels. An affine map is in 16.16 fixed point, which wraps as Pillow's does."""
     cdef Image source = sampler.source
     cdef vi[BLOCK_VECTORS] offsets
     cdef vm[BLOCK_VECTORS] valid
@@ -168,7 +168,7 @@ cdef inline vd pillow_curve(const vd* p, vd d, int taps, bint fuses) noexcept no
 cdef inline vi sample_in_doubles(
     const vi* words, const Spot* spot, int c, int taps, int pixel, bint across, bint down
 ) noexcept nogil:
-    """One channel. Along an axis whose fractions are all 0, a curve is just its tap."""
+    """Sample one channel in doubles. Along an axis whose fractions are all 0, a curve is just its tap."""
     cdef vd[4] row, column
     cdef int j, k, centre = taps // 2 - 1
     for j in range(0 if down else centre, taps if down else centre + 1):
@@ -191,7 +191,10 @@ cdef inline vf quick_curve(const vf* p, const vf* weights, int taps) noexcept no
 
 
 cdef vi settle(const vi* words, const Spot* spot, vi guess, vm doubt, int c, int taps, int pixel) noexcept nogil:
-    """Where all taps are equal the sample is that whole number, which is the guess. Flat areas are common."""
+    """Settle the samples that are in doubt.
+
+    Where all taps are equal the sample is that whole number, which is the guess. Flat areas are common.
+    """
     cdef vi differences = vi_splat(0), first = words[0] if pixel == 4 else vi_mul(vi_byte(words[0], 0),
                                                                                   vi_splat(0x01010101))
     cdef int i
@@ -324,7 +327,7 @@ cdef inline void copy_as_pillow(
 
 
 cdef void warp_as_pillow(const Sampler* sampler, const Map* map, const Area* panel, bint is_padded) noexcept nogil:
-    """Each call passes constants, so that it gets loops of its own."""
+    """Warp a panel with Pillow's arithmetic. Each call passes constants, so that it gets loops of its own."""
     cdef bint is_grey = sampler.source.channels == 1
     cdef int32_t fill = 0
     memcpy(&fill, sampler.fill, sampler.source.channels)

@@ -62,7 +62,10 @@ cdef inline void bound_axis(vf* corners, int32_t origin, vi* first, vi* last) no
 
 
 cdef int list_patches(const Region* region, Patch* patches, Footprint* footprints) noexcept nogil:
-    """Safety rests on these bounds. They use the sampler's own arithmetic, which is monotonic along both axes."""
+    """List a region's patches, and bound what each reads.
+
+    Safety rests on these bounds. They use the sampler's own arithmetic, which is monotonic along both axes.
+    """
     cdef const Tracer* tracer
     cdef vf[4] x, y
     cdef vf across
@@ -93,7 +96,7 @@ cdef inline bint touches(const Footprint* read, const Image* source) noexcept no
 
 
 cdef bint plan_region(Region* region, const Image* source) noexcept nogil:
-    """Given its area and tracers. Returns False if the stage is too small."""
+    """Plan a region, given its area and tracers. Return False if the stage is too small."""
     cdef Patch[REGION_PATCHES] patches
     cdef Footprint[REGION_PATCHES] footprints
     cdef Footprint read, whole = Footprint(INT32_MAX, -INT32_MAX, INT32_MAX, -INT32_MAX)

@@ -125,7 +125,7 @@ cdef inline bint locate_span_as(
     const Sampler* sampler, const Tracer* tracer, const SpanPlan* plan, Block* block, Py_ssize_t row_at, int row,
     int start, int stop, Locating locating,
 ) noexcept nogil:
-    """The commonest formulas get loops of their own."""
+    """Call locate_span. The commonest formulas get loops of their own."""
     cdef Formula formula = tracer.formula
     if formula == OWN_AFFINE:
         return locate_span(sampler, tracer, plan, block, row_at, row, start, stop, OWN_AFFINE, locating)
@@ -150,7 +150,7 @@ cdef bint locate_interior(
 
 
 cdef bint flush_interior(const Sampler* sampler, Block* block) noexcept nogil:
-    """Returns whether every sample was finite, or else needs no mending."""
+    """Sample and store a block of the interior. Return whether every sample was finite, or needs no mending."""
     cdef Py_ssize_t channel
     cdef bint sound = True
     if block.vectors == 0:
@@ -168,7 +168,7 @@ cdef bint warp_strip(
     const Sampler* destination, const SpanPlan* plan, const Tracer* tracer, const Limits* limits, const Area* panel,
     Range cols,
 ) noexcept nogil:
-    """Some columns of a panel. Buffered rows need them all."""
+    """Warp some columns of a panel. Buffered rows need them all."""
     cdef const Image* output = &destination.target
     cdef Py_ssize_t step = output.col_stride, corner = panel.row * output.row_stride + panel.col * step, at
     cdef Py_ssize_t below = source_ahead(destination, tracer, panel) if plan.prefetches else 0
@@ -226,7 +226,7 @@ cdef bint warp_strip(
 cdef bint warp_by_spans(
     const Sampler* sampler, const SpanPlan* plan, const Tracer* tracer, const double* m, const Area* panel
 ) noexcept nogil:
-    """Returns False if the panel must be done by the general path instead."""
+    """Warp a panel, or return False if it must be done by the general path instead."""
     cdef Limits limits
     if not find_limits(sampler, tracer, plan, m, panel, &limits):
         return False

@@ -36,7 +36,10 @@ cdef inline void stage_four_columns(
 cdef inline void stage_two_rows(
     char* stage, const Region* region, const Image* source, int32_t row, Range cols
 ) noexcept nogil:
-    """A row outside the image is read as the nearest one inside. The last four columns overlap those before."""
+    """Stage two rows.
+
+    A row outside the image is read as the nearest one inside. The last four columns overlap those before.
+    """
     cdef Py_ssize_t upper = min(max(row, 0), source.height - 1), lower = min(max(row + 1, 0), source.height - 1)
     cdef Py_ssize_t column_bytes = region.window * STAGED_PIXEL, plane_stride = source.channel_stride
     cdef Py_ssize_t to_lower = (lower - upper) * source.row_stride
@@ -52,7 +55,7 @@ cdef inline void stage_two_rows(
 
 
 cdef void stage_strip(char* stage, const Region* region, const Image* source, int strip, const vf* fill) noexcept nogil:
-    """fill is two staged pixels."""
+    """Stage one strip of rows. fill is two staged pixels."""
     cdef int32_t top = region.top + strip * STRIP_ROWS, row, col, width = <int32_t>source.width
     cdef Range cols = region.strips[strip], inside = Range(max(cols.start, 0), min(cols.stop, width))
     if top + STRIP_ROWS <= 0 or top >= source.height or inside.start >= inside.stop:

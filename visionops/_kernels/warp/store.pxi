@@ -5,7 +5,7 @@
 # Needs: types.pxi.
 
 cdef inline void store_vector(char* target, const vf* samples, int channels, int itemsize) noexcept nogil:
-    """Eight pixels of 1, 3 or 4 adjacent channels."""
+    """Store eight pixels of 1, 3 or 4 adjacent channels."""
     cdef vf[4] pixels
     cdef vi words
     cdef int c
@@ -79,7 +79,7 @@ cdef void rescale_group(const Sampler* sampler, Block* block, Py_ssize_t channel
 
 
 cdef void store_group(const Sampler* sampler, Block* block, Py_ssize_t channel, bint full) noexcept nogil:
-    """With `full`, no vector is partial."""
+    """Rescale and store a group of channels. With `full`, no vector is partial."""
     rescale_group(sampler, block, channel)
     if sampler.target.itemsize == 1:
         store_group_as(&sampler.target, block, channel, 1, full)

@@ -11,7 +11,7 @@ cdef double CUBIC_SHARPNESS = -0.75  # as in OpenCV and torch
 
 
 cdef inline vi vi_modulo(vi index, int32_t period) noexcept nogil:
-    """Exact: the second round removes the error of the first one's float32 quotient."""
+    """Take indices modulo a period, exactly: the second round removes the error of the first one's float32 quotient."""
     cdef vf inverse = vf_splat(<float>(1.0 / period))
     cdef int _
     for _ in range(2):
@@ -79,7 +79,7 @@ cdef vi fetch_by_lane(const Image* source, Py_ssize_t channel, const vi* row, co
 cdef inline void fetch(
     const Sampler* sampler, Py_ssize_t channel, int count, const vi* row, const vi* col, vf* values
 ) noexcept nogil:
-    """One tap of `count` uint8 or float32 channels."""
+    """Load one tap of `count` uint8 or float32 channels."""
     cdef const Image* source = &sampler.source
     cdef const char* plane = pixel_address(source, channel, 0, 0)
     cdef vi offset = byte_offsets(source, row[0], col[0]), words
@@ -104,7 +104,7 @@ cdef inline vf add_tap(vf tap, vf weight, vf total, Blending blending) noexcept 
 
 
 cdef inline vf first_two_taps(vf west, vf west_weight, vf east, vf east_weight, Blending blending) noexcept nogil:
-    """torch's Arm build fuses the other product."""
+    """Weigh and add the two upper taps. torch's Arm build fuses the other product."""
     if LIBRARIES_FUSE:
         return add_tap(west, west_weight, vf_mul(east, east_weight), blending)
     return add_tap(east, east_weight, vf_mul(west, west_weight), blending)
@@ -119,7 +119,7 @@ cdef inline vf blend(vf nw, vf ne, vf sw, vf se, vf fx, vf fy, Blending blending
 
 
 cdef inline vf stock_fill(vf sample, vf coverage, vf fill, Filling filling) noexcept nogil:
-    """torchvision weighs a sample by its coverage a second time, which draws a dark rim."""
+    """Mix in the fill. torchvision weighs a sample by its coverage a second time, which draws a dark rim."""
     if filling == COVERAGE_V1:
         return vf_add(vf_mul(sample, coverage), vf_mul(vf_sub(vf_splat(1), coverage), fill))
     if filling == COVERAGE_V2:
@@ -128,7 +128,7 @@ cdef inline vf stock_fill(vf sample, vf coverage, vf fill, Filling filling) noex
 
 
 cdef inline void cubic_weights(vf t, vf* weights) noexcept nogil:
-    """Of taps 0, 2 and 3. Tap 1 takes the rest, so the four sum to exactly 1."""
+    """Find the weights of taps 0, 2 and 3. Tap 1 takes the rest, so the four sum to exactly 1."""
     cdef vf a = vf_splat(<float>CUBIC_SHARPNESS), u = vf_sub(vf_splat(1), t)
     cdef vf both = vf_mul(a, vf_mul(t, u))
     weights[0] = vf_mul(both, u)
@@ -206,7 +206,7 @@ cdef inline void precise_weights(const AxisTaps* axis, int lane, int taps, doubl
 cdef double sample_precisely(
     const Sampler* sampler, Py_ssize_t channel, const AxisTaps* cols, const AxisTaps* rows, int lane
 ) noexcept nogil:
-    """One sample of a float image, in doubles. A tap of weight 0 adds nothing, not even a NaN."""
+    """Compute one sample of a float image, in doubles. A tap of weight 0 adds nothing, not even a NaN."""
     cdef double[4] across, down
     cdef double value, first = 0, total = 0
     cdef float narrow

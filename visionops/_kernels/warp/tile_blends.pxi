@@ -97,7 +97,7 @@ cdef void plan_halves(const Tiling* tiling, Stack* stack, Half* halves) noexcept
 cdef inline void pick_taps(
     const char* plane, Py_ssize_t row_stride, int rows, const Half* half, vi* even, vi* odd
 ) noexcept nogil:
-    """Row r replaces the last row of its parity wherever y + 1 >= r."""
+    """Pick each pixel's even and odd row of taps. Row r replaces the last row of its parity wherever y + 1 >= r."""
     cdef const char* left = plane + half.left_offset
     cdef const char* right = plane + half.right_offset
     cdef vi x = half.x, rows_left = half.y, pairs, minus_one = vi_splat(-1)

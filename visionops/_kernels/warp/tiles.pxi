@@ -36,7 +36,7 @@ cdef TileKind choose_tiles(const Sampler* sampler) noexcept nogil:
 
 
 cdef inline double tap_reach(const double* steps, TileKind kind, double error) noexcept nogil:
-    """How far a tap may lie past the least one of a footprint.
+    """Return how far a tap may lie past the least one of a footprint.
 
     Exact positions differ by at most `extent`, and each computed one is within `error` of its exact one. Rounding two
     numbers that differ by d, in any one way, leaves them at most floor(d) + 1 apart. Bilinear has a second tap.

@@ -9,7 +9,7 @@ cdef enum:
 
 
 cdef Py_ssize_t source_ahead(const Sampler* sampler, const Tracer* tracer, const Area* panel) noexcept nogil:
-    """The bytes from a pixel's source to that of the pixel SOURCE_ROWS_AHEAD below it."""
+    """Return the bytes from a pixel's source to that of the pixel SOURCE_ROWS_AHEAD below it."""
     cdef vf down = vf_fma(vf_lane_numbers(), vf_splat(SOURCE_ROWS_AHEAD), vf_splat(tracer.top)), x, y
     find_position(tracer, vf_splat(tracer.left + panel.cols // 2), down, tracer.formula, &x, &y)
     cdef vi offsets = byte_offsets(&sampler.source, vf_round(y), vf_round(x))
@@ -24,7 +24,9 @@ cdef void prefetch_row(const Image* image, Py_ssize_t start, Py_ssize_t size_byt
 
 
 cdef inline void look_below(Block* block, Py_ssize_t distance, int row) noexcept nogil:
-    """A rotation walks across rows, which no hardware prefetcher follows.
+    """Have a block prefetch the source of later rows.
+
+    A rotation walks across rows, which no hardware prefetcher follows.
 
     A cache line lasts for several output rows, so each row fetches for another lane, or for two if pixels are wide.
     """
@@ -33,7 +35,10 @@ cdef inline void look_below(Block* block, Py_ssize_t distance, int row) noexcept
 
 
 cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const Area* panel, int row) noexcept nogil:
-    """Each row of a panel fetches the same place in the next image, so that it arrives in memory's own order."""
+    """Have a block prefetch the next image.
+
+    Each row of a panel fetches the same place in the next image, so that it arrives in memory's own order.
+    """
     cdef const Image* source = &sampler.source
     cdef Py_ssize_t start = (panel.row + row) * source.row_stride + panel.col * source.col_stride
     if panel.cols < SHORTEST_PACED_ROW:
@@ -47,7 +52,10 @@ cdef inline void look_at_next_image(Block* block, const Sampler* sampler, const 
 
 
 cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t at, Py_ssize_t cols) noexcept nogil:
-    """A partial cache line at either end is stored as usual, so those of a later row are prefetched."""
+    """Write a row past the cache.
+
+    A partial cache line at either end is stored as usual, so those of a later row are prefetched.
+    """
     cdef Py_ssize_t plane, size = cols * target.col_stride
     cdef char* output
     for plane in range(1 if is_interleaved(target) else target.channels):
@@ -60,7 +68,10 @@ cdef void stream_row(const Image* made, int row, const Image* target, Py_ssize_t
 
 
 cdef inline int strip_width(const Image* source, const double* m) noexcept nogil:
-    """Rows that are a large power of two apart share a few sets of the cache, so a steep walk must cross few."""
+    """Choose how many columns to warp at a time.
+
+    Rows that are a large power of two apart share a few sets of the cache, so a steep walk must cross few.
+    """
     cdef Py_ssize_t period = source.row_stride & -source.row_stride, planes = 1 if is_interleaved(source) else 4
     if period * planes < 2048 or fabs(m[3]) < 0.5 or not may_take(PREFETCHING):
         return BLOCK_PIXELS
