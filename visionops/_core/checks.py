@@ -69,6 +69,6 @@ def finite_number(value: object, name: str) -> float:
 def choice(value: object, name: str, choices: Mapping[str, Option]) -> Option:
     """Look up a string in any letter case, or an enum member whose value is one."""
     key = value if type(value) is str else getattr(value, "value", value)
-    if isinstance(key, str) and (key := key.lower()) in choices:
-        return choices[key]
+    if isinstance(key, str) and key.lower() in choices:
+        return choices[key.lower()]
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -20,7 +20,7 @@ Box = Sequence[float]  # left, top, right and bottom
 
 
 def with_whole_rows(image: View, *, channels_last: bool) -> View:
-    """Return the image, or a copy of it, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
+    """Return the image, or a copy, in a layout that the kernels read: planes of contiguous rows, or interleaved."""
     if image.is_aligned and image.has_whole_rows(channels_last=channels_last):
         return image
     return packed(image, channels_last=channels_last)

@@ -125,10 +125,12 @@ def _rotated_frames(spec: Spec, rois: View, images: int) -> View:
         frames[:, 0], frames[:, 1], frames[:, 2:6] = boxes[:, 0], range(len(boxes)), boxes[:, 1:5] * spec.spatial_scale
         angles = np.radians(np.fmod(boxes[:, 5], 360))
         frames[:, 6], frames[:, 7] = np.cos(angles), np.sin(angles)
-    if not (is_known := (frames[:, 0] >= 0) & (frames[:, 0] < images)).all():
+    is_known = (frames[:, 0] >= 0) & (frames[:, 0] < images)
+    if not is_known.all():
         row = is_known.argmin()
         raise ValueError(f"boxes row {row} has image index {frames[row, 0]:g}, but input has {images} image(s)")
-    if not (is_bounded := abs(frames[:, 2:]) <= MAX_ROTATED_REACH).all():
+    is_bounded = abs(frames[:, 2:]) <= MAX_ROTATED_REACH
+    if not is_bounded.all():
         row = is_bounded.all(axis=1).argmin()
         raise ValueError(f"boxes row {row} is not finite, or not within 2**32 once scaled: {boxes[row, 1:].tolist()}")
     frames[:, 0] //= 1

@@ -84,8 +84,10 @@ def affine(
     size = (source.height, source.width)
     if is_plain(shear):
         shear = (shear, 0.0)
-    elif not is_plain(shear, (2,)) and (given := numbers(shear, "shear")).shape in ((), (1,)):
-        shear = (given.item(), given.item() if given.ndim else 0.0)
+    elif not is_plain(shear, (2,)):
+        given = numbers(shear, "shear")
+        if given.shape in ((), (1,)):  # as in torchvision, a list of one is for both axes
+            shear = (given.item(), given.item() if given.ndim else 0.0)
 
     def inverse(angle: float, translate: Point, scale: float, shear: Point, center: Point | None) -> Matrix:
         if scale <= 0:

@@ -77,7 +77,10 @@ def _survey(leaves: list[Any], fills: list[dict[type | str, Any]]) -> tuple[dict
             sizes.add(tuple(tensor.shape[-2:]))
         elif kind is not Tensor and isinstance(leaf, Tensor):
             return None
-    if len(sizes) != 1 or not pixels or 0 in (size := sizes.pop()):
+    if len(sizes) != 1 or not pixels:
+        return None
+    size = sizes.pop()
+    if 0 in size:
         return None
     return pixels, points, size
 

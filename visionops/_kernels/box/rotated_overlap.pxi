@@ -54,17 +54,18 @@ cdef class RotatedOverlap(Job):
         for row in range(first, first + rows if self.paired else first):
             if add_pair(&pairs, self.first + row, self.second + row, row):
                 self.record(&pairs, others)
-        for left in range(0, 0 if self.paired else self.cols, 512):
-            count = min(self.cols - left, <Py_ssize_t>COLUMN_BOXES)
-            rotated_columns(others + left, count, 4, hulls)
-            for row in range(first, first + rows):
-                splat_rotated(self.first + row, 4, hull)
-                for v in range(divide_up(count, LANES)):
-                    near = vm_bits(hulls_meet(<vd*>hull, <vd*>hulls + 4 * v)) & first_lanes(count - v * LANES)
-                    while near:
-                        col = left + v * LANES + take_lane(&near)
-                        if add_pair(&pairs, self.first + row, others + col, row * width + col * (width > 1)):
-                            self.record(&pairs, others)
+        if not self.paired:
+            for left in range(0, self.cols, 512):
+                count = min(self.cols - left, <Py_ssize_t>COLUMN_BOXES)
+                rotated_columns(others + left, count, 4, hulls)
+                for row in range(first, first + rows):
+                    splat_rotated(self.first + row, 4, hull)
+                    for v in range(divide_up(count, LANES)):
+                        near = vm_bits(hulls_meet(<vd*>hull, <vd*>hulls + 4 * v)) & first_lanes(count - v * LANES)
+                        while near:
+                            col = left + v * LANES + take_lane(&near)
+                            if add_pair(&pairs, self.first + row, others + col, row * width + col * (width > 1)):
+                                self.record(&pairs, others)
         self.record(&pairs, others)
 
     cdef void record(self, Pairs* pairs, const Rotated* others) noexcept nogil:

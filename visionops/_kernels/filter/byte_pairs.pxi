@@ -44,6 +44,10 @@ cdef inline void pair_block(char** rows, Py_ssize_t at, vi* pairs, int pixel, in
     """Shuffle a block of pixels into pairs.
 
     The shuffle leaves two pairs in each word: one in its even bytes, and the next in its odd ones.
+
+    1 byte:   p0 p1 p2 p3 ...                 ->  p0 p2 p1 p3 | p4 p6 p5 p7 ...
+    3 bytes:  r0 g0 b0 r1 g1 b1 r2 ... b3     ->  r0 g0 r1 g1 | b0 r2 b1 r3 | g2 b2 g3 b3
+    4 bytes:  the same, passing over each pixel's last byte
     """
     cdef vi order = (byte_pattern(0x03010200, 0x07050604, 0x0b090a08, 0x0f0d0e0c) if pixel == 1
                      else byte_pattern(0x04030100, 0x09050602, 0x0b0a0807, 0) if pixel == 3

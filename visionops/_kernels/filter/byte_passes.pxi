@@ -52,7 +52,8 @@ cdef Scratch quantise(Taps taps, Weights* weights):
 
 
 cdef inline void spread_bytes(vi words, vi* pairs, int live) noexcept nogil:
-    cdef int32_t first  # byte c, two zeros, and byte c again
+    """Give byte c of each word a word of its own, with its top bit flipped:  . c . .  ->  c 0 0 c^128"""
+    cdef int32_t first
     cdef int c
     for c in range(live):
         first = 0x00ffff00 + 0x01000001 * c

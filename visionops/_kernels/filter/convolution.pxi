@@ -296,7 +296,8 @@ cdef class Convolve(RowJob):
                 off = vf_sub(vf_load(sums + i * LANES), vf_from_int(whole))
                 if unlikely(vm_bits(vf_greater(vf_from_bits(vi_and(vf_bits(off), vi_splat(INT32_MAX))), sure))):
                     places[doubts], doubts = <int32_t>(y * stride + i * LANES), doubts + 1
-        for i in range(<int>CHAINS if doubts else 0):
-            places[doubts + i] = places[0]
+        if doubts:
+            for i in range(<int>CHAINS):
+                places[doubts + i] = places[0]
         for i in range(divide_up(doubts, CHAINS)):
             redo(tile, places + i * CHAINS, self.weights, self.down.count, self.across.count, results)

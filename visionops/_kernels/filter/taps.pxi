@@ -80,8 +80,9 @@ cdef inline void weigh_taps(
     for t in range(count):
         weights[t] = weight_at(kernel, (first + t - centre + 0.5) * shrink)
         total += weights[t]
-    for t in range(count if total != 0 else 0):
-        weights[t] /= total
+    if total != 0:
+        for t in range(count):
+            weights[t] /= total
 
 
 cpdef Taps resampling_taps(
@@ -162,8 +163,9 @@ cdef inline void weigh_as_torch(
             offset = single((single(first + t - centre, is_single) + 0.5) * shrink, is_single)
             weights[t] = torch_weight(is_cubic, fabs(offset), is_single, fuses)
             total = single(total + weights[t], is_single)
-        for t in range(count if total != 0 else 0):
-            weights[t] = single(weights[t] / total, is_single)
+        if total != 0:
+            for t in range(count):
+                weights[t] = single(weights[t] / total, is_single)
 
 
 cdef struct Between:  # a position from one pixel up to the next

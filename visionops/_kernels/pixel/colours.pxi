@@ -81,9 +81,10 @@ cdef inline void turn_hues(Pixel* pixels, Py_ssize_t count, vf shift, bint is_v1
     cdef Py_ssize_t i
     cdef int c
     for i in range(count):
-        for c in range(3 if is_bytes else 0):
-            pixels[i].c[c] = vf_div(pixels[i].c[c], vf_splat(255)) if is_v1 else vf_mul(pixels[i].c[c],
-                                                                                        vf_splat(1.0 / 255))
+        if is_bytes:
+            for c in range(3):
+                pixels[i].c[c] = vf_div(pixels[i].c[c], vf_splat(255)) if is_v1 else vf_mul(pixels[i].c[c],
+                                                                                            vf_splat(1.0 / 255))
         to_hsv(&pixels[i], shift, is_v1, is_bytes)
     for i in range(count):
         from_hsv(&pixels[i], is_v1, is_bytes)

@@ -33,22 +33,24 @@ cdef inline void map_steps(
     cdef vi words, held
     cdef vf x, y
     for _ in range(steps):
-        for j in range(3 if source_size == target_size == 1 else 0):
-            # Byte k of lane i is element 4*i + k, and 4 is 1 modulo 3.
-            words = vi_load(source + j * sizeof(vi))
-            held = vi_load(target + j * sizeof(vi)) if op >= MIXTURE_WITH_TARGET else words
-            for k in range(4):
-                s, x, y = (j * LANES + k) % 3, vf_from_int(vi_byte(words, k)), vf_from_int(vi_byte(held, k))
-                results[k] = vf_truncate(evaluate(op, x, y, terms.a[s], terms.b[s], terms.k))
-            vi_store(target + j * sizeof(vi), joined_bytes(results[0], results[1], results[2], results[3]))
-        for j in range(0 if source_size == target_size == 1 else 12):
-            s, x = j * LANES % 3, floats_at(source + j * LANES * source_size, source_size)
-            y = vf_load(target + j * sizeof(vf)) if op >= MIXTURE_WITH_TARGET else x
-            y = evaluate(op, x, y, terms.a[s], terms.b[s], terms.k)
-            if source_size == target_size:
-                y = vf_min(terms.high, vf_max(terms.low, y))
-            store_words(target + j * LANES * target_size, vf_truncate(y) if target_size == 1 else vf_bits(y),
-                        target_size)
+        if source_size == target_size == 1:
+            for j in range(3):
+                # Byte k of lane i is element 4*i + k, and 4 is 1 modulo 3.
+                words = vi_load(source + j * sizeof(vi))
+                held = vi_load(target + j * sizeof(vi)) if op >= MIXTURE_WITH_TARGET else words
+                for k in range(4):
+                    s, x, y = (j * LANES + k) % 3, vf_from_int(vi_byte(words, k)), vf_from_int(vi_byte(held, k))
+                    results[k] = vf_truncate(evaluate(op, x, y, terms.a[s], terms.b[s], terms.k))
+                vi_store(target + j * sizeof(vi), joined_bytes(results[0], results[1], results[2], results[3]))
+        else:
+            for j in range(12):
+                s, x = j * LANES % 3, floats_at(source + j * LANES * source_size, source_size)
+                y = vf_load(target + j * sizeof(vf)) if op >= MIXTURE_WITH_TARGET else x
+                y = evaluate(op, x, y, terms.a[s], terms.b[s], terms.k)
+                if source_size == target_size:
+                    y = vf_min(terms.high, vf_max(terms.low, y))
+                store_words(target + j * LANES * target_size, vf_truncate(y) if target_size == 1 else vf_bits(y),
+                            target_size)
         source, target = source + STEP * source_size, target + STEP * target_size
 
 

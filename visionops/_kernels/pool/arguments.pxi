@@ -36,12 +36,14 @@ def checked_rois(View rois not None, int itemsize, spec, tuple map_shape):
     cdef Real value
     if rois.is_packed and array.itemsize == itemsize:
         memcpy(data, array.data, array.size * itemsize)
-    for i in range(0 if rois.is_packed and array.itemsize == itemsize else array.size):
-        copy_element(<char*>&value, array.data + i // 5 * array.strides[0] + i % 5 * array.strides[1], array.itemsize)
-        if itemsize == 4:
-            (<float*>data)[i] = value.single if array.itemsize == 4 else <float>value.wide
-        else:
-            (<double*>data)[i] = value.single if array.itemsize == 4 else value.wide
+    if not (rois.is_packed and array.itemsize == itemsize):
+        for i in range(array.size):
+            copy_element(<char*>&value, array.data + i // 5 * array.strides[0] + i % 5 * array.strides[1],
+                         array.itemsize)
+            if itemsize == 4:
+                (<float*>data)[i] = value.single if array.itemsize == 4 else <float>value.wide
+            else:
+                (<double*>data)[i] = value.single if array.itemsize == 4 else value.wide
     cdef Pooling pooling = pooling_of(spec, map_shape[2], map_shape[3])
     cdef Py_ssize_t row = first_unusable_roi(&pooling, data, array.shape[0], itemsize, images)
     if row < 0:

@@ -68,8 +68,9 @@ cdef int pool_directly(DirectPool job, Py_ssize_t start, Py_ssize_t stop, char* 
                 if not job.backward:
                     pool_forward(&pooling, &bins, plane, i, j, count, <real*>job.pooled.data + at, <real*>winners,
                                  job.winners != NULL)
-                    for n in range(0 if job.winners == NULL else count):
-                        job.winners[at + n] = load_word(&winners[n])
+                    if not (job.winners == NULL):
+                        for n in range(count):
+                            job.winners[at + n] = load_word(&winners[n])
                 else:
                     for n in range(count):
                         values[n] = (<const real*>(job.pooled.data + k * strides[0] + c * strides[1]

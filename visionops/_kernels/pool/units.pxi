@@ -37,6 +37,7 @@ cdef int pool_boxes(Pool job, const Group* group, pack* pixels, char* spare) exc
         memset(values, 0, tile_bins * sizeof(pack))
     # Forward, each unit starts at another box, or threads would all wait on the same fresh page of the output.
     cdef Py_ssize_t start = job.image_start[group.image], boxes = job.image_start[group.image + 1] - start
+    # 158/256 is near the golden ratio's 0.618, whose multiples spread the starts evenly.
     cdef Py_ssize_t skip = 0 if job.backward else (group.pooled_channel // job.lanes * 158 & 255) * boxes >> 8
     cdef Py_ssize_t period = job.between_signal_checks(job.box_count), unchecked = 0
     cdef Py_ssize_t upcoming = job.order[start + skip]

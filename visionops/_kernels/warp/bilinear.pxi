@@ -30,8 +30,9 @@ cdef int32_t last_inside_offset(const Sampler* sampler) noexcept nogil:
 
 cdef inline void fix_positions(const Sampler* sampler, Block* block) noexcept nogil:
     cdef int v
-    for v in range(block.vectors if sampler.in_integers else 0):
-        block.x[v], block.y[v] = on_fixed_grid(block.x[v]), on_fixed_grid(block.y[v])
+    if sampler.in_integers:
+        for v in range(block.vectors):
+            block.x[v], block.y[v] = on_fixed_grid(block.x[v]), on_fixed_grid(block.y[v])
 
 
 cdef void sort_vectors(const Sampler* sampler, Block* block) noexcept nogil:

@@ -180,8 +180,9 @@ cdef bint warp_region(char* stage, const Sampler* sampler, Region* region, bint 
     cdef vf[GROUP] blank
     cdef int i, staged = 0, lead
     load_blank(sampler, 0, blank)
-    for i in range(3 if sampler.filling == FILL_TAPS else 0):
-        outside[i] = <float>fill_value(sampler.fill, i)
+    if sampler.filling == FILL_TAPS:
+        for i in range(3):
+            outside[i] = <float>fill_value(sampler.fill, i)
     cdef vf fill = vf_load_quads(outside, outside)
 
     # Patches are written out of order. Where the upcoming region is whole rows, it is fetched in order instead.

@@ -90,9 +90,11 @@ cdef inline void pillow_nearest(
     cdef Py_ssize_t r, i, cols = panel.cols, vectors = divide_up(cols, LANES)
     cdef char* output
     cdef vd u, v
-    for i in range(0, 0 if projective else 6, 3):
-        terms[i], terms[i + 1] = vi_splat(fixed_point(m[i])), vi_splat(fixed_point(m[i + 1]))
-        terms[i + 2] = vi_add(vi_splat(fixed_point(m[i + 2] + m[i] * 0.5 + m[i + 1] * 0.5)), vi_mul(across, terms[i]))
+    if not projective:
+        for i in range(0, 6, 3):
+            terms[i], terms[i + 1] = vi_splat(fixed_point(m[i])), vi_splat(fixed_point(m[i + 1]))
+            terms[i + 2] = vi_splat(fixed_point(m[i + 2] + m[i] * 0.5 + m[i + 1] * 0.5))
+            terms[i + 2] = vi_add(terms[i + 2], vi_mul(across, terms[i]))
     for r in range(panel.row, panel.row + panel.rows):
         if not projective:
             x = vi_add(terms[2], vi_mul(vi_splat(<int32_t>r), terms[1]))

@@ -92,8 +92,9 @@ cdef inline bint locate_span(
     cdef vm inside = vm_splat(True)
     cdef vs col_stride = vs_from_bits(vi_splat(<int32_t>source.col_stride << 16 if locating == FIXED_POINT else 0))
     cdef Weights weights
-    for v in range(6 if locating == FIXED_POINT else 0):
-        tracer.terms[v] = vf_mul(tracer.terms[v], vf_splat(FIXED_ONE))
+    if locating == FIXED_POINT:
+        for v in range(6):
+            tracer.terms[v] = vf_mul(tracer.terms[v], vf_splat(FIXED_ONE))
     for v in range(first, end):
         find_position(&tracer, vf_min(across, last), down, formula, &x, &y)
         whole_x, whole_y = x, y
