@@ -38,9 +38,11 @@ cdef class Workspace:
 
 cdef Workspace borrow_workspace():
     try:
-        return spare_workspaces.pop(-1)
-    except IndexError:
-        return Workspace()
+        if spare_workspaces:  # asked first, since coverage.py looks for the source of compiled code that raises
+            return spare_workspaces.pop(-1)
+    except IndexError:  # without a GIL, another thread may take the last one
+        pass
+    return Workspace()
 
 
 cdef Py_ssize_t count_intervals(const Header* header) noexcept:

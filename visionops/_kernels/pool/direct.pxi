@@ -68,7 +68,7 @@ cdef int pool_directly(DirectPool job, Py_ssize_t start, Py_ssize_t stop, char* 
                 if not job.backward:
                     pool_forward(&pooling, &bins, plane, i, j, count, <real*>job.pooled.data + at, <real*>winners,
                                  job.winners != NULL)
-                    if not (job.winners == NULL):
+                    if job.winners != NULL:
                         for n in range(count):
                             job.winners[at + n] = load_word(&winners[n])
                 else:

@@ -44,9 +44,11 @@ cdef class Pool(PoolPlan):
 
     cdef Scratch take_slab(self):
         try:
-            return self.idle_slabs.pop()
-        except IndexError:
-            return Scratch(self.slab_bytes + self.staging_bytes)
+            if self.idle_slabs:  # asked first, since coverage.py looks for the source of compiled code that raises
+                return self.idle_slabs.pop()
+        except IndexError:  # without a GIL, another thread may take the last one
+            pass
+        return Scratch(self.slab_bytes + self.staging_bytes)
 
     cdef int work(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Py_ssize_t unit
