@@ -7,7 +7,6 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 import visionops
-from visionops._core.jobs import SpecialPath, switch_off
 from visionops._torch import recycling as _recycling
 
 SIDE = 1024  # a float32 plane of this side is just large enough
@@ -109,7 +108,7 @@ def test_a_result_that_grows_is_not_kept(alias):
     assert not _recycling._blocks
 
 
-def test_it_can_be_switched_off():
-    switch_off(SpecialPath.RECYCLING)
+def test_it_can_be_switched_off(monkeypatch):
+    monkeypatch.setattr(_recycling, "is_possible", lambda: False)
     assert (flat(3) == 3).all()
     assert not _recycling._blocks

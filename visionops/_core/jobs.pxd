@@ -15,9 +15,8 @@ cpdef enum SpecialPath:  # each gives the same bits as the plain way, and a test
     NEIGHBOURHOODS = 64
     TILING = 128
     POOL_PREFETCHING = 256
-    RECYCLING = 512
-    POOLING_SHORT_CUTS = 1024
-    UNUSED_GRADIENTS = 2048
+    POOLING_SHORT_CUTS = 512
+    UNUSED_GRADIENTS = 1024
 
 
 cpdef bint may_take(SpecialPath path) noexcept nogil

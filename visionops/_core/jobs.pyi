@@ -1,5 +1,4 @@
 class SpecialPath(int):
-    RECYCLING: SpecialPath
     POOLING_SHORT_CUTS: SpecialPath
     UNUSED_GRADIENTS: SpecialPath
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.jobs import SpecialPath, may_take
 from . import recycling
 
 _NAMES = ["bool", "float16", "float32", "float64"] + [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)]
@@ -27,7 +26,7 @@ def empty(shape: tuple[int, ...], strides: Sequence[int] | None, dtype: torch.dt
     """Make an uninitialised tensor. Its strides must leave no gaps, and None means contiguous."""
     is_large = recycling.SMALLEST_BYTES <= recyclable_bytes <= recycling.LARGEST_BYTES
     try:
-        if is_large and may_take(SpecialPath.RECYCLING) and recycling.is_possible():
+        if is_large and recycling.is_possible():
             tensor = recycling.empty(shape, dtype, recyclable_bytes)
             return tensor if strides is None else tensor.as_strided_(shape, strides)
         if strides is not None:
