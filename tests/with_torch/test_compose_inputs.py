@@ -40,7 +40,7 @@ FINISHES = {
 @pytest.fixture
 def passes(monkeypatch):
     calls, real = [], _chain.resample
-    monkeypatch.setattr(_chain, "resample", lambda *arguments: calls.append(1) or real(*arguments))
+    monkeypatch.setattr(_chain, "resample", lambda *arguments, **named: calls.append(1) or real(*arguments, **named))
     return calls
 
 
