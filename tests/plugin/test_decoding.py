@@ -132,8 +132,8 @@ def test_what_is_left_to_pillow(rng):
     picture = photograph(rng)
 
     def drafted():
-        image = Image.open(io.BytesIO(saved(picture, "JPEG")))
-        image.draft("RGB", (80, 70))
+        image = Image.open(io.BytesIO(saved(picture.resize((420, 460)), "JPEG")))
+        image.draft("RGB", (160, 140))
         return image.copy()
 
     animation = saved(picture, "PNG", save_all=True, append_images=[photograph(rng)])

@@ -126,7 +126,7 @@ def of_floats(case):
     return case.dtype is torch.float32
 
 
-SMALL = (17, 23)
+SMALL, LARGE = (17, 23), (112, 120)
 OPS = {
     "rotate, nearest": Op("rotate", lambda F, x: F.rotate(x, 23.7), not_double, WARPED, SMALL),
     "rotate, nearest, fill": Op("rotate", lambda F, x: F.rotate(x, 23.7, fill=1), not_double, WARPED, SMALL),
@@ -137,7 +137,7 @@ OPS = {
     "perspective": Op("perspective", lambda F, x: F.perspective(x, *CORNERS, fill=1), not_double, WARPED, SMALL),
     "elastic": Op("elastic", lambda F, x: elastic(F, x, BILINEAR, 1), not_double, WARPED, SMALL),
     "resize, nearest": Op("resize", lambda F, x: F.resize(x, [9, 300], NEAREST), not_double, ANY, (7, 156)),
-    "resize, nearest-exact": Op("resize", lambda F, x: F.resize(x, [29, 35], EXACT), not_double, ANY, (16, 20)),
+    "resize, nearest-exact": Op("resize", lambda F, x: F.resize(x, [29, 35], EXACT), not_double, ANY, (32, 40)),
     "resize, bilinear": Op("resize", lambda F, x: F.resize(x, [29, 35], BILINEAR), numeric),
     "resize, bicubic": Op("resize", lambda F, x: F.resize(x, [70, 41], BICUBIC), numeric),
     "resize, no antialiasing": Op(
@@ -152,18 +152,18 @@ OPS = {
     ),
     "pad, edge": Op("pad", lambda F, x: F.pad(x, [2], padding_mode="edge"), cast_for_padding, ANY),
     "pad, reflect": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="reflect"), cast_for_padding, ANY),
-    "pad, symmetric": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="symmetric"), always, ANY, SMALL),
+    "pad, symmetric": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="symmetric"), always, ANY),
     "grey": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x), lambda c: colour(c) and c.channels == 3),
     "grey, thrice": Op(
         "rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x, 3), lambda c: colour(c) and c.channels == 3
     ),
-    "brightness": Op("adjust_brightness", lambda F, x: F.adjust_brightness(x, 1.1), colour),
-    "contrast": Op("adjust_contrast", lambda F, x: F.adjust_contrast(x, 1.1), colour),
+    "brightness": Op("adjust_brightness", lambda F, x: F.adjust_brightness(x, 1.1), colour, size=LARGE),
+    "contrast": Op("adjust_contrast", lambda F, x: F.adjust_contrast(x, 1.1), colour, size=LARGE),
     "saturation": Op("adjust_saturation", lambda F, x: F.adjust_saturation(x, 0.7), colour),
     "hue": Op("adjust_hue", lambda F, x: F.adjust_hue(x, 0.23), colour, size=SMALL),
     "sharpness": Op("adjust_sharpness", lambda F, x: F.adjust_sharpness(x, 1.9), sharpened),
     "solarize": Op("solarize", lambda F, x: F.solarize(x, 0.4 if x.is_floating_point() else 99), colour),
-    "autocontrast": Op("autocontrast", lambda F, x: F.autocontrast(x), colour),
+    "autocontrast": Op("autocontrast", lambda F, x: F.autocontrast(x), colour, size=LARGE),
     "equalize": Op("equalize", lambda F, x: F.equalize(x), equalized),
     "blur": Op("gaussian_blur", lambda F, x: F.gaussian_blur(x, [5, 7], [1.3, 1.3]), convolved),
     "normalize": Op("normalize", normalized, of_floats),

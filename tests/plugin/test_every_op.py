@@ -1,10 +1,12 @@
 """Each op once or twice, on small inputs that are not its self-check's. This is quick enough for an emulator."""
 
+import io
 import os
 
 import pytest
 import torch
 from helpers import random_boxes, random_image, random_rois
+from image_files import make_jpeg, make_png
 from PIL import Image, ImageFilter, ImageOps
 from plugin_helpers import assert_same, check, stock
 from torchvision import ops
@@ -47,7 +49,7 @@ def tensor_image(rng, dtype):
 @pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
 @pytest.mark.parametrize("kind", ["PIL", "uint8", "float32"])
 @pytest.mark.parametrize("op", ON_IMAGES)
-def test_images(rng, op, kind, F):
+def test_images(without_floors, rng, op, kind, F):
     image = Image.fromarray(random_image(rng, (45, 61, 3), "u1")) if kind == "PIL" else tensor_image(rng, kind)
     if (op, kind) == ("adjust_contrast", "float32"):  # v2's blend is ours only if it fills whole vectors
         image = image[:, :40, :56]
@@ -66,6 +68,16 @@ def test_blurs_for_which_a_convolution_may_have_its_own_kernel(rng, kernel):
     """The fast path may decline some of these, but none may differ."""
     image = tensor_image(rng, "float32")
     assert_same(F2.gaussian_blur(image, kernel), stock(lambda: F2.gaussian_blur(image, kernel)))
+
+
+def test_decoding(rng):
+    for file, op in [(make_jpeg(rng, 203, 211), "decode_jpeg"), (make_png(rng, 70, 90, "RGB"), "decode_png")]:
+        check(lambda: Image.open(io.BytesIO(file)).copy(), op)
+
+
+def test_alpha(rng):
+    image = Image.fromarray(random_image(rng, (45, 61, 4), "u1"))
+    check(lambda: [image.resize((37, 52)), image.rotate(12.3, Image.Resampling.BILINEAR)], "resize", "rotate")
 
 
 def test_normalisation(rng):

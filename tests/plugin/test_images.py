@@ -140,7 +140,7 @@ def test_bilinear_without_antialiasing_on_both_sides_of_torchs_thresholds(rng, i
 @pytest.mark.parametrize("mode", [BILINEAR, BICUBIC, NEAREST], ids=lambda mode: mode.value)
 @pytest.mark.parametrize("leading", [(), (1,), (2,), (1, 1)], ids=str)
 @pytest.mark.parametrize("crop", [(30, 35), (1, 35), (30, 1), (1, 1)], ids=str)
-def test_a_resized_crop_of_an_interleaved_image_has_stocks_layout(dtype, mode, leading, crop):
+def test_a_resized_crop_of_an_interleaved_image_has_stocks_layout(without_floors, dtype, mode, leading, crop):
     image = (torch.rand(*leading, 40, 50, 3) * 255).to(dtype).movedim(-1, -3)
     check(lambda: F2.resized_crop(image, 3, 5, *crop, [16, 20], mode), "resize")
 
@@ -156,7 +156,7 @@ def test_masks_of_any_dtype(rng, isa, dtype):
         check(lambda: F2.resize(mask, size), "resize")
 
 
-def test_large_labels_survive_resizing():
+def test_large_labels_survive_resizing(without_floors):
     mask = tv_tensors.Mask(torch.full((5, 5), 2**24 + 1))
     assert (fast(lambda: F2.resize(mask, [7, 9]), "resize") == 2**24 + 1).all()
 

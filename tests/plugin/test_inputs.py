@@ -10,7 +10,7 @@ from torchvision.transforms.v2 import functional as F2
 
 
 @pytest.mark.parametrize(("before", "after"), [(4117, 4116), (4116, 4117), (30001, 29989), (1, 5), (2, 9), (9, 2)])
-def test_bytes_without_antialiasing_where_float32_rounds_a_position_up(rng, before, after):
+def test_bytes_without_antialiasing_where_float32_rounds_a_position_up(without_floors, rng, before, after):
     if torch.backends.cpu.get_cpu_capability() == "DEFAULT":
         pytest.skip("torch resizes bytes as floats here")
     image = torch.from_numpy(random_image(rng, (3, 9, before), "u1"))

@@ -93,7 +93,7 @@ def test_a_subclass_that_makes_images_of_its_own_kind(rng, op):
 
 @both_apis
 @pytest.mark.parametrize("op", ON_TENSORS)
-def test_numpy_that_raises_on_every_error(F, op):
+def test_numpy_that_raises_on_every_error(without_floors, F, op):
     with np.errstate(all="raise"):
         for image in (interleaved_floats(), (interleaved_floats() * 255).byte()):
             if op != "normalize" or image.is_floating_point():
@@ -156,7 +156,7 @@ def test_matrix_products_made_rough_after_the_self_check(monkeypatch, op, call):
         torch.set_float32_matmul_precision("highest")
 
 
-def test_each_call_is_counted_once_under_its_own_name(rng):
+def test_each_call_is_counted_once_under_its_own_name(without_floors, rng):
     def counts(call):
         transforms_plugin.stats(reset=True)
         call()
