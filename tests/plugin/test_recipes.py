@@ -73,7 +73,8 @@ if __name__ == "__main__":
         import transforms_plugin
         assert transforms_plugin.stats() == {}
         totals = transforms_plugin.stats(workers=True, reset=True)
-        assert totals == {"to_tensor": {"fast": 4, "fallback": {"mode CMYK": 2}}}
+        assert totals["to_tensor"] == {"fast": 4, "fallback": {"mode CMYK": 2}}
+        assert totals.keys() <= {"to_tensor", "hand_over", "allocator"}
         list(loader)
         (victim := multiprocessing.get_context(sys.argv[1]).Process(target=die)).start()
         victim.join()

@@ -20,7 +20,7 @@ class Probe(torch.utils.data.Dataset):
         flat = torch.full((3, 600, 600), 128, dtype=torch.uint8)
         rim = functional.rotate(flat, 30, InterpolationMode.BILINEAR, fill=128).numpy().min() < 128
         plugin = sys.modules.get("transforms_plugin")
-        if plugin is None or not plugin.stats(reset=True):
+        if plugin is None or "rotate" not in plugin.stats(reset=True):
             return "unpatched"
         return "exact" if rim else "inexact"
 
