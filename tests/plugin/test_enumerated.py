@@ -64,6 +64,10 @@ def colour(case):
     return case.channels in (1, 3) and case.dtype in NUMERIC
 
 
+def three_channels(case):
+    return case.channels == 3 and case.dtype in NUMERIC
+
+
 def numeric(case):
     return case.dtype in NUMERIC
 
@@ -90,6 +94,8 @@ def equalized(case):
 def resized_without_antialiasing(case):
     if case.F is F2 and case.dtype is torch.uint8:
         return F2._geometry._do_native_uint8_resize_on_cpu(BILINEAR)
+    if case.channels == 4 and case.is_interleaved and case.dtype is torch.float32:
+        return False
     return numeric(case) and (X86 or case.channels < 4)
 
 
@@ -153,14 +159,12 @@ OPS = {
     "pad, edge": Op("pad", lambda F, x: F.pad(x, [2], padding_mode="edge"), cast_for_padding, ANY),
     "pad, reflect": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="reflect"), cast_for_padding, ANY),
     "pad, symmetric": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="symmetric"), always, ANY),
-    "grey": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x), lambda c: colour(c) and c.channels == 3),
-    "grey, thrice": Op(
-        "rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x, 3), lambda c: colour(c) and c.channels == 3
-    ),
+    "grey": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x), three_channels),
+    "grey, thrice": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x, 3), three_channels),
     "brightness": Op("adjust_brightness", lambda F, x: F.adjust_brightness(x, 1.1), colour, size=LARGE),
     "contrast": Op("adjust_contrast", lambda F, x: F.adjust_contrast(x, 1.1), colour, size=LARGE),
-    "saturation": Op("adjust_saturation", lambda F, x: F.adjust_saturation(x, 0.7), colour),
-    "hue": Op("adjust_hue", lambda F, x: F.adjust_hue(x, 0.23), colour, size=SMALL),
+    "saturation": Op("adjust_saturation", lambda F, x: F.adjust_saturation(x, 0.7), three_channels),
+    "hue": Op("adjust_hue", lambda F, x: F.adjust_hue(x, 0.23), three_channels, size=SMALL),
     "sharpness": Op("adjust_sharpness", lambda F, x: F.adjust_sharpness(x, 1.9), sharpened),
     "solarize": Op("solarize", lambda F, x: F.solarize(x, 0.4 if x.is_floating_point() else 99), colour),
     "autocontrast": Op("autocontrast", lambda F, x: F.autocontrast(x), colour, size=LARGE),

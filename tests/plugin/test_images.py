@@ -224,7 +224,7 @@ def test_pad(rng, isa, F, dtype, mode):
         if mode == "constant":
             is_ours = is_split_into_planes and dtype is torch.uint8
         else:
-            is_ours = is_split_into_planes or dtype is torch.uint8 or mode == "symmetric"
+            is_ours = dtype is torch.uint8 or mode == "symmetric"
         if is_ours:
             check_image(lambda x: F.pad(x, padding, 1, mode), image, "pad")
         else:
