@@ -177,7 +177,9 @@ def test_dtype_and_normalisation_match_stock(isa, geometry, finish):
 
 def test_a_whole_chain_is_one_kernel_call(monkeypatch):
     calls, resample = [], _chain.engine.resample
-    monkeypatch.setattr(_chain.engine, "resample", lambda *arguments, **named: calls.append(None) or resample(*arguments, **named))
+    monkeypatch.setattr(
+        _chain.engine, "resample", lambda *arguments, **named: calls.append(None) or resample(*arguments, **named)
+    )
     chain = [
         v2.RandomRotation(30, BILINEAR),
         v2.RandomResizedCrop(32, antialias=False),
