@@ -22,7 +22,7 @@ fetch() {
   [ -d "$arm/$1" ] || env -u PYTHONHOME -u PYTHONPATH "$python" -m pip install --quiet --target "$arm/$1" --only-binary=:all: \
     --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 "${@:2}"
 }
-fetch site numpy pytest
+fetch site numpy pytest pillow deflate
 
 export CC="aarch64-linux-gnu-gcc -I$arm/root/usr/include/python$version -idirafter $arm/root/usr/include"
 export LDSHARED="aarch64-linux-gnu-gcc -shared" _PYTHON_HOST_PLATFORM=linux-aarch64
