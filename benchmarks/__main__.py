@@ -23,13 +23,20 @@ GROUPS = [
     "vectors",
     "sweep",
 ]
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "operations.md")]
+
+
+def publish(group: str, text: str) -> None:
+    """Replace a group's tables, on whichever page has them."""
+    section = re.compile(f"(?s)(<!-- {group} -->\n).*?(<!-- end -->)")
+    for page in PAGES:
+        page.write_text(section.sub(lambda match: match[1] + text + match[2], page.read_text("utf-8")), "utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; the default is all")
-    parser.add_argument("--publish", action="store_true", help="also put the tables into docs/benchmarks.md")
+    parser.add_argument("--publish", action="store_true", help="also put the tables into the manual")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"unknown group: {', '.join(unknown)}")
@@ -41,10 +48,7 @@ def main() -> None:
             print(table, flush=True)
             text += f"{table}\n"
         if options.publish:
-            section = re.compile(f"(?s)(<!-- {group} -->\n).*?(<!-- end -->)")
-            PAGE.write_text(
-                section.sub(lambda match, text=text: match[1] + text + match[2], PAGE.read_text("utf-8")), "utf-8"
-            )
+            publish(group, text)
 
 
 if __name__ == "__main__":
