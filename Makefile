@@ -9,8 +9,8 @@ ROUNDS ?= 20
 # Several tools start others by name.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize fuzz test-neon test-emulated test-clang \
-	test-oldest test-newest test-pillows test-arm test-windows test-free-threaded reference clean
+.PHONY: demo test lint bench figures soak wheel test-wheel test-installs sanitize sanitize-decoders fuzz \
+	test-neon test-emulated test-clang test-oldest test-newest test-pillows test-arm test-windows test-free-threaded reference clean
 
 demo: .venv/built
 	$(BIN)/visionops demo $(ARGS)
@@ -45,8 +45,8 @@ test-wheel: wheel
 test-installs: wheel
 	scripts/test-installs.sh
 
-sanitize fuzz test-neon test-emulated test-clang test-oldest test-newest test-arm test-windows test-free-threaded: \
-		.venv/built .venv/with-test
+sanitize sanitize-decoders fuzz test-neon test-emulated test-clang test-oldest test-newest test-arm test-windows \
+		test-free-threaded: .venv/built .venv/with-test
 	scripts/$@.sh $(ARGS)
 
 test-pillows: .venv/built .venv/with-test build/pillow-simd

@@ -41,6 +41,19 @@ enter_build() {
   export PYTHONPATH=$tree
 }
 
+# build_sanitized_decoders COMPILER FOLDER FLAG...
+# Replaces the codec family in FOLDER's copy of the package by one that is compiled with the sanitizers.
+build_sanitized_decoders() {
+  local isa flags include
+  isa=$("$python" -c 'from visionops import _kernels; print(_kernels.active.codec.__name__.rpartition("._")[2])')
+  flags=$("$python" -c "from visionops._kernels._sets import *; print(*{s.name: s for s in INSTRUCTION_SETS}['$isa'].gnu_flags)")
+  include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  # shellcheck disable=SC2086
+  "$1" -shared -fPIC -O1 -g -w -fno-strict-aliasing $flags -fsanitize=address,undefined -fno-sanitize-recover=all "${@:3}" \
+    -DPy_LIMITED_API=0x030B0000 -DVISIONOPS_ISA="$isa" -Ivisionops/_kernels/simd -I"$include" \
+    "build/cython/$isa/visionops/_kernels/codec/family.c" -o "$2/visionops/_kernels/codec/_$isa.abi3.so"
+}
+
 # from_conda FOLDER MICROMAMBA_ARGUMENT...
 from_conda() {
   [ -d "$1" ] && return

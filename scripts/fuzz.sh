@@ -8,13 +8,7 @@ fuzzed=$root/build/fuzzed
 
 # A copy of the built package, in which only the decoders are compiled again.
 cp -r visionops "$work"
-isa=$("$python" -c 'from visionops import _kernels; print(_kernels.active.codec.__name__.rpartition("._")[2])')
-flags=$("$python" -c "from visionops._kernels._sets import *; print(*{s.name: s for s in INSTRUCTION_SETS}['$isa'].gnu_flags)")
-include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-# shellcheck disable=SC2086
-clang -shared -fPIC -O1 -g -w -fno-strict-aliasing $flags -fsanitize=address,undefined,fuzzer-no-link \
-  -fno-sanitize-recover=all -DPy_LIMITED_API=0x030B0000 -DVISIONOPS_ISA="$isa" -Ivisionops/_kernels/simd -I"$include" \
-  "build/cython/$isa/visionops/_kernels/codec/family.c" -o "$work/visionops/_kernels/codec/_$isa.abi3.so"
+build_sanitized_decoders clang "$work" -fsanitize=fuzzer-no-link
 
 # The corpus is kept, so each run carries on from the last.
 cd "$fuzzed"
