@@ -1,5 +1,6 @@
 """Between PIL images and tensors."""
 
+import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,9 +43,9 @@ def plan_pil_to_tensor(picture: Any) -> TensorPlan | Decline:
     return check_picture(picture, MODES_WITH_ALPHA) or check_modes() or TensorPlan(picture, enums.DROP_PADDING)
 
 
-def _layout(pixels: View, bands: int, op: enums.PixelOp) -> Layout:
+@functools.lru_cache(maxsize=64)
+def _layout(height: int, width: int, bands: int, op: enums.PixelOp) -> Layout:
     """Give the layout of stock's tensor. It waits for the pixels, since an image may turn as it loads."""
-    height, width, _ = pixels.shape
     permuted = ordered((bands, height, width), UINT8, (1, 2, 0))
     return permuted if op == enums.DROP_PADDING else elementwise(permuted.contiguous().to(FLOAT32), SCALAR)
 
@@ -53,7 +54,8 @@ def run_to_tensor(plan: TensorPlan, variant: None) -> Array | Decline:
     source = read(plan.picture)
     if source is None:
         return UNREADABLE
-    result = _layout(source, len(plan.picture.mode), plan.op).allocate()
+    height, width, _ = source.shape
+    result = _layout(height, width, len(plan.picture.mode), plan.op).allocate()
     engine.convert(plan.op, source, result)
     return result.data
 

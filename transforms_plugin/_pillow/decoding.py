@@ -159,7 +159,7 @@ def _choose(image: ImageFile.ImageFile) -> Target | None:
 
 def _load_as_rgb(path: Any) -> object:
     """Do as torchvision's pil_loader does, without the copy that `convert` makes of an image that is RGB already."""
-    if set(_PIL_LOADER.original.__code__.co_names) != {"open", "Image", "convert"}:  # a release that does more
+    if _PIL_LOADER.original.__code__.co_names != ("open", "Image", "convert"):  # a release that does more
         return NotImplemented
     with open(path, "rb") as file:
         image: Any = folder.Image.open(file)

@@ -1,5 +1,6 @@
 """The compiled kernels: a module for each family and instruction set. The fastest usable set is active."""
 
+import functools
 import importlib
 import os
 from types import ModuleType
@@ -31,8 +32,9 @@ class Kernels:
         self.name = name
         names = instruction_sets()
         self._usable = [each for each in INSTRUCTION_SETS if each.name in names[names.index(name) :]]
+        self.has = functools.cache(self._has)  # each decoded file asks
 
-    def has(self, family: str) -> bool:
+    def _has(self, family: str) -> bool:
         """Say whether this set, or a slower one, has the family."""
         return any(each.has(family) for each in self._usable)
 
