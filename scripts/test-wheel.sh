@@ -17,7 +17,7 @@ for version in 3.11 3.12 3.13 3.14; do
     continue
   fi
   echo "Python $version:"
-  "$version/bin/pip" install --quiet numpy pytest
+  "$version/bin/pip" install --quiet numpy pytest pillow deflate
   "$version/bin/pip" install --quiet --no-deps "$root"/wheelhouse/*.whl
   "$version/bin/python" -m pytest -q tests/core | tail -n 20
   tested=1

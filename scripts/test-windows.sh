@@ -8,7 +8,7 @@ windows=$root/build/windows
 from_conda "$windows/python" --platform win-64 python=3.11
 # NumPy 2 calls functions that Wine 8 lacks.
 [ -d "$windows/site" ] || "$python" -m pip install --quiet --target "$windows/site" --only-binary=:all: \
-  --python-version 3.11 --platform win_amd64 'numpy<2' pytest colorama
+  --python-version 3.11 --platform win_amd64 'numpy<2' pytest colorama pillow deflate
 
 # Clang, since GCC does not align the stack for AVX on Windows.
 export CC="clang --target=x86_64-w64-mingw32 -DMS_WIN64 -I$windows/python/include" CFLAGS=-Wall
