@@ -2,11 +2,13 @@
 
 import runpy
 
+import pytest
 from helpers import run_code
 
 from visionops._pyinstaller import hook_folders
 
 
+@pytest.mark.subprocess
 def test_the_hook_names_every_module_that_a_program_loads():
     (folder,) = hook_folders()
     hook = runpy.run_path(f"{folder}/hook-visionops.py")
