@@ -12,7 +12,7 @@ from torchvision.ops import misc
 from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, Array
 from visionops._core.views import View, allocate
-from visionops._filters import engine as filters
+from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing, resize_bilinear_as_torch
 from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
@@ -59,20 +59,20 @@ def plan_paste(masks: Any, boxes: Any, img_shape: Any, padding: Any) -> PastePla
     return PastePlan(image.data, corners.data, (height, width), padding)
 
 
-def _paste(mask: np.ndarray, canvas: np.ndarray, box: list[int], *, fuses: bool) -> None:
+def _paste(mask: np.ndarray, canvas: np.ndarray, box: list[int], fusing: BilinearFusing) -> None:
     """Resize a mask to a box whose corners are inclusive, and write the part that lies on the canvas."""
     x1, y1, x2, y2 = box
     height, width = y2 + 1 - y1, x2 + 1 - x1
     window = canvas[max(y1, 0) : y2 + 1, max(x1, 0) : x2 + 1]
     resized = window if window.shape == (height, width) else np.empty((height, width), FLOAT32)
     by_corners = height + width <= LONGEST_SMALL_RESULT
-    filters.resize_bilinear_as_torch(View(mask), View(resized), by_corners=by_corners, fuses=fuses)
+    resize_bilinear_as_torch(View(mask), View(resized), fusing, by_corners=by_corners)
     if resized is not window:
         top, left = max(-y1, 0), max(-x1, 0)
         window[...] = resized[top : top + window.shape[0], left : left + window.shape[1]]
 
 
-def run_paste(plan: PastePlan, fuses: bool) -> Array | Decline:
+def run_paste(plan: PastePlan, fusing: BilinearFusing) -> Array | Decline:
     masks, scale = _HEADS.expand_masks(plan.masks, plan.padding)
     boxes = _HEADS.expand_boxes(plan.boxes, scale).to(torch.int64).tolist()
     height, width = plan.size
@@ -82,7 +82,7 @@ def run_paste(plan: PastePlan, fuses: bool) -> Array | Decline:
     result = allocate((len(boxes), height, width), FLOAT32, tensor=True)
     for mask, canvas, box in zip(masks.contiguous().numpy(), result.numpy(), boxes):
         canvas.fill(0)
-        _paste(mask[0], canvas, box, fuses=fuses)
+        _paste(mask[0], canvas, box, fusing)
     pasted: Any = result.data
     return pasted[:, None]
 
@@ -155,6 +155,6 @@ _PASTE = Function(
 )
 _NORM = Function(misc, "FrozenBatchNorm2d.forward(self, x)")
 PATCHES = [
-    Target("paste_masks_in_image", _PASTE, plan_paste, run_paste, _paste_checks, [True, False], IMAGE_OPS),
+    Target("paste_masks_in_image", _PASTE, plan_paste, run_paste, _paste_checks, BILINEAR_FUSINGS, IMAGE_OPS),
     Target("frozen_batch_norm", _NORM, plan_norm, run_norm, _norm_checks, library=IMAGE_OPS),
 ]

@@ -15,6 +15,7 @@ from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, FLOAT64, UINT8, Array, Size
 from visionops._core.views import View
 from visionops._filters import engine
+from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing
 from visionops._kernels.filter import enums
 
 from .._guard import Floor, any_image, numeric_image
@@ -212,9 +213,9 @@ def plan_v2(value: Tensor, size: Any, interpolation: Any, max_size: int | None, 
     return plan
 
 
-def run_bilinear(plan: BilinearPlan, fuses: bool) -> Array:
+def run_bilinear(plan: BilinearPlan, fusing: BilinearFusing) -> Array:
     result = plan.result.allocate()
-    engine.resize_bilinear_as_torch(plan.image, result, by_corners=plan.by_corners, fuses=fuses)
+    engine.resize_bilinear_as_torch(plan.image, result, fusing, by_corners=plan.by_corners)
     return result.data
 
 
@@ -297,8 +298,8 @@ def _v2_bilinear_checks() -> Iterator[tuple[object, ...]]:
 # Bilinear without antialiasing has kernels of its own in torch, and so a self-check of its own.
 _V1_USUAL = Target("resize", _V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS, IMAGE_OPS)
 _V2_USUAL = Target("resize", _V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS, IMAGE_OPS)
-_V1_BILINEAR = Target("resize", _V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, [True, False], IMAGE_OPS)
-_V2_BILINEAR = Target("resize", _V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, [True, False], IMAGE_OPS)
+_V1_BILINEAR = Target("resize", _V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, BILINEAR_FUSINGS, IMAGE_OPS)
+_V2_BILINEAR = Target("resize", _V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, BILINEAR_FUSINGS, IMAGE_OPS)
 
 
 def _is_plain_bilinear(interpolation: object, antialias: object) -> bool:

@@ -112,9 +112,26 @@ def resize_sliver(source: View, target: View, *, channels_last: bool, kernel: Ke
         family.SliverPass(View(np.moveaxis(before, axis, -1)), View(np.moveaxis(after, axis, -1)), taps).complete()
 
 
-def resize_bilinear_as_torch(source: View, target: View, *, by_corners: bool, fuses: bool) -> None:
+class BilinearFusing(NamedTuple):
+    """Which multiplications a build of torch fuses with their additions, in a bilinear resize without antialiasing."""
+
+    sums: bool  # and the positions in its corners kernel
+    separable_positions: bool
+
+
+BILINEAR_FUSINGS = [
+    BilinearFusing(sums=True, separable_positions=True),
+    BilinearFusing(sums=True, separable_positions=False),  # as in torch 2.9
+    BilinearFusing(sums=False, separable_positions=False),
+]
+
+
+def resize_bilinear_as_torch(source: View, target: View, fusing: BilinearFusing, *, by_corners: bool) -> None:
     """Resize [..., C, H, W] in float32 without antialiasing, as torch's corners kernel or its separable one does."""
-    _kernels.active.filter.Bilinear(source, target, by_corners=by_corners, fuses=fuses).complete()
+    fuses_positions = fusing.sums if by_corners else fusing.separable_positions
+    _kernels.active.filter.Bilinear(
+        source, target, by_corners=by_corners, fuses=fusing.sums, fuses_positions=fuses_positions
+    ).complete()
 
 
 def resize_as_torch(

@@ -129,14 +129,14 @@ cdef class Bilinear(RowJob):
     """Resizes uint8 or float32 [..., C, H, W]. uint8 goes through float32, and is rounded once."""
     cdef Columns* columns
     cdef Py_ssize_t length, vectors  # of an output row: its elements, and the vectors that hold them
-    cdef bint by_corners, fuses, has_windows
+    cdef bint by_corners, fuses, fuses_positions, has_windows
 
-    def __cinit__(self, source, target, *, bint by_corners, bint fuses):
+    def __cinit__(self, source, target, *, bint by_corners, bint fuses, bint fuses_positions):
         self.describe(source, target, False, 16)
         require(self.source.itemsize == self.target.itemsize and self.source.itemsize in (1, 4), "unsupported dtype")
         cdef Py_ssize_t row_bytes = self.source.width * self.together * self.source.itemsize, i
         require(row_bytes <= INT32_MAX, "a row is too long")
-        self.by_corners, self.fuses = by_corners, fuses
+        self.by_corners, self.fuses, self.fuses_positions = by_corners, fuses, fuses_positions
         self.length = self.target.width * self.together
         self.vectors = divide_up(self.length, LANES)
         cdef Scratch memory = Scratch(self.vectors * sizeof(Columns))
@@ -151,7 +151,7 @@ cdef class Bilinear(RowJob):
         self.owners, self.nanoseconds = (source, target, memory), 0.5 * self.targets.size
 
     cdef inline Between place(self, Py_ssize_t output, Py_ssize_t inputs, Py_ssize_t outputs) noexcept nogil:
-        return linear_place(output, inputs, outputs, True, self.fuses)
+        return linear_place(output, inputs, outputs, True, self.fuses_positions)
 
     cdef void place_columns(self, Py_ssize_t first, Columns* columns) noexcept:
         """Find the taps and weights of the elements from `first`. Spare lanes repeat the last pixel."""
