@@ -52,9 +52,9 @@ _JPEGS = {
 }
 
 
-def jpegs() -> list[bytes]:
-    """Return a JPEG of each sampling."""
-    return [base64.b64decode(text) for text in _JPEGS.values()]
+def jpegs(*, without: str | None = None) -> list[bytes]:
+    """Return a JPEG of each sampling, but for the one named."""
+    return [base64.b64decode(text) for sampling, text in _JPEGS.items() if sampling != without]
 
 
 def _chunk(name: bytes, body: bytes) -> bytes:

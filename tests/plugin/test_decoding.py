@@ -212,6 +212,10 @@ def test_decoding_can_be_skipped(rng):
 @pytest.mark.parametrize("sampling", SAMPLINGS)
 def test_torchvisions_jpegs(rng, sampling):
     data = as_tensor(make_jpeg(rng, 201, 217, sampling, quality=90))
+    if sampling == "4:4:0":
+        left = falls_back(lambda: tv_io.decode_image(data), "decode_jpeg", "4:4:0 sampling")
+        assert_same(left, stock(lambda: tv_io.decode_image(data)))
+        return
     for mode in ("UNCHANGED", "GRAY", "RGB"):
         check(lambda: tv_io.decode_image(data, mode), "decode_jpeg")
         check(lambda: tv_io.decode_jpeg([data, data], mode, apply_exif_orientation=True), "decode_jpeg")

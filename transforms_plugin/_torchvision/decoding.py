@@ -68,6 +68,8 @@ def run_jpeg(plan: DecodePlan, variant: None) -> Tensor | Decline:
     jpeg = engine.read_jpeg(plan.file)
     if jpeg.obstacle is not None:
         return Decline(jpeg.obstacle)
+    if jpeg.is_4_4_0:  # it is rare, and the libjpeg-turbo 2.0 in torchvision 0.24 rounds its chroma in another way
+        return Decline("4:4:0 sampling")
     if plan.turns and jpeg.has_metadata:
         return Decline("apply_exif_orientation")
     channels = {_UNCHANGED: jpeg.channels, _GREY: 1, _RGB: 3}.get(plan.mode)
@@ -136,7 +138,7 @@ def _as_tensor(file: bytes) -> Tensor:
 
 
 def _jpeg_checks() -> Iterator[tuple[object, ...]]:
-    for file in _check_files.jpegs():
+    for file in _check_files.jpegs(without="4:4:0"):
         for mode in (_UNCHANGED, _GREY, _RGB):
             yield _as_tensor(file), mode, mode == _RGB
 

@@ -8,6 +8,7 @@ class Jpeg:
     height: int
     channels: int
     has_metadata: bool
+    is_4_4_0: bool
     def __init__(self, file: bytes | View) -> None: ...
     def decode(self, target: View, left: int = 0, top: int = 0) -> str | None: ...
 

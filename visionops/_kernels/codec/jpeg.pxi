@@ -64,6 +64,7 @@ cdef class Jpeg:
     cdef readonly object obstacle
     cdef readonly int width, height, channels
     cdef readonly bint has_metadata
+    cdef readonly bint is_4_4_0  # its chroma has half the rows, and all the columns
 
     def __cinit__(self, file not None):
         cdef Py_ssize_t size = len(file) if type(file) is bytes else (<View?>file).array.size
@@ -74,6 +75,7 @@ cdef class Jpeg:
             return
         self.width, self.height, self.channels = self.header.width, self.header.height, self.header.component_count
         self.has_metadata = self.header.has_metadata
+        self.is_4_4_0 = self.header.luma_across == 1 and self.header.luma_down == 2
         self.scan_start, self.scan_bytes = data + self.header.scan_offset, size - self.header.scan_offset
         # A block takes at least 2 bits, and a marker 2 bytes. So a short file cannot make us allocate much.
         cdef int64_t blocks = <int64_t>self.header.mcus_across * self.header.mcus_down * self.header.mcu_blocks
