@@ -237,6 +237,7 @@ def test_sides_of_one_pixel(op, F, without_floors):
 @both_apis
 @each_op
 def test_an_image_that_knows_its_type(op, F):
+    torch.set_num_threads(1)
     for case in cases(F, [dtype for dtype in op.dtypes if dtype in NUMERIC]):
         if case.channels == 3 and case.batch in ((), (1,)) and case.layout in ("planar", "interleaved"):
             is_fast = compare(op, case, tv_tensors.Image(case.image(*op.size)))

@@ -87,7 +87,15 @@ def test_an_exported_program_serves_other_counts_in_a_new_process(rng, tmp_path)
     assert run_code(code, cwd=tmp_path).stdout == "6\n"
 
 
-def test_nms_compiles_whole_for_every_kind_of_box(rng):
+@pytest.fixture
+def shapes_from_data():
+    """Let an op's shape depend on its data, which later releases of torch do by themselves for a whole graph."""
+    is_old = torch.__version__ < "2.10"
+    with torch._dynamo.config.patch({"capture_dynamic_output_shape_ops": True} if is_old else {}):
+        yield
+
+
+def test_nms_compiles_whole_for_every_kind_of_box(rng, shapes_from_data):
     def kept_scores(boxes, scores):
         keep = visionops.batched_nms(boxes, scores, scores > 0.5, 0.3, fmt="cxcywhr", mode="ios")
         return scores[keep], visionops.nms(boxes[:, :4], scores, 0.1, fmt="cxcywh")
