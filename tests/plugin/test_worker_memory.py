@@ -2,7 +2,9 @@
 
 import json
 import os
+import platform
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from plugin_helpers import stock
 
 import transforms_plugin
 from transforms_plugin import _loader
-from transforms_plugin._loader import leases
+from transforms_plugin._loader import allocator, leases
 
 pytestmark = [native_linux, needs_leases, needs_glibc]
 
@@ -100,6 +102,21 @@ def test_only_a_worker_keeps_its_memory_and_only_if_it_may(monkeypatch):
     monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "131072")
     assert not keeps()
     assert counts_of("allocator") == {"fast": 0, "fallback": {"the environment sets trim_threshold": 1}}
+
+
+@pytest.mark.subprocess
+@pytest.mark.parametrize("has_another", [False, True])
+def test_the_systems_python_is_known_to_have_glibcs_malloc_or_another(has_another):
+    """Debian's is not position-independent, so its `malloc` has an address of its own."""
+    python = Path("/usr/bin/python3")
+    others = sorted(Path("/usr/lib").glob(f"{platform.machine()}-*/libasan.so.?"))
+    if not python.exists() or (has_another and not others):
+        pytest.skip("needs the system's Python, and a sanitizer for another malloc")
+    # The module's own source, but for its annotations, which an old Python cannot evaluate.
+    code = f"from __future__ import annotations\n{Path(allocator.__file__).read_text()}\nprint(problem())"
+    environment = {"LD_PRELOAD": str(others[0]), "ASAN_OPTIONS": "detect_leaks=0"} if has_another else {}
+    result = subprocess.run([python, "-c", code], env=environment, capture_output=True, text=True, timeout=60)
+    assert result.stdout == ("another malloc is loaded\n" if has_another else "None\n"), result.stderr
 
 
 def test_an_idle_worker_gives_everything_back(monkeypatch):

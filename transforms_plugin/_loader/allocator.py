@@ -20,7 +20,8 @@ def problem() -> str | None:
     """Say why the allocator is to be left alone, if it is. This changes nothing."""
     if platform.libc_ver()[0] != "glibc":
         return "not glibc"
-    if _address(ctypes.CDLL(None).malloc) != _address(ctypes.CDLL("libc.so.6").malloc):
+    # This is what torch calls. `malloc` would not tell, since Debian's Python has a stub of that name for glibc's.
+    if _address(ctypes.CDLL(None).posix_memalign) != _address(ctypes.CDLL("libc.so.6").posix_memalign):
         return "another malloc is loaded"
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     for setting in _SETTINGS:
