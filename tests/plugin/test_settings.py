@@ -150,7 +150,7 @@ def test_matrix_products_made_rough_after_the_self_check(monkeypatch, op, call):
     torch.set_float32_matmul_precision("medium")
     try:
         assert_as_stock(lambda: call(image))
-        monkeypatch.setattr(precision, "_are_products_rough", lambda *_: True)  # as they are on a CPU with AMX
+        monkeypatch.setattr(precision, "_do_products_change", lambda *_: True)  # as they are on a CPU with AMX
         falls_back(lambda: call(image), op, "matrix products in low precision")
     finally:
         torch.set_float32_matmul_precision("highest")

@@ -41,23 +41,38 @@ def check_convolution(image: View, down: int, across: int) -> Decline | None:
 
 
 def check_products() -> Decline | None:
-    """Decline if `set_float32_matmul_precision` has made this CPU's matrix products rough.
+    """Decline if `set_float32_matmul_precision` changes the bits of this CPU's matrix products.
 
     Many who train on a GPU set it, and on most CPUs it changes nothing, so the effect is measured.
     """
     setting = _product_precision()
-    if setting not in _FULL_PRECISION and _are_products_rough(setting, _ONEDNN.enabled):
+    if setting not in _FULL_PRECISION and _do_products_change(setting, _ONEDNN.enabled):
         return Decline("matrix products in low precision")
     return None
 
 
 @functools.cache
-def _are_products_rough(setting: str, has_onednn: bool) -> bool:
-    """Multiply by an identity matrix, which keeps every bit in full precision. The arguments key the cache."""
+def _do_products_change(setting: str, has_onednn: bool) -> bool:
+    """Say whether products are rounded more, or summed in another order. The arguments key the cache."""
     with torch.autocast("cpu", enabled=False):
-        for rows, columns in ((4096, 3), (128, 128)):  # as a warp's grid is made, and a product that no library skips
-            values = tensor_pattern(1, rows, columns)
-            identity = torch.eye(columns, dtype=torch.float32, device="cpu")
-            if not (torch.equal(values.bmm(identity[None]), values) and torch.equal(values[0] @ identity, values[0])):
-                return True
+        return _are_products_rough() or _are_products_reordered()
+
+
+def _are_products_rough() -> bool:
+    """Multiply by an identity matrix, which keeps every bit in full precision."""
+    for rows, columns in ((4096, 3), (128, 128)):  # as a warp's grid is made, and a product that no library skips
+        values = tensor_pattern(1, rows, columns)
+        identity = torch.eye(columns, dtype=torch.float32, device="cpu")
+        if not (torch.equal(values.bmm(identity[None]), values) and torch.equal(values[0] @ identity, values[0])):
+            return True
     return False
+
+
+def _are_products_reordered() -> bool:
+    """Make a warp's grid whole, and in pieces that are too small for the setting to apply.
+
+    A CPU with bfloat16 but no AMX hands the whole one to oneDNN, which keeps float32 but fuses other steps.
+    """
+    points, matrix = tensor_pattern(1, 4096, 3), tensor_pattern(1, 3, 2)
+    pieces = [piece.bmm(matrix) for piece in points.split(256, dim=1)]
+    return not torch.equal(points.bmm(matrix), torch.cat(pieces, dim=1))
