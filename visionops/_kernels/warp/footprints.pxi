@@ -16,7 +16,7 @@
 #
 # Tiles are for planes of bytes. Wider pixels fill a vector with too few to outrun the gathers of spans.pxi.
 #
-# Needs: types.pxi, maps.pxi, integers.pxi, bounds.pxi, pillow.pxi.
+# Needs: types.pxi, maps.pxi, tile_taps.pxi.
 
 cdef enum:
     TILE_COLS = 8
@@ -26,11 +26,6 @@ cdef enum:
     CELLS = 4
     STACK_TILES = 8  # a stack is the tiles of a panel that lie one above another; each has a lane of a vector
     ROW_LOAD = 16  # the pixels of a footprint's row
-
-cdef enum TileKind:
-    NO_TILES
-    COPIED  # nearest
-    BLENDED  # our own bilinear
 
 cdef struct TileAxis:  # x or y of the source. Pixels count from the tracer's origin.
     int reach  # how far a tap may lie past the least one of its footprint
@@ -58,40 +53,6 @@ cdef struct Stack:  # the lanes of its vectors are its tiles
     bint has_rim  # whether a tap of those tiles may lie outside
     vi[CELLS] left, top  # where each footprint starts, from the tracer's origin
     vi[CELLS] offset  # in bytes, of its first load
-
-
-cdef inline bint is_pillows(Formula formula) noexcept nogil:
-    return formula == PILLOW_POSITIONS
-
-
-cdef inline vf tile_row_part(const Tracer* tracer, int axis, vf down) noexcept nogil:
-    """Compute row_part of x or y, which are axes 0 and 1. Pillow's terms and parts are the bits of 16.16 integers."""
-    cdef const vf* terms = tracer.terms + 3 * axis
-    if is_pillows(tracer.formula):
-        return vf_from_bits(vi_add(vi_mul(vf_round(down), vf_bits(terms[1])), vf_bits(terms[2])))
-    return row_part(down, terms, tracer.formula)
-
-
-cdef inline vf tile_position(const Tracer* tracer, int axis, vf across, vf part, Formula formula) noexcept nogil:
-    """Compute one axis of find_position."""
-    cdef vf position = dot_from_part(across, part, tracer.terms + 3 * axis, formula)
-    if formula & TORCH_GRID:
-        return stock_position(position, tracer.half_height if axis else tracer.half_width, formula)
-    return position
-
-
-cdef inline vi nearest_tap(const Tracer* tracer, int axis, vf across, vf part, Formula formula) noexcept nogil:
-    if is_pillows(formula):
-        return vi_shift_right(vi_add(vi_mul(vf_round(across), vf_bits(tracer.terms[3 * axis])), vf_bits(part)), 16)
-    return vf_round(tile_position(tracer, axis, across, part, formula))
-
-
-cdef inline vi first_tap(
-    const Tracer* tracer, int axis, vf across, vf part, Formula formula, TileKind kind
-) noexcept nogil:
-    """Find the tap with the least x or y. Bilinear's terms are in 16.16, and what overflows that comes out far off."""
-    cdef vi tap = nearest_tap(tracer, axis, across, part, formula)
-    return vi_shift_right(tap, 16) if kind == BLENDED else tap
 
 
 cdef inline vf cell_lanes(float per_col, float per_row) noexcept nogil:
@@ -181,10 +142,6 @@ cdef inline void place_footprints(const Tiling* tiling, Stack* stack, Formula fo
     for cell in range(cells):
         touches = vm_or(touches, vm_and(may_touch(&tiling.x, moved_x[cell]), may_touch(&tiling.y, moved_y[cell])))
     stack.first_tile, stack.stop_tile = lanes_between(vm_bits(touches) & ((1 << tiling.tiles_down) - 1))
-
-
-cdef inline vi each_byte(int value) noexcept nogil:
-    return vi_splat(<int32_t>(<uint8_t>value * 0x01010101U))
 
 
 cdef inline vi outside_of(const TileAxis* axis, vi indices) noexcept nogil:

@@ -11,7 +11,7 @@
 #             by 1.5, and the same steps act on values up to 1.25 times as large: 16 * (1.5 + 1.25) = 44.
 # Adding the margin rounds once more, by under 1.1. So 2^-13 (8.03 units) and 2^-10 (64) hold with room to spare.
 #
-# Needs: types.pxi, maps.pxi, taps.pxi.
+# Needs: types.pxi, maps.pxi, taps.pxi, tile_taps.pxi.
 
 cdef double BILINEAR_MARGIN = 2.0**-13
 cdef double BICUBIC_MARGIN = 2.0**-10
@@ -61,21 +61,6 @@ cdef inline vi fetch_pixels(const char* data, const vi* offsets, int pixel) noex
     for lane in range(LANES):
         bytes[lane] = <uint8_t>data[int_lane(offsets, lane)]
     return vi_load(bytes)
-
-
-cdef inline int32_t fixed_point(double value) noexcept nogil:
-    return <int32_t><int64_t>floor(value * 65536 + 0.5)
-
-
-cdef void prepare_fixed_point(Tracer* tracer, const double* m, const Area* panel) noexcept nogil:
-    """Prepare Pillow's affine nearest for tiles. The terms are the bits of its 16.16 integers."""
-    cdef int i
-    memset(tracer, 0, sizeof(Tracer))
-    tracer.formula, tracer.left, tracer.top = PILLOW_POSITIONS, <float>panel.col, <float>panel.row
-    for i in range(0, 6, 3):
-        tracer.terms[i] = vf_from_bits(vi_splat(fixed_point(m[i])))
-        tracer.terms[i + 1] = vf_from_bits(vi_splat(fixed_point(m[i + 1])))
-        tracer.terms[i + 2] = vf_from_bits(vi_splat(fixed_point(m[i + 2] + m[i] * 0.5 + m[i + 1] * 0.5)))
 
 
 cdef inline void pillow_nearest(

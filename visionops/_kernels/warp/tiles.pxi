@@ -3,54 +3,29 @@
 # A panel is done a stack of tiles at a time, from left to right. That order reads each line of the source while it is
 # still in L1; a whole row of tiles would cross more lines than L1 holds.
 #
-# Needs: footprints.pxi, tile_copies.pxi, tile_blends.pxi.
+# Needs: tile_taps.pxi, footprints.pxi, tile_copies.pxi, tile_blends.pxi.
 
 cdef enum:
     TALLEST_TILE_FOOTPRINT = 16  # rows; past these, gathers are as quick
     TALLEST_CELL_FOOTPRINT = 8
 
 
-cdef bint fills_are_bytes(const Sampler* sampler) noexcept nogil:
-    cdef Py_ssize_t channel
-    cdef double fill
-    for channel in range(sampler.source.channels):
-        fill = fill_value(sampler.fill, channel)
-        if not (0 <= fill <= 255 and fill == floor(fill)):
-            return False
-    return True
-
-
 cdef TileKind choose_tiles(const Sampler* sampler) noexcept nogil:
     """Choose the kind of tile that suits a job's dtypes and layouts. Each panel then checks the map."""
     cdef const Image* source = &sampler.source
     cdef const Image* target = &sampler.target
-    if not (QUICK_QUADS and may_take(TILING)) or sampler.rescale != NULL:
-        return NO_TILES
-    if not source.itemsize == target.itemsize == source.col_stride == target.col_stride == 1:
-        return NO_TILES
-    if not ROW_LOAD <= source.width < FIXED_REACH or source.height >= FIXED_REACH or target.rows != NULL:
-        return NO_TILES
-    if sampler.taps == NEAREST:
-        return COPIED
-    return BLENDED if sampler.in_integers and fills_are_bytes(sampler) else NO_TILES
-
-
-cdef inline double tap_reach(const double* steps, TileKind kind, double error) noexcept nogil:
-    """Return how far a tap may lie past the least one of a footprint.
-
-    Exact positions differ by at most `extent`, and each computed one is within `error` of its exact one. Rounding two
-    numbers that differ by d, in any one way, leaves them at most floor(d) + 1 apart. Bilinear has a second tap.
-    """
-    cdef int cols = TILE_COLS if kind == COPIED else CELL_COLS
-    cdef int rows = TILE_ROWS if kind == COPIED else CELL_ROWS
-    cdef double extent = fabs(steps[0]) * (cols - 1) + fabs(steps[1]) * (rows - 1)
-    return floor(extent + 2 * error) + (2 if kind == BLENDED else 1)
+    if QUICK_QUADS and source.itemsize == source.col_stride == target.col_stride == 1 and source.width >= ROW_LOAD:
+        return tile_kind(sampler)
+    return NO_TILES
 
 
 cdef bint size_footprints(Tiling* tiling, const Image* source, const double* m, double error) noexcept nogil:
     """Size the footprints. Return False unless the taps fit one, and one fits the source."""
     cdef int tallest = TALLEST_TILE_FOOTPRINT if tiling.kind == COPIED else TALLEST_CELL_FOOTPRINT
-    cdef double across = tap_reach(m, tiling.kind, error), down = tap_reach(m + 3, tiling.kind, error)
+    cdef int cols = TILE_COLS if tiling.kind == COPIED else CELL_COLS
+    cdef int rows = TILE_ROWS if tiling.kind == COPIED else CELL_ROWS
+    cdef double across = tap_reach(m, cols, rows, tiling.kind, error)
+    cdef double down = tap_reach(m + 3, cols, rows, tiling.kind, error)
     if not (across < <int>ROW_LOAD and down < tallest and down < source.height):
         return False
     tiling.x.reach, tiling.x.span = <int>across, ROW_LOAD
@@ -67,21 +42,15 @@ cdef bint plan_tiling(
     Tiling* tiling, const Sampler* sampler, const Tracer* tracer, const double* m, const Area* panel
 ) noexcept nogil:
     """Fill in a tiling, given its kind. Returns False if this panel or this map does not suit it."""
-    cdef Formula formula = tracer.formula
-    if not (formula == OWN_AFFINE or formula & ~FUSED_GRID == USUAL_TORCH or is_pillows(formula)):
-        return False
     if panel.cols < TILE_COLS or panel.rows < TILE_ROWS:
         return False
-    # Pillow's steps are rounded by 2^-17, and a tile takes at most 10 of them.
-    cdef double error = 1.0 / 4096 if is_pillows(formula) else position_error(sampler, tracer, m, panel)
-    if not (error < 0.25 and size_footprints(tiling, &sampler.source, m, error)):
+    if not size_footprints(tiling, &sampler.source, m, tile_error(sampler, tracer, m, panel)):
         return False
 
     cdef int i
     tiling.tracer = tracer[0]
     if tiling.kind == BLENDED:
-        for i in range(6):
-            tiling.tracer.terms[i] = vf_mul(tracer.terms[i], vf_splat(FIXED_ONE))
+        scale_to_fixed_point(&tiling.tracer)
     cdef const Image* source = &sampler.source
     bound_footprints(&tiling.x, tracer.origin_x, source.width)
     bound_footprints(&tiling.y, tracer.origin_y, source.height)

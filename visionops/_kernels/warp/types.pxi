@@ -11,7 +11,7 @@
 # quicker where they apply. All do the same arithmetic, so the choice never shows in the result.
 #
 #   spans      any matrix with a constant border, with bounds and traffic
-#   tiles      gentle affine maps of byte planes, with footprints, tile_copies and tile_blends
+#   tiles      gentle affine maps of byte planes, with tile_taps, footprints, tile_copies and tile_blends
 #   patches    affine bilinear of three float planes, with regions and staging
 #
 # pillow.pxi does the same panels with Pillow's arithmetic.
