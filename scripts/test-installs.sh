@@ -8,6 +8,6 @@ for source in "$root"/wheelhouse/*.whl "$root"/dist/*.tar.gz "git+file://$root";
   echo "== $source"
   clean/bin/pip install --quiet "$source"
   clean/bin/visionops demo --samples 64 | tee demo.txt
-  grep -qE 'on the (avx512|avx2|neon) kernels' demo.txt
+  grep -qE 'on the (avx512vbmi|avx512|avx2|neon) kernels' demo.txt
   clean/bin/pip uninstall --quiet --yes visionops-cpu
 done

@@ -32,7 +32,13 @@ def rng(request):
     return np.random.default_rng(getattr(request, "param", 0))
 
 
-@pytest.fixture(params=_kernels.instruction_sets())
+def distinct_instruction_sets():
+    """`avx512vbmi` runs every module of `avx512`, which would be tested twice."""
+    names = _kernels.instruction_sets()
+    return [name for name in names if name != "avx512" or "avx512vbmi" not in names]
+
+
+@pytest.fixture(params=distinct_instruction_sets())
 def isa(request, monkeypatch):
     """Runs a test on each instruction set that the host has."""
     monkeypatch.setattr(_kernels, "active", _kernels.Kernels(request.param))

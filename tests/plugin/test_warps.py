@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import native_linux, peak_growth, pick, run_python
+from PIL import Image
 from plugin_helpers import X86, assert_same, check, falls_back, fast, stock
 from torchvision import transforms as v1
 from torchvision import tv_tensors
@@ -104,6 +105,21 @@ def test_random_calls_equal_stock(rng, F, op):
             arguments = (torch.from_numpy(rng.normal(0, 0.1, (1, height, width, 2))).float(), mode, fill)
         function = F.elastic_transform if op == "elastic" else getattr(F, op)
         check(lambda: function(image, *arguments), op)
+
+
+@pytest.mark.parametrize("pixels", ["planar", "interleaved", "float32", "L", "RGB", "RGBA"])
+def test_nearest_by_each_sets_tiles_equals_stock(rng, isa, pixels):
+    for _ in range(40):
+        height, width = (int(side) for side in rng.integers(16, 200, 2))
+        image = noise(rng, height, width, 3, dtype=torch.float32 if pixels == "float32" else torch.uint8)
+        if pixels in ("L", "RGB", "RGBA"):
+            image = Image.fromarray(image.numpy()).convert(pixels)
+        else:
+            image = image.permute(2, 0, 1)
+            image = image if pixels == "interleaved" else image.contiguous()
+        angle, shift = rng.uniform(-180, 180), rng.uniform(-20, 20, 2).tolist()
+        scale, fill = pick(rng, 1.0, rng.uniform(0.5, 2)), pick(rng, None, 200)
+        check(lambda: F2.affine(image, angle, shift, scale, [0.0, 0.0], NEAREST, fill), "affine")
 
 
 @both_apis

@@ -22,6 +22,7 @@ class Kernels:
         from .box import family as box
         from .codec import family as codec
         from .filter import family as filter
+        from .permute import family as permute
         from .pixel import family as pixel
         from .pool import family as pool
         from .warp import family as warp
@@ -32,7 +33,7 @@ class Kernels:
         self.name = name
         names = instruction_sets()
         self._usable = [each for each in INSTRUCTION_SETS if each.name in names[names.index(name) :]]
-        self.has = functools.cache(self._has)  # each decoded file asks
+        self.has = functools.cache(self._has)  # each decoded file and each warp asks
 
     def _has(self, family: str) -> bool:
         """Say whether this set, or a slower one, has the family."""

@@ -26,6 +26,12 @@ cdef extern from *:
         __cpuidex(info, 7, 0);
         return ((unsigned)info[1] & f_dq_bw_vl) == f_dq_bw_vl;
     }
+    static int probe_vbmi(void) {
+        int info[4];
+        if (!probe_avx512()) return 0;
+        __cpuidex(info, 7, 0);
+        return info[2] >> 1 & 1;
+    }
     #elif defined(__x86_64__)
     /* These builtins check the OS's support too. */
     static int probe_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -33,9 +39,11 @@ cdef extern from *:
         return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
             && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     }
+    static int probe_vbmi(void) { return __builtin_cpu_supports("avx512vbmi"); }
     #else
     static int probe_avx2(void) { return 0; }
     static int probe_avx512(void) { return 0; }
+    static int probe_vbmi(void) { return 0; }
     #endif
 
     #if defined(__aarch64__) || defined(_M_ARM64)
@@ -46,10 +54,11 @@ cdef extern from *:
     """
     bint probe_avx2()
     bint probe_avx512()
+    bint probe_vbmi()
     bint IS_ARM64
 
 
 def features():
     """Return what both the CPU and the OS support. "avx2" includes FMA."""
-    found = {"avx2": probe_avx2(), "avx512": probe_avx512(), "neon": IS_ARM64}
+    found = {"avx2": probe_avx2(), "avx512": probe_avx512(), "vbmi": probe_vbmi(), "neon": IS_ARM64}
     return {name for name, is_there in found.items() if is_there}

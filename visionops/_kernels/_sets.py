@@ -17,16 +17,20 @@ class InstructionSet(NamedTuple):
 
 
 _AVX2_FLAGS = ("-mavx2", "-mfma", "-falign-loops=64")  # where a short loop happens to lie moves its speed by 5%
+_AVX512_FLAGS = (*_AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
 INSTRUCTION_SETS = [
     InstructionSet(
-        "avx512",
+        "avx512vbmi",
         "x86-64",
-        frozenset({"avx2", "avx512"}),
-        (*_AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+        frozenset({"avx2", "avx512", "vbmi"}),
+        (*_AVX512_FLAGS, "-mavx512vbmi"),
         ("/arch:AVX512",),
-        ("filter", "pixel", "simd"),
+        ("permute",),
     ),
-    InstructionSet("avx2", "x86-64", frozenset({"avx2"}), _AVX2_FLAGS, ("/arch:AVX2",)),
-    InstructionSet("neon", "arm64", frozenset({"neon"})),
-    InstructionSet("portable", None, lacks=("codec",)),
+    InstructionSet(
+        "avx512", "x86-64", frozenset({"avx2", "avx512"}), _AVX512_FLAGS, ("/arch:AVX512",), ("filter", "pixel", "simd")
+    ),
+    InstructionSet("avx2", "x86-64", frozenset({"avx2"}), _AVX2_FLAGS, ("/arch:AVX2",), lacks=("permute",)),
+    InstructionSet("neon", "arm64", frozenset({"neon"}), lacks=("permute",)),
+    InstructionSet("portable", None, lacks=("codec", "permute")),
 ]

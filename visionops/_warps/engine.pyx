@@ -70,14 +70,20 @@ cpdef resample(View image, bint channels_last, request, bint tensor):
     cdef View target = with_spare_plane(shape) if request.spare_plane else allocate(shape, dtype, tensor)
     if target.array.size:
         fills = packed_fills(source, request.fills, channels, copies)
-        _kernels.active.warp.Warp(source, target, channels_last, request, fills).complete()
+        run_job(source, target, channels_last, request, fills)
     return target.data if source is image else cast_back(target, image, request.rounding)
 
 
 def resample_into(View source not None, View target not None, request):
     """Warp uint8 or float32 [..., C, H, W] into float32 planes, with a request that has a rescale."""
     fills = packed_fills(source, request.fills, sides_of(source, False)[0], False)
-    _kernels.active.warp.Warp(source, target, False, request, fills).complete()
+    run_job(source, target, False, request, fills)
+
+
+cdef run_job(View source, View target, bint channels_last, request, bytes fills):
+    kernels = _kernels.active
+    permutes = kernels.permute.WARP_PANEL if kernels.has("permute") else None
+    kernels.warp.Warp(source, target, channels_last, request, fills, permutes).complete()
 
 
 cdef View with_spare_plane(shape):
@@ -102,4 +108,4 @@ def resample_as_pillow(View picture not None, View target not None, coefficients
     else:
         maps = one_matrix((*coefficients, 1), enums.MAP_PROJECTIVE)
     request = Request(maps, target.shape[:2], interpolation, (), enums.BORDER_CONSTANT, arithmetic)
-    _kernels.active.warp.Warp(picture, target, True, request, fill).complete()
+    run_job(picture, target, True, request, fill)

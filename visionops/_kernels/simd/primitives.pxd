@@ -5,7 +5,7 @@ from libc.stdint cimport int16_t, int32_t
 
 
 cdef extern from "simd.h" nogil:
-    enum: LANES  # 8, or 16 with AVX-512. Warps, pooling and boxes always get 8; other families must not assume it.
+    enum: LANES  # 8, or 16 with AVX-512. The warp, pool and box families always get 8; others must not assume it.
     enum: FUSES  # whether an fma rounds once
     enum: LIBRARIES_FUSE  # whether plain C, such as Pillow's, gets fmas here. If not, those variants are left out.
 

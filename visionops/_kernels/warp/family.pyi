@@ -5,4 +5,6 @@ from ..._core.views import View
 from ..._warps.requests import Request
 
 class Warp(Job):
-    def __init__(self, source: View, target: View, channels_last: bool, request: Request, fills: bytes) -> None: ...
+    def __init__(
+        self, source: View, target: View, channels_last: bool, request: Request, fills: bytes, permutes: object
+    ) -> None: ...

@@ -1,6 +1,7 @@
 """Warps: rotation, affine, perspective and fields. types.pxi gives the plan."""
 
 cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy, memset

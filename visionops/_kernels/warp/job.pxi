@@ -33,12 +33,14 @@ cdef class Warp(Job):
     Both are [..., C, H, W], [..., H, W, C] if channels_last, or [H, W], and each image of the target is contiguous.
     Nearest copies any dtype, with fills in that dtype. Otherwise images are uint8, float32 or float64, and fills
     are float64, or bytes for Pillow's arithmetic. There is a fill for the border, then one for each canvas.
+    `permutes` is the permute family's WARP_PANEL, or None if the CPU has no such family.
     """
     cdef Array source, target
     cdef Sampler sampler
     cdef Map map
     cdef SpanPlan plan
     cdef TileKind tiles
+    cdef PanelWarp by_permutes  # or NULL
     cdef Scratch blank_row, evenly_spaced, reversed_fills, reversed_rescale
     cdef Py_ssize_t images_per_map, panels_down, panels_across, canvas_count, fill_bytes
     cdef Py_ssize_t regions_down, region_panels  # 0 unless the source is staged
@@ -48,7 +50,9 @@ cdef class Warp(Job):
     cdef const double* canvases
     cdef const char* canvas_fills
 
-    def __cinit__(self, View source not None, View target not None, bint channels_last, request, bytes fills not None):
+    def __cinit__(
+        self, View source not None, View target not None, bint channels_last, request, bytes fills not None, permutes
+    ):
         cdef Sampler* sampler = &self.sampler
         cdef MapKind kind
         cdef Py_ssize_t map_count
@@ -104,6 +108,7 @@ cdef class Warp(Job):
             self.map.matrix = <const double*>packed_data(geometry, map_count * 72)
 
         plan_loads(sampler)
+        sampler.outgrows_cache = may_take(PREFETCHING) and self.source.size * self.source.itemsize > PREFETCHED_BYTES
         sampler.layout = choose_layout(sampler)
         # Panels fix the rounding of positions, so they depend on nothing but the output's size.
         self.panels_down = divide_up(sampler.target.height, PANEL_ROWS)
@@ -113,13 +118,13 @@ cdef class Warp(Job):
         self.nanoseconds = self.target.size * (0.4 if taps == NEAREST else 0.8 if taps == BILINEAR else 5.0)
         self.nanoseconds *= 20 if self.target.itemsize == 8 else 1
         if is_pillow:
-            self.prepare_for_pillow(images)
+            self.prepare_for_pillow(images, permutes)
         elif kind != MAP_FIELD and self.canvas_count == 0 and plan_spans(sampler, &self.plan):
             self.plan.is_usable = True
             if rescale is not None or not are_zeros(sampler.fill, self.fill_bytes):
                 self.prepare_blank_row()
             self.plan_traffic(images)
-            self.tiles = choose_tiles(sampler)
+            self.plan_tiles(permutes)
             if can_stage(sampler, self.map.kind):
                 self.plan_regions(images, map_count)
 
@@ -139,7 +144,13 @@ cdef class Warp(Job):
             sampler.rescale = <const double*>self.reversed_rescale.data
         return 0
 
-    cdef int prepare_for_pillow(self, Py_ssize_t images) except -1:
+    cdef int plan_tiles(self, permutes) except -1:
+        self.tiles = choose_tiles(&self.sampler)
+        if permutes is not None:
+            self.by_permutes = <PanelWarp>PyCapsule_GetPointer(permutes, "PanelWarp")
+        return 0
+
+    cdef int prepare_for_pillow(self, Py_ssize_t images, permutes) except -1:
         """Prepare a warp of Pillow's.
 
         A source that lies in several blocks is copied into one, for offsets of 32 bits.
@@ -155,7 +166,7 @@ cdef class Warp(Job):
             source.data, source.row_stride, source.rows = self.evenly_spaced.data, row_bytes, NULL
         self.nanoseconds = self.target.size * 0.4 * <int>self.sampler.taps
         if self.sampler.taps == NEAREST and self.map.kind == MAP_AFFINE:
-            self.tiles = choose_tiles(&self.sampler)
+            self.plan_tiles(permutes)
             if self.tiles != NO_TILES and not are_zeros(self.sampler.fill, self.fill_bytes):
                 self.prepare_blank_row()
         return 0
@@ -222,14 +233,13 @@ cdef class Warp(Job):
         cdef Region* region
         cdef Region* upcoming
         cdef Py_ssize_t unit, panel, first
-        cdef bint prefetches = may_take(PREFETCHING) and self.source.size * self.source.itemsize > PREFETCHED_BYTES
         if start < stop:
             self.prepare_region(&regions[start & 1], start)
         for unit in range(start, stop):
             region, upcoming = &regions[unit & 1], &regions[~unit & 1]
             if unit + 1 < stop and self.prepare_region(upcoming, unit + 1):
                 region.upcoming = upcoming
-            if not (region.usable and warp_region(stage, &self.sampler, region, prefetches)):
+            if not (region.usable and warp_region(stage, &self.sampler, region, self.sampler.outgrows_cache)):
                 first = unit // self.regions_down * self.panels_down + region.area.row // PANEL_ROWS
                 for panel in range(first, first + divide_up(region.area.rows, PANEL_ROWS)):
                     self.warp_panel(panel)
@@ -278,24 +288,29 @@ cdef class Warp(Job):
             map.field_y += index * sampler.target.height * sampler.target.width
         else:
             map.matrix += index * 9
+        if self.by_permutes == NULL or not self.by_permutes(&sampler, &map, &panel):
+            self.warp_by_own_paths(&sampler, &map, &panel)
+        if self.reverses_output:
+            reverse_channels(&sampler.target, &panel)
+
+    cdef void warp_by_own_paths(self, const Sampler* sampler, const Map* map, const Area* panel) noexcept nogil:
+        """Take the first of this family's paths that suits a panel."""
         cdef Tracer tracer
         cdef bint is_done = False
         if sampler.positions == PILLOW_POSITIONS:
             if QUICK_QUADS and self.tiles != NO_TILES:
-                prepare_fixed_point(&tracer, map.matrix, &panel)
-                is_done = warp_by_tiles(&sampler, &self.plan, self.tiles, &tracer, map.matrix, &panel)
+                prepare_fixed_point(&tracer, map.matrix, panel)
+                is_done = warp_by_tiles(sampler, &self.plan, self.tiles, &tracer, map.matrix, panel)
             if not is_done:
-                warp_as_pillow(&sampler, &map, &panel, self.source.is_padded)
+                warp_as_pillow(sampler, map, panel, self.source.is_padded)
             return
-        prepare_tracer(&tracer, &sampler, &map, &panel)
+        prepare_tracer(&tracer, sampler, map, panel)
         if QUICK_QUADS and self.tiles != NO_TILES:
-            is_done = warp_by_tiles(&sampler, &self.plan, self.tiles, &tracer, map.matrix, &panel)
+            is_done = warp_by_tiles(sampler, &self.plan, self.tiles, &tracer, map.matrix, panel)
         if self.plan.is_usable and not is_done:
-            is_done = warp_by_spans(&sampler, &self.plan, &tracer, map.matrix, &panel)
+            is_done = warp_by_spans(sampler, &self.plan, &tracer, map.matrix, panel)
         if not is_done:
-            self.warp_by_blocks(&sampler, &tracer, &panel)
-        if self.reverses_output:
-            reverse_channels(&sampler.target, &panel)
+            self.warp_by_blocks(sampler, &tracer, panel)
 
     cdef void warp_by_blocks(self, const Sampler* sampler, const Tracer* tracer, const Area* panel) noexcept nogil:
         """Take the general path through a panel, which suits any map, border and strides."""

@@ -14,6 +14,8 @@
 #   tiles      gentle affine maps of byte planes, with tile_taps, footprints, tile_copies and tile_blends
 #   patches    affine bilinear of three float planes, with regions and staging
 #
+# Where the CPU has VBMI, the permute family has quicker tiles, for wider pixels too. It is asked before all of these.
+#
 # pillow.pxi does the same panels with Pillow's arithmetic.
 
 cdef enum:
@@ -58,12 +60,16 @@ cdef struct Sampler:
     Layout layout
     bint copies  # whether elements are copied, not computed
     bint in_integers  # see integers.pxi
+    bint outgrows_cache  # whether the source, batch and all, is large enough to repay prefetching
     Py_ssize_t next_image  # the distance to a batch's next image, if that should be prefetched
     bint gathers  # whether offsets fit in 32 bits and there is room for a 4-byte load
     bint packed_bytes  # whether one 4-byte load holds every channel of a pixel
     int32_t last_word  # the highest offset at which a 4-byte load stays inside the image
     const char* fill  # per channel: an element when copying, else a double
     const double* rescale  # a gain and a bias per channel, or NULL
+
+# Another module's way through a panel. It returns False if the panel does not suit it.
+ctypedef bint (*PanelWarp)(const Sampler* sampler, const Map* map, const Area* panel) noexcept nogil
 
 cdef struct Lookahead:  # vector v of a block prefetches distance + offsets[v*LANES] of the source
     Py_ssize_t distance  # 0 for nothing

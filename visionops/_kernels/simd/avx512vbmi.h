@@ -1,0 +1,2 @@
+/* AVX-512 with VBMI. What that adds is in permute/. */
+#include "avx512.h"
