@@ -44,7 +44,7 @@ def packed(image: View, *, channels_last: bool) -> View:
     places = np.arange(sides[0], dtype=np.int64) * (strides[0] // image.itemsize)
     if row_axes == 2:
         places = (places[:, None] + np.arange(sides[1]) * (strides[1] // image.itemsize)).ravel()
-    lowest_first = np.flip(image.numpy(), [axis for axis in range(-row_axes, 0) if strides[axis] < 0])
+    lowest_first = np.flip(image.numpy(), tuple(axis for axis in range(-row_axes, 0) if strides[axis] < 0))
     rows_shape = image.shape[:-row_axes]
     runs = as_strided(lowest_first, (*rows_shape, span), (*image.strides[:-row_axes], image.itemsize))
     copy = allocate(image.shape, image.dtype, tensor=image.is_tensor, name="a contiguous copy")
