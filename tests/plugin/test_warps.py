@@ -109,6 +109,8 @@ def test_random_calls_equal_stock(rng, F, op):
 
 @pytest.mark.parametrize("pixels", ["planar", "interleaved", "float32", "L", "RGB", "RGBA"])
 def test_nearest_by_each_sets_tiles_equals_stock(rng, isa, pixels):
+    if isa == "portable":
+        pytest.skip("it has no tiles")
     for _ in range(40):
         height, width = (int(side) for side in rng.integers(16, 200, 2))
         image = noise(rng, height, width, 3, dtype=torch.float32 if pixels == "float32" else torch.uint8)
