@@ -213,6 +213,12 @@ def test_normalize(rng, isa, F):
         check(in_place, "normalize")
 
 
+def test_normalizing_many_small_planes_is_left_to_torchvision():
+    maps = torch.rand(8, 256, 14, 14)
+    result = falls_back(lambda: F2.normalize(maps, [0.5], [0.25]), "normalize", "many small planes")
+    assert torch.equal(result, (maps - 0.5) / 0.25)
+
+
 @both_apis
 @both_dtypes
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])

@@ -17,7 +17,7 @@ from visionops._pixels import engine
 from .._guard import dense_tensor, numeric_image
 from .._layouts import SCALAR, Layout, contiguous, elementwise, layout_of
 from .._places import Function
-from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
+from .._plans import NOT_WORTH_IT, Decline, is_above, is_below, unusual
 from .._targets import Target
 from .images import (
     IMAGE_OPS,
@@ -31,6 +31,9 @@ from .images import (
     pair,
     samples,
 )
+
+_FEWEST_PIXELS_OF_MANY_PLANES = 400  # the kernel prepares each plane anew
+_MOST_SMALL_PLANES = 256
 
 TO_BYTES = pair(0, 255 + 1.0 - 1e-3)
 TO_FLOATS = pair(0, 1.0 / 255)
@@ -131,6 +134,9 @@ def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones:
         return Decline("unsupported dtype")
     if has_many_interleaved_channels(image):
         return MANY_CHANNELS
+    pixels = image.shape[-2] * image.shape[-1]
+    if pixels < _FEWEST_PIXELS_OF_MANY_PLANES and is_above(image.size, _MOST_SMALL_PLANES * pixels):
+        return Decline("many small planes")
     means, deviations = _listed(mean), _listed(std)
     if means is None or deviations is None:
         return unusual("mean" if means is None else "std")
