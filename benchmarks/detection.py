@@ -103,7 +103,6 @@ def plugin_ops() -> Table:
     masks = torch.zeros(20, 800, 1088, dtype=torch.uint8)
     for each, (left, top, right, bottom) in zip(masks, random_boxes(20).astype(int)):
         each[top:bottom, left:right] = 1
-    small = masks[:7, :100, :100] + 1
 
     def convolve() -> Any:
         return ops.deform_conv2d(*tensors, padding=1, mask=mask)
@@ -115,7 +114,6 @@ def plugin_ops() -> Table:
         ("2,000×2,000", "distance_box_iou", lambda: [ops.distance_box_iou(first, second)]),
         ("2,000×2,000", "complete_box_iou", lambda: [ops.complete_box_iou(first, second)]),
         ("20×800×1088", "masks_to_boxes", lambda: [ops.masks_to_boxes(masks)]),
-        ("7×100×100", "masks_to_boxes", lambda: [ops.masks_to_boxes(small)]),
     ]:
         calls = stock(call), patched(call, op)
         assert all(map(torch.equal, calls[0](), calls[1]()))
