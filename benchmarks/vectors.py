@@ -1,15 +1,28 @@
 """AVX-512 beside AVX2, for each family that has it."""
 
+import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
 from torchvision.transforms.v2 import functional as F
 
 import transforms_plugin
+import visionops
 from visionops import _kernels
 
 from . import pillow, pipelines, tensors
+from .inputs import photograph
 from .timing import Call, Prepared, Table, race, times, us
+
+
+def rotations() -> Iterator[tuple[str, str, Call]]:
+    pixels = photograph(480, 360)
+    images = {"planar": (np.ascontiguousarray(pixels.transpose(2, 0, 1)), "CHW"), "interleaved": (pixels, "HWC")}
+    for (name, (image, layout)), mode in itertools.product(images.items(), ["nearest", "bilinear"]):
+        rotate = partial(visionops.rotate, image, -41.3, mode, layout=layout)
+        yield "permute", f"`visionops.rotate`, 480×360 uint8 {mode} {name}", rotate
 
 
 def cases() -> Iterator[tuple[str, str, Call]]:
@@ -29,6 +42,8 @@ def cases() -> Iterator[tuple[str, str, Call]]:
     yield "pixel", "PIL colour", lambda: others["colour"](picture)
     yield "pixel", "tensor hue", lambda: F.adjust_hue(tensor, 0.1)
     yield "pixel", "tensor saturation", lambda: F.adjust_saturation(tensor, 0.7)
+    if "avx512vbmi" in _kernels.instruction_sets():
+        yield from rotations()
     for name in ("ImageNet train", "SimCLR", "RandAugment"):
         yield "both", f"{name} with decoding, 8 samples", pipelines.contenders(name, True, 8)[1]
 
@@ -44,6 +59,6 @@ def run() -> Iterator[Table]:
         table.footer = "This machine has no AVX-512."
     transforms_plugin.patch()
     for family, name, call in () if table.footer else cases():
-        narrow, wide = race(on("avx2", call), on("avx512", call))
+        narrow, wide = race(on("avx2", call), on(_kernels.instruction_sets()[0], call))
         table.add(name, family, us(narrow), us(wide), times(narrow / wide))
     yield table
