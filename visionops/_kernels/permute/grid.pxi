@@ -33,7 +33,7 @@ cdef struct Grid:  # of one panel
     int32_t row_stride, origin_offset  # in bytes, in the source
     Py_ssize_t ahead  # the bytes from a footprint to the one ROWS_AHEAD below it, or 0 to prefetch nothing
 
-cdef struct Band:  # up to 16 tiles side by side. The lanes of its vectors are its tiles.
+cdef struct Shelf:  # up to 16 tiles side by side. The lanes of its vectors are its tiles.
     int row, tiles  # its first row in the panel, and how many tiles it has
     vi col  # each tile's first column in the panel. The last tile may overlap the one before.
     vi offset  # in bytes, of the footprint in the source
@@ -91,25 +91,25 @@ cdef bint plan_grid(Grid* grid, const Sampler* sampler, const double* m, const A
     return True
 
 
-cdef inline vi place_on_axis(const Grid* grid, int number, Band* band, Formula formula, TileKind kind) noexcept nogil:
+cdef inline vi place_on_axis(const Grid* grid, int number, Shelf* shelf, Formula formula, TileKind kind) noexcept nogil:
     """Return where each footprint starts in x or y, and note which tiles miss the image there or cross its edge."""
     cdef const Axis* axis = &grid.y if number else &grid.x
     cdef const Tracer* tracer = &grid.tracer
-    cdef vf across = vf_add(vf_from_int(band.col), vf_splat(tracer.left + axis.corner_col))
-    cdef vf part = tile_row_part(tracer, number, vf_splat(tracer.top + band.row + axis.corner_row))
+    cdef vf across = vf_add(vf_from_int(shelf.col), vf_splat(tracer.left + axis.corner_col))
+    cdef vf part = tile_row_part(tracer, number, vf_splat(tracer.top + shelf.row + axis.corner_row))
     cdef vi least = first_tap(tracer, number, across, part, formula, kind)
     cdef vi depth = vi_sub(least, vi_splat(axis.first))
     cdef int32_t length = axis.last - axis.first
-    band.touching &= vm_bits(vi_within(vi_add(depth, vi_splat(axis.reach)), vi_splat(length + axis.reach)))
-    band.at_rim |= ~vm_bits(vi_within(depth, vi_splat(length - axis.reach)))
+    shelf.touching &= vm_bits(vi_within(vi_add(depth, vi_splat(axis.reach)), vi_splat(length + axis.reach)))
+    shelf.at_rim |= ~vm_bits(vi_within(depth, vi_splat(length - axis.reach)))
     return vi_min(vi_max(least, vi_splat(axis.first)), vi_splat(axis.last + 1 - axis.span))
 
 
-cdef inline void place_band(const Grid* grid, Band* band, Formula formula, TileKind kind, int pixel) noexcept nogil:
-    """Fill in a band, given its row, tiles and columns."""
-    band.touching, band.at_rim = (1 << band.tiles) - 1, 0
-    cdef vi left = place_on_axis(grid, 0, band, formula, kind)
-    cdef vi top = place_on_axis(grid, 1, band, formula, kind)
+cdef inline void place_shelf(const Grid* grid, Shelf* shelf, Formula formula, TileKind kind, int pixel) noexcept nogil:
+    """Fill in a shelf, given its row, tiles and columns."""
+    shelf.touching, shelf.at_rim = (1 << shelf.tiles) - 1, 0
+    cdef vi left = place_on_axis(grid, 0, shelf, formula, kind)
+    cdef vi top = place_on_axis(grid, 1, shelf, formula, kind)
     cdef vi offset = vi_add(vi_mul(left, vi_splat(pixel)), vi_mul(top, vi_splat(grid.row_stride)))
-    band.offset = vi_add(offset, vi_splat(grid.origin_offset))
-    band.start = linear_index(left, top, pixel)
+    shelf.offset = vi_add(offset, vi_splat(grid.origin_offset))
+    shelf.start = linear_index(left, top, pixel)

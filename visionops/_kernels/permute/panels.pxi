@@ -1,4 +1,4 @@
-# Decides whether tiles suit a panel, and walks it a band at a time, in the order of the output's memory.
+# Decides whether tiles suit a panel, and walks it a shelf at a time, in the order of the output's memory.
 #
 # Needs: grid.pxi, picks.pxi, pixels.pxi.
 
@@ -30,7 +30,7 @@ cdef inline void walk_panel(
     cdef const Image* source = &sampler.source
     cdef const Image* target = &sampler.target
     cdef Picks[LANES * QUARTERS] picks
-    cdef Band band
+    cdef Shelf shelf
     cdef Plane plane
     cdef int side = tile_side(pixel), strip, step
     cdef int tiles_across = <int>divide_up(panel.cols, side)
@@ -39,17 +39,17 @@ cdef inline void walk_panel(
     plane.source_stride, plane.target_stride = source.row_stride, target.row_stride
     plane.channel_stride, plane.ahead = target.channel_stride, grid.ahead
     for step in range(divide_up(panel.rows, side)):
-        band.row = min(step * side, panel.rows - side)  # the last band may overlap the one above
+        shelf.row = min(step * side, panel.rows - side)  # the last shelf may overlap the one above
         for strip in range(divide_up(tiles_across, LANES)):
-            band.tiles = min(tiles_across - strip * LANES, <int>LANES)
+            shelf.tiles = min(tiles_across - strip * LANES, <int>LANES)
             cols = vi_mul(vi_add(vf_truncate(vf_lane_numbers()), vi_splat(strip * LANES)), vi_splat(side))
-            band.col = vi_min(cols, vi_splat(panel.cols - side))
-            plan_band(grid, &band, picks, pixel)
+            shelf.col = vi_min(cols, vi_splat(panel.cols - side))
+            plan_shelf(grid, &shelf, picks, pixel)
             for number in range(grid.planes):
                 plane.source = pixel_address(source, number, 0, 0)
-                plane.target = pixel_address(target, number, panel.row + band.row, panel.col)
+                plane.target = pixel_address(target, number, panel.row + shelf.row, panel.col)
                 plane.fill = fill_of_plane(sampler, grid, number)
-                make_band(grid, &plane, &band, picks, pixel, parts)
+                make_shelf(grid, &plane, &shelf, picks, pixel, parts)
 
 
 cdef bint warp_panel(const Sampler* sampler, const Map* map, const Area* panel) noexcept nogil:

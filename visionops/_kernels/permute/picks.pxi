@@ -20,7 +20,7 @@ cdef struct Picks:
     vi inside  # -1 in the bytes whose taps are in the image; only at the rim
     Weights weights  # only for bilinear
 
-cdef struct Lanes:  # where a band's lanes lie
+cdef struct Lanes:  # where a shelf's lanes lie
     vf col  # in the first quarter of the panel's first tile, as the tracer counts
     vf x_part, y_part  # see row_part
 
@@ -29,10 +29,10 @@ cdef inline int quarters_of(int pixel) noexcept nogil:
     return QUARTERS if pixel == 1 else 1
 
 
-cdef inline Lanes lanes_of(const Tracer* tracer, const Band* band, int pixel) noexcept nogil:
+cdef inline Lanes lanes_of(const Tracer* tracer, const Shelf* shelf, int pixel) noexcept nogil:
     cdef vi lane = vf_truncate(vf_lane_numbers())
     cdef vi col = vi_shift_left(vi_and(lane, vi_splat(1)), 2) if pixel == 1 else vi_and(lane, vi_splat(3))
-    cdef vf down = vf_add(vf_from_int(vi_shift_right(lane, 1 if pixel == 1 else 2)), vf_splat(tracer.top + band.row))
+    cdef vf down = vf_add(vf_from_int(vi_shift_right(lane, 1 if pixel == 1 else 2)), vf_splat(tracer.top + shelf.row))
     cdef Lanes lanes
     lanes.col = vf_add(vf_from_int(col), vf_splat(tracer.left))
     lanes.x_part, lanes.y_part = tile_row_part(tracer, 0, down), tile_row_part(tracer, 1, down)
@@ -95,36 +95,36 @@ cdef inline int picks_per_tile(TileKind kind, int pixel) noexcept nogil:
     return quarters_of(pixel) if kind == BLENDED else 1
 
 
-cdef inline void plan_band_by(
-    Grid grid, Band* band, Picks* picks, Formula formula, TileKind kind, int pixel
+cdef inline void plan_shelf_by(
+    Grid grid, Shelf* shelf, Picks* picks, Formula formula, TileKind kind, int pixel
 ) noexcept nogil:
-    place_band(&grid, band, formula, kind, pixel)
-    cdef Lanes lanes = lanes_of(&grid.tracer, band, pixel)
-    cdef vf cols = vf_from_int(band.col), across
-    cdef int tile, touching = band.touching, rims = band.at_rim
+    place_shelf(&grid, shelf, formula, kind, pixel)
+    cdef Lanes lanes = lanes_of(&grid.tracer, shelf, pixel)
+    cdef vf cols = vf_from_int(shelf.col), across
+    cdef int tile, touching = shelf.touching, rims = shelf.at_rim
     cdef Picks* own
     cdef vi start
-    for tile in range(band.tiles):
+    for tile in range(shelf.tiles):
         if not touching >> tile & 1:
             continue
         across = vf_add(lanes.col, vf_splat((<const float*>&cols)[tile]))
-        start, own = vi_splat(int_lane(&band.start, tile)), picks + tile * picks_per_tile(kind, pixel)
+        start, own = vi_splat(int_lane(&shelf.start, tile)), picks + tile * picks_per_tile(kind, pixel)
         if kind == BLENDED:
             find_bilinear_picks(&grid, &lanes, across, start, rims >> tile & 1, pixel, own)
         else:
             find_nearest_picks(&grid, &lanes, across, start, rims >> tile & 1, formula, pixel, own)
 
 
-cdef inline void plan_band(const Grid* grid, Band* band, Picks* picks, int pixel) noexcept nogil:
-    """Place a band's footprints, and find the picks of its touching tiles. Each formula has a loop of its own."""
+cdef inline void plan_shelf(const Grid* grid, Shelf* shelf, Picks* picks, int pixel) noexcept nogil:
+    """Place a shelf's footprints, and find the picks of its touching tiles. Each formula has a loop of its own."""
     cdef Formula formula = grid.tracer.formula
     if grid.kind == BLENDED:
-        plan_band_by(grid[0], band, picks, OWN_AFFINE, BLENDED, pixel)
+        plan_shelf_by(grid[0], shelf, picks, OWN_AFFINE, BLENDED, pixel)
     elif formula == OWN_AFFINE:
-        plan_band_by(grid[0], band, picks, OWN_AFFINE, COPIED, pixel)
+        plan_shelf_by(grid[0], shelf, picks, OWN_AFFINE, COPIED, pixel)
     elif formula == USUAL_TORCH:
-        plan_band_by(grid[0], band, picks, USUAL_TORCH, COPIED, pixel)
+        plan_shelf_by(grid[0], shelf, picks, USUAL_TORCH, COPIED, pixel)
     elif formula == USUAL_TORCH | FUSED_GRID:
-        plan_band_by(grid[0], band, picks, USUAL_TORCH | FUSED_GRID, COPIED, pixel)
+        plan_shelf_by(grid[0], shelf, picks, USUAL_TORCH | FUSED_GRID, COPIED, pixel)
     else:
-        plan_band_by(grid[0], band, picks, PILLOW_POSITIONS, COPIED, pixel)
+        plan_shelf_by(grid[0], shelf, picks, PILLOW_POSITIONS, COPIED, pixel)

@@ -1,10 +1,10 @@
-# Makes a band's pixels from its picks: loads each footprint, picks, blends, and stores the tile.
+# Makes a shelf's pixels from its picks: loads each footprint, picks, blends, and stores the tile.
 #
 # Needs: grid.pxi, picks.pxi.
 
 cdef struct Plane:  # of wide pixels, or of bytes
     char* source
-    char* target  # the band's first row, at the panel's first column
+    char* target  # the shelf's first row, at the panel's first column
     Py_ssize_t source_stride, target_stride  # between rows
     Py_ssize_t channel_stride  # of the target
     Py_ssize_t ahead  # see Grid
@@ -76,32 +76,32 @@ cdef inline void store_tile(const Plane* plane, int col, vi tile, int pixel, bin
 
 
 cdef inline void prefetch_target(const Plane* plane, int tile, int col, int pixel, bint parts) noexcept nogil:
-    """Fetch the output two bands below. A cache line is several tiles wide, so each tile takes another row."""
+    """Fetch the output two shelves below. A cache line is several tiles wide, so each tile takes another row."""
     cdef int side = tile_side(pixel)
     prefetch(plane.target, (2 * side + (tile & (side - 1))) * plane.target_stride + col * (1 if parts else pixel))
 
 
 cdef inline void prefetch_source(const Plane* plane, const char* footprint, int pixel) noexcept nogil:
-    """Fetch the source of a later band. A rotation walks across rows, which no hardware prefetcher follows."""
+    """Fetch the source of a later shelf. A rotation walks across rows, which no hardware prefetcher follows."""
     cdef int row
     for row in range(tile_side(pixel)):
         prefetch(footprint, plane.ahead + row * plane.source_stride)
 
 
 cdef inline void make_tiles(
-    Plane plane, const Band* band, const Picks* picks, TileKind kind, int pixel, int vectors, bint parts
+    Plane plane, const Shelf* shelf, const Picks* picks, TileKind kind, int pixel, int vectors, bint parts
 ) noexcept nogil:
-    cdef int tile, col, touching = band.touching, rims = band.at_rim
+    cdef int tile, col, touching = shelf.touching, rims = shelf.at_rim
     cdef const Picks* own
     cdef char* footprint
     cdef vi[4] table
     cdef vi made, fill = vi_splat(plane.fill)
-    for tile in range(band.tiles):
-        made, col = fill, int_lane(&band.col, tile)
+    for tile in range(shelf.tiles):
+        made, col = fill, int_lane(&shelf.col, tile)
         if plane.ahead:
             prefetch_target(&plane, tile, col, pixel, parts)
         if touching >> tile & 1:
-            footprint, own = plane.source + int_lane(&band.offset, tile), picks + tile * picks_per_tile(kind, pixel)
+            footprint, own = plane.source + int_lane(&shelf.offset, tile), picks + tile * picks_per_tile(kind, pixel)
             if plane.ahead:
                 prefetch_source(&plane, footprint, pixel)
             load_footprint(footprint, plane.source_stride, pixel, vectors, table)
@@ -112,15 +112,15 @@ cdef inline void make_tiles(
         store_tile(&plane, col, made, pixel, parts)
 
 
-cdef inline void make_band(
-    const Grid* grid, const Plane* plane, const Band* band, const Picks* picks, int pixel, bint parts
+cdef inline void make_shelf(
+    const Grid* grid, const Plane* plane, const Shelf* shelf, const Picks* picks, int pixel, bint parts
 ) noexcept nogil:
-    """Make a band in one plane. Each call passes constants, so that it gets a loop of its own."""
+    """Make a shelf in one plane. Each call passes constants, so that it gets a loop of its own."""
     if grid.kind == BLENDED and grid.vectors == 3:
-        make_tiles(plane[0], band, picks, BLENDED, pixel, 3, parts)
+        make_tiles(plane[0], shelf, picks, BLENDED, pixel, 3, parts)
     elif grid.kind == BLENDED:
-        make_tiles(plane[0], band, picks, BLENDED, pixel, 4, parts)
+        make_tiles(plane[0], shelf, picks, BLENDED, pixel, 4, parts)
     elif grid.vectors == 3:
-        make_tiles(plane[0], band, picks, COPIED, pixel, 3, parts)
+        make_tiles(plane[0], shelf, picks, COPIED, pixel, 3, parts)
     else:
-        make_tiles(plane[0], band, picks, COPIED, pixel, 4, parts)
+        make_tiles(plane[0], shelf, picks, COPIED, pixel, 4, parts)
