@@ -19,7 +19,7 @@ def test_pasting(rng, isa, threads):
         check(lambda: paste_masks_in_image(masks, boxes, (height, width), padding), "paste_masks_in_image")
 
 
-@pytest.mark.parametrize("box", [[90, 9, 99, 20], [-30, 2, -9, 8], [20, 5, 9, 9], [1, 2, float("nan"), 9]])
+@pytest.mark.parametrize("box", [[90, 9, 99, 20], [-30, 2, -9, 8], [20, 5, 9, 9]])
 def test_odd_boxes_keep_stocks_results_and_errors(box):
     def paste():
         return outcome(lambda: paste_masks_in_image(masks, torch.tensor([box]).float(), (40, 50)))
@@ -27,6 +27,16 @@ def test_odd_boxes_keep_stocks_results_and_errors(box):
     masks = torch.rand(1, 1, 28, 28)
     reason = "a box that is inverted, very large or off the image"
     assert_same(falls_back(paste, "paste_masks_in_image", reason), stock(paste))
+
+
+def test_a_nan_box_keeps_stocks_result():
+    """torch turns NaN into the least integer on x86, which we decline, and into 0 on Arm, which we paste."""
+
+    def paste():
+        return outcome(lambda: paste_masks_in_image(masks, torch.tensor([[1, 2, float("nan"), 9]]), (40, 50)))
+
+    masks = torch.rand(1, 1, 28, 28)
+    assert_same(paste(), stock(paste))
 
 
 def test_no_masks():
