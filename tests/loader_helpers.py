@@ -67,5 +67,10 @@ def open_buffers(process="self"):
     return set(re.findall(r"(\d+) +/memfd:visionops-batch", Path(f"/proc/{process}/maps").read_text()))
 
 
+def megabytes(process, field="Pss"):
+    """Measure a process's memory, by default with its share of the pages that others map too."""
+    return int(re.search(field + r": +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[1]) / 1024
+
+
 def counts_of(op):
     return transforms_plugin.stats(workers=True).get(op)

@@ -3,34 +3,33 @@
 import json
 import os
 import platform
-import re
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-import torch
 from helpers import ROOT, native_linux, run_code
-from loader_helpers import Samples, counts_of, loader_of, needs_glibc, needs_leases, open_buffers
+from loader_helpers import Samples, counts_of, loader_of, needs_glibc, needs_leases
 from plugin_helpers import stock
 
 import transforms_plugin
-from transforms_plugin import _loader
 from transforms_plugin._loader import allocator, leases
 
 pytestmark = [native_linux, needs_leases, needs_glibc]
 
 
-def megabytes(process):
-    return int(re.search(r"Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[1]) / 1024
+def run_fresh(code):
+    """Run code in a fresh process, and give the JSON that it prints.
+
+    A worker forked from pytest copies each page of earlier tests that it touches, which looks like growth.
+    """
+    return json.loads(run_code(code, cwd=ROOT / "tests").stdout)
 
 
-# A fresh process, since what glibc gives back depends on what the process has done before.
 IMAGENET = """
-    import contextlib, io, json, re, resource, torch, transforms_plugin
+    import contextlib, io, json, resource, torch, transforms_plugin
     from PIL import Image
     from torchvision import transforms as T
-    from loader_helpers import Samples, loader_of
+    from loader_helpers import Samples, loader_of, megabytes
 
     Image.effect_noise((500, 375), 9).convert("RGB").save(file := io.BytesIO(), "JPEG")
     steps = T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize([0.5], [0.2])])
@@ -38,15 +37,12 @@ IMAGENET = """
     def sample(index):
         return steps(Image.open(io.BytesIO(file.getvalue())).convert("RGB")), resource.getrusage(0).ru_minflt
 
-    def kilobytes(process):
-        return int(re.search(r"Pss: +(\\d+)", open(f"/proc/{process}/smaps_rollup").read())[1])
-
     def measure():
         loader, faults, peak = loader_of(Samples(320, sample), 32, persistent_workers=True), [], 0
         for images, counts in loader:
             images.sum()
             faults += counts.tolist()
-            peak = max(peak, kilobytes("self") + kilobytes(loader._iterator._workers[0].pid))
+            peak = max(peak, megabytes("self") + megabytes(loader._iterator._workers[0].pid))
         return {"faults": faults[-1] - faults[-129], "peak": peak}
 
     with transforms_plugin.disabled():
@@ -56,12 +52,15 @@ IMAGENET = """
 
 
 def test_a_worker_takes_few_page_faults_and_little_more_memory():
-    before, after = json.loads(run_code(IMAGENET, cwd=ROOT / "tests").stdout)
+    before, after = run_fresh(IMAGENET)
     assert after["faults"] < before["faults"] / 10
     assert after["peak"] < before["peak"] * 1.3
 
 
-def test_a_loaders_memory_is_flat_over_100000_samples():
+LONG_EPOCH = """
+    import json, torch, transforms_plugin
+    from loader_helpers import Samples, counts_of, loader_of, megabytes
+
     def sample(index):
         scratch = torch.ones(1000 + index * 7919 % 30_000)
         return scratch[:1000].clone()
@@ -70,8 +69,14 @@ def test_a_loaders_memory_is_flat_over_100000_samples():
     for number, _ in enumerate(loader):
         if number in (100, 390):
             sizes.append(megabytes("self") + megabytes(loader._iterator._workers[0].pid))
-    assert sizes[1] - sizes[0] < 16
-    assert counts_of("hand_over") == {"fast": 400, "fallback": {}}
+    print(json.dumps([*sizes, counts_of("hand_over")]))
+"""
+
+
+def test_a_loaders_memory_is_flat_over_100000_samples():
+    early, late, counts = run_fresh(LONG_EPOCH)
+    assert late - early < 16
+    assert counts == {"fast": 400, "fallback": {}}
 
 
 def faults_of_reuse():
@@ -119,19 +124,29 @@ def test_the_systems_python_is_known_to_have_glibcs_malloc_or_another(has_anothe
     assert result.stdout == ("another malloc is loaded\n" if has_another else "None\n"), result.stderr
 
 
-def test_an_idle_worker_gives_everything_back(monkeypatch):
-    def private_megabytes():
-        return int(re.search(r"Private_Dirty: +(\d+)", Path(f"/proc/{worker}/smaps_rollup").read_text())[1]) / 1024
+IDLE_WORKER = """
+    import json, time, torch, transforms_plugin
+    from loader_helpers import Samples, loader_of, megabytes, open_buffers
 
-    monkeypatch.setattr(_loader, "IDLE_SECONDS", 1.0)
+    transforms_plugin._loader.IDLE_SECONDS = 1.0
     loader = loader_of(Samples(32, lambda _: torch.ones(2**20)), 32, persistent_workers=True)
     (batch,) = loader
-    worker, deadline = loader._iterator._workers[0].pid, time.monotonic() + 60
     assert batch.min() == 1
-    while open_buffers(worker) or private_megabytes() > 64:  # the samples took 128
-        assert time.monotonic() < deadline
+    worker, deadline = loader._iterator._workers[0].pid, time.monotonic() + 60
+    while time.monotonic() < deadline:
+        buffers, private = len(open_buffers(worker)), megabytes(worker, "Private_Dirty")
+        if buffers == 0 and private <= 64:
+            break
         time.sleep(0.1)
-    assert batch.min() == batch.max() == 1
+    print(json.dumps([buffers, private, [batch.min().item(), batch.max().item()]]))
+"""
+
+
+def test_an_idle_worker_gives_everything_back():
+    buffers, private_megabytes, extremes = run_fresh(IDLE_WORKER)
+    assert buffers == 0
+    assert private_megabytes <= 64  # the samples took 128
+    assert extremes == [1, 1]
 
 
 def test_a_forgotten_buffer_keeps_only_the_pages_of_its_last_lease():
