@@ -38,12 +38,13 @@ IMAGENET = """
         return steps(Image.open(io.BytesIO(file.getvalue())).convert("RGB")), resource.getrusage(0).ru_minflt
 
     def measure():
-        loader, faults, peak = loader_of(Samples(320, sample), 32, persistent_workers=True), [], 0
+        loader, faults, peak = loader_of(Samples(960, sample), 32, persistent_workers=True), [], 0
         for images, counts in loader:
             images.sum()
             faults += counts.tolist()
             peak = max(peak, megabytes("self") + megabytes(loader._iterator._workers[0].pid))
-        return {"faults": faults[-1] - faults[-129], "peak": peak}
+        # Over many batches, since the worker makes its last buffer whenever this process first falls behind.
+        return {"faults": faults[-1] - faults[6 * 32], "peak": peak}
 
     with transforms_plugin.disabled():
         before = measure()
