@@ -26,12 +26,10 @@ def decode_image(
     Ordinary JPEG and PNG files are decoded by our kernels, and all others by Pillow. Errors and warnings about the file
     are Pillow's, and so is the limit, `PIL.Image.MAX_IMAGE_PIXELS`. As in Pillow, an EXIF orientation is not applied.
     """
-    from PIL import Image  # only now, since the rest of visionops runs without Pillow
+    from .loading import is_pillow_mode, load_pixels  # only now, since the rest of visionops runs without Pillow
 
-    from .loading import load_pixels
-
-    if not isinstance(mode, str) or mode not in Image.MODES:
-        raise ValueError(f"mode must be one of {', '.join(map(repr, Image.MODES))}, not {mode!r}")
+    if not isinstance(mode, str) or not is_pillow_mode(mode):
+        raise ValueError(f"mode must be one of Pillow's, such as 'RGB', 'RGBA' or 'L', not {mode!r}")
     corners = None if box is None else whole_corners(box)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return load_pixels(io.BytesIO(bytes(source)), mode, corners)

@@ -4,7 +4,7 @@ import functools
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageFile, features
+from PIL import Image, ImageFile, ImageMode, features
 
 from .._core.types import UINT8
 from .._core.views import View, allocate
@@ -21,6 +21,15 @@ DITHERED_MODES = ("1", "P", "PA")  # converting to these makes a pixel depend on
 def pillow_has_libjpeg_turbo() -> bool:
     """Tell whether Pillow decodes with libjpeg-turbo. Other builds of libjpeg upsample in another way."""
     return bool(features.check_feature("libjpeg_turbo"))
+
+
+def is_pillow_mode(mode: str) -> bool:
+    """Tell whether Pillow knows a mode. `Image.MODES` cannot tell, since Pillow 10.1's omits some, such as "LA"."""
+    try:
+        ImageMode.getmode(mode)
+    except KeyError:
+        return False
+    return True
 
 
 def load_pixels(file: IO[bytes], mode: str, box: Box | None) -> np.ndarray:
