@@ -92,7 +92,7 @@ def test_enhancers(rng, isa, enhancer, op):
 
 def test_blur_and_smooth(rng, isa):
     for _ in range(150):
-        image = random_picture(rng)
+        image = random_picture(rng, least=2)
         radius = pick(rng, rng.uniform(0.1, 2), rng.uniform(0.1, 2), rng.uniform(0.1, 30), 1, 2, (0.4, 5))
         check(lambda: image.filter(ImageFilter.GaussianBlur(radius)), "gaussian_blur")
         if min(image.size) >= 3:

@@ -87,12 +87,20 @@ def test_read_only_mapped_subclassed_and_thin_images(rng, tmp_path, op, without_
     mine.__class__ = Mine
     Image.fromarray(grey).save(tmp_path / "mapped.bmp")  # its rows run backwards
     padded = Image.frombuffer("L", (50, 40), grey, "raw", "L", 60, 1)
-    thin = [Image.fromarray(random_pixels(rng, *size)) for size in [(1, 1), (1, 50), (50, 1)]]
+    side = 2 if op == "gaussian_blur" else 1  # the next test has the blur of thinner ones
+    thin = [Image.fromarray(random_pixels(rng, *size)) for size in [(side, side), (side, 50), (50, side)]]
     with Image.open(tmp_path / "mapped.bmp") as mapped:
         for image in (Image.fromarray(grey), padded, mapped, mine, *thin):
             before = image.tobytes()
             check(lambda: CALLS[op](image), op)
             assert image.tobytes() == before
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 50), (50, 1)])
+def test_the_blur_of_one_row_or_column_stays_with_pillow(rng, size):
+    image, blur = Image.fromarray(random_pixels(rng, *size)), CALLS["gaussian_blur"]
+    result = falls_back(lambda: blur(image), "gaussian_blur", "a side of one pixel")
+    assert_same(result, stock(lambda: blur(image)))
 
 
 def test_images_in_several_blocks(rng):
