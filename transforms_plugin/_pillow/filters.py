@@ -176,6 +176,8 @@ def plan_blur(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
     decline = check_picture(picture)
     if decline is not None:
         return decline
+    if picture.width == 1 or picture.height == 1:
+        return Decline("a side of one pixel")  # Pillow-SIMD blurs these, and only these, in a way of its own
     radius = filter.radius
     sigmas: Any = radius if type(radius) in (tuple, list) else (radius, radius)
     if len(sigmas) != 2 or not all(isinstance(sigma, (int, float)) for sigma in sigmas):
