@@ -120,6 +120,24 @@ def test_deform_conv2d(rng, dtype):
         check(lambda: train(*case), "deform_conv2d", "deform_conv2d_backward")
 
 
+@pytest.mark.parametrize("size", [(1, 1), (1, 4), (5, 4)])
+@pytest.mark.parametrize(("channels", "taps"), [(1, 1), (1, 3), (4, 1)])
+def test_deform_conv2d_of_channels_last_tensors_with_an_axis_of_length_one(rng, channels, taps, size):
+    """Such tensors count as contiguous, though their strides are not the usual ones."""
+
+    def channels_last(images, planes, height, width):
+        return torch.from_numpy(rng.normal(size=(images, height, width, planes))).float().permute(0, 3, 1, 2)
+
+    tensors = {
+        "input": channels_last(2, channels, *size).requires_grad_(),
+        "offset": channels_last(2, 2 * taps**2, *size).requires_grad_(),
+        "weight": channels_last(3, channels, taps, taps).requires_grad_(),
+        "mask": channels_last(2, taps**2, *size).requires_grad_(),
+    }
+    gradient = channels_last(2, 3, *size).contiguous()
+    check(lambda: train(tensors, {"padding": taps // 2}, gradient), "deform_conv2d", "deform_conv2d_backward")
+
+
 def test_offsets_that_are_huge_or_not_finite(rng):
     tensors, options, gradient = convolution(rng, torch.float32)
     offset = tensors["offset"].detach()

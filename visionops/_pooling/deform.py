@@ -94,8 +94,11 @@ def backward(
     """Return the gradients of the input, the weight, the offsets and the mask."""
     input, weight, offset, mask, _, groups, _ = convolution
     (size, chunks), weights = _chunks(convolution), _by_group(weight, groups)
-    by_input, by_weight, by_offset = torch.empty_like(input), torch.zeros_like(weight), torch.zeros_like(offset)
-    by_mask = None if mask is None else torch.zeros_like(mask)
+    # Not empty_like or zeros_like: they copy the stride of an axis of length 1, and torchvision's gradients do not.
+    by_input = input.new_empty(input.shape)
+    by_weight = weight.new_zeros(weight.shape)
+    by_offset = offset.new_zeros(offset.shape)
+    by_mask = None if mask is None else mask.new_zeros(mask.shape)
     columns = _new_columns(convolution, size)
     # BLAS may round by the layout and alignment of its operands, so each product gets those that torchvision gives it.
     grouped = gradient.view(len(chunks), size, *weights.shape[:2], *gradient.shape[2:]).permute(0, 2, 3, 1, 4, 5)
