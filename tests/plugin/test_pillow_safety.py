@@ -120,7 +120,8 @@ def test_other_modes_empty_and_closed_images_go_to_pillow(rng, op):
     empty = [] if op == "gaussian_blur" else [Image.new("RGB", (0, 5))]  # it crashes Pillow 10's own blur
     for other in (*others, Image.new("I;16", (9, 9), 300), *empty, closed, clear):
         assert_as_stock(lambda: CALLS[op](other))
-    falls_back(lambda: outcome(lambda: CALLS[op](image.convert("1"))), op, "mode 1")
+    bitmap = Image.new("1", (80, 80))  # stats() does not count the brightness of a small image
+    falls_back(lambda: outcome(lambda: CALLS[op](bitmap)), op, "mode 1")
 
 
 def test_odd_arguments_keep_pillows_results_and_errors(rng):
