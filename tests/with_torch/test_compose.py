@@ -85,7 +85,8 @@ def test_a_blob_and_its_mask_land_where_stock_puts_the_blob(rng):
         if theirs.max() > 0.9 and max(theirs[0, [0, -1]].max(), theirs[0, :, [0, -1]].max()) < 1e-3:
             compared += 1
             assert (centroid(ours[0]) - centroid(theirs[0])).abs().max() < 0.1
-            assert (centroid(mask.float()) - centroid((ours[0] > 0.1).float())).abs().max() < 0.4
+            # At a scale near 1, nearest sampling moves the whole mask one way, by up to half a pixel.
+            assert (centroid(mask.float()) - centroid((ours[0] > 0.1).float())).abs().max() < 0.5
     assert compared > 30
 
 
