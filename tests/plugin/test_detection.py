@@ -120,8 +120,8 @@ def test_deform_conv2d(rng, dtype):
         check(lambda: train(*case), "deform_conv2d", "deform_conv2d_backward")
 
 
-@pytest.mark.parametrize("size", [(1, 1), (1, 4), (5, 4)])
-@pytest.mark.parametrize(("channels", "taps"), [(1, 1), (1, 3), (4, 1)])
+@pytest.mark.parametrize("size", [(1, 1), (1, 4), (4, 1), (5, 4)])
+@pytest.mark.parametrize(("channels", "taps"), [(1, 1), (1, 3), (4, 1), (4, 3)])
 def test_deform_conv2d_of_channels_last_tensors_with_an_axis_of_length_one(rng, channels, taps, size):
     """Such tensors count as contiguous, though their strides are not the usual ones."""
 
@@ -135,7 +135,17 @@ def test_deform_conv2d_of_channels_last_tensors_with_an_axis_of_length_one(rng, 
         "mask": channels_last(2, taps**2, *size).requires_grad_(),
     }
     gradient = channels_last(2, 3, *size).contiguous()
-    check(lambda: train(tensors, {"padding": taps // 2}, gradient), "deform_conv2d", "deform_conv2d_backward")
+    case = tensors, {"padding": taps // 2}, gradient
+    try:
+        expected = stock(lambda: train(*case))
+    except RuntimeError as error:
+        assert "refer to a single memory location" in str(error)
+        pytest.skip("this torchvision has no gradient for a channels-last 1x1 weight")
+    if size == (1, 1):
+        actual = falls_back(lambda: train(*case), "deform_conv2d_backward", "a channels-last tensor of one pixel")
+    else:
+        actual = fast(lambda: train(*case), "deform_conv2d", "deform_conv2d_backward")
+    assert_same(actual, expected)
 
 
 def test_offsets_that_are_huge_or_not_finite(rng):

@@ -20,6 +20,7 @@ from .._targets import Target
 _MAX_STEP = 2**20
 _FEWEST_SPARSE_CHANNELS = 8  # of an offset group whose samples are fewer than its pixels
 _SPARSE = Decline("few channels and a long stride")
+_ONE_PIXEL = Decline("a channels-last tensor of one pixel")
 # The two ways to multiply often give the same bits, so the likelier is tried first. Builds for the stable ABI use mm.
 _IS_STABLE = any(Path(torchvision.__file__).parent.glob("_C_stable*"))
 _RELEASES = [deform.Release(adds, cuts) for adds in (not _IS_STABLE, _IS_STABLE) for cuts in (False, True)]
@@ -96,7 +97,16 @@ def _is_quicker_in_stock(convolution: deform.Convolution) -> bool:
     is_sparse = weight.shape[2] * weight.shape[3] < stride_y * stride_x
     if not (is_sparse and is_below(input.shape[1] // offset_groups, _FEWEST_SPARSE_CHANNELS)):
         return False
+    return _is_safe_in_stock(offset)
+
+
+def _is_safe_in_stock(offset: Tensor) -> bool:
     return not math.isnan(offset.detach().sum())  # on a NaN, torchvision would read out of bounds
+
+
+def _has_one_channels_last_pixel(tensor: Tensor | None) -> bool:
+    """Tell whether this is a tensor whose gradient gets different strides in different releases of torchvision."""
+    return tensor is not None and tensor.stride(3) != 1 and tensor.is_contiguous()
 
 
 def _packed(convolution: deform.Convolution) -> deform.Convolution:
@@ -115,6 +125,9 @@ def run_backward(plan: DeformPlan, release: deform.Release | None) -> tuple[Tens
     assert plan.gradient is not None
     if _is_quicker_in_stock(plan.convolution):
         return _SPARSE
+    input, _, offset, mask, *_ = plan.convolution
+    if any(map(_has_one_channels_last_pixel, (input, offset, mask))) and _is_safe_in_stock(offset):
+        return _ONE_PIXEL
     gradient = plan.gradient.detach().contiguous()
     by_input, by_weight, by_offset, by_mask = deform.backward(
         _packed(plan.convolution), gradient, release or _RELEASES[0]
