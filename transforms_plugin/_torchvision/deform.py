@@ -95,17 +95,20 @@ def _is_quicker_in_stock(convolution: deform.Convolution) -> bool:
     """
     input, weight, offset, _, (stride_y, stride_x, *_), _, offset_groups = convolution
     is_sparse = weight.shape[2] * weight.shape[3] < stride_y * stride_x
-    if not (is_sparse and is_below(input.shape[1] // offset_groups, _FEWEST_SPARSE_CHANNELS)):
-        return False
-    return _is_safe_in_stock(offset)
+    channels = input.shape[1] // offset_groups
+    return is_sparse and is_below(channels, _FEWEST_SPARSE_CHANNELS) and _is_safe_in_stock(offset)
 
 
 def _is_safe_in_stock(offset: Tensor) -> bool:
-    return not math.isnan(offset.detach().sum())  # on a NaN, torchvision would read out of bounds
+    """Tell whether the offsets surely hold no NaN, on which torchvision would read out of bounds."""
+    return not math.isnan(offset.detach().sum())
 
 
 def _has_one_channels_last_pixel(tensor: Tensor | None) -> bool:
-    """Tell whether this is a tensor whose gradient gets different strides in different releases of torchvision."""
+    """Tell whether a tensor has one pixel and channels-last strides.
+
+    It then counts as contiguous, and releases of torchvision give its gradient different strides.
+    """
     return tensor is not None and tensor.stride(3) != 1 and tensor.is_contiguous()
 
 
