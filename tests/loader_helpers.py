@@ -67,9 +67,18 @@ def open_buffers(process="self"):
     return set(re.findall(r"(\d+) +/memfd:visionops-batch", Path(f"/proc/{process}/maps").read_text()))
 
 
-def megabytes(process, field="Pss"):
-    """Measure a process's memory, by default with its share of the pages that others map too."""
+def megabytes(process, field):
+    """Read one of the kernel's measures of a process's memory."""
     return int(re.search(field + r": +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[1]) / 1024
+
+
+def megabytes_of_loader(loader):
+    """Measure the memory of this process and a loader's persistent workers, counting each shared page once.
+
+    Libraries' pages are left out: our share of those moves by 100 MB and more as other tests' processes come and go.
+    """
+    processes = ["self", *(worker.pid for worker in loader._iterator._workers)]
+    return sum(megabytes(process, "Pss_Anon") + megabytes(process, "Pss_Shmem") for process in processes)
 
 
 def counts_of(op):

@@ -29,7 +29,7 @@ IMAGENET = """
     import contextlib, io, json, resource, torch, transforms_plugin
     from PIL import Image
     from torchvision import transforms as T
-    from loader_helpers import Samples, loader_of, megabytes
+    from loader_helpers import Samples, loader_of, megabytes_of_loader
 
     Image.effect_noise((500, 375), 9).convert("RGB").save(file := io.BytesIO(), "JPEG")
     steps = T.Compose([T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize([0.5], [0.2])])
@@ -42,7 +42,7 @@ IMAGENET = """
         for images, counts in loader:
             images.sum()
             faults += counts.tolist()
-            peak = max(peak, megabytes("self") + megabytes(loader._iterator._workers[0].pid))
+            peak = max(peak, megabytes_of_loader(loader))
         # Over many batches, since the worker makes its last buffer whenever this process first falls behind.
         return {"faults": faults[-1] - faults[6 * 32], "peak": peak}
 
@@ -60,7 +60,7 @@ def test_a_worker_takes_few_page_faults_and_little_more_memory():
 
 LONG_EPOCH = """
     import json, torch, transforms_plugin
-    from loader_helpers import Samples, counts_of, loader_of, megabytes
+    from loader_helpers import Samples, counts_of, loader_of, megabytes_of_loader
 
     def sample(index):
         scratch = torch.ones(1000 + index * 7919 % 30_000)
@@ -69,7 +69,7 @@ LONG_EPOCH = """
     loader, sizes = loader_of(Samples(100_000, sample), 250, persistent_workers=True), []
     for number, _ in enumerate(loader):
         if number in (100, 390):
-            sizes.append(megabytes("self") + megabytes(loader._iterator._workers[0].pid))
+            sizes.append(megabytes_of_loader(loader))
     print(json.dumps([*sizes, counts_of("hand_over")]))
 """
 
