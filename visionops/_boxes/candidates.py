@@ -1,5 +1,6 @@
 """Checks the boxes and scores of any kind of NMS, and runs the greedy one."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -58,8 +59,18 @@ def check(boxes: View, scores: View, classes: View | None, fmt: str) -> None:
     check_shapes(boxes.shape, scores.shape, None if classes is None else classes.shape, fmt)
     if scores.size > engine.MAX_BOXES:
         raise ValueError(f"boxes has {scores.size} rows, past the limit of {engine.MAX_BOXES}")
-    if scores.is_float and scores.size and math.isnan(scores.numpy().max()):
-        raise ValueError(f"scores must not hold NaN, but row {np.isnan(scores.numpy()).argmax()} does")
+    if scores.is_float and scores.size:
+        values = scores.numpy()
+        row = values.argmax()  # the first NaN, if there is one
+        if math.isnan(values[row]):
+            raise ValueError(f"scores must not hold NaN, but row {row} does")
+
+
+@functools.lru_cache(maxsize=64)
+def _rounding_limit(threshold: float) -> float:
+    """Return the point halfway from the threshold, as a float32, to the next float32."""
+    single = np.float32(threshold)
+    return (float(single) + float(np.nextafter(single, np.float32(2)))) / 2
 
 
 def _as_compared(threshold: float, boxes: View) -> float:
@@ -69,8 +80,7 @@ def _as_compared(threshold: float, boxes: View) -> float:
     """
     if (boxes.is_float and boxes.itemsize > 4) or threshold > 1:
         return threshold
-    single = np.float32(threshold)
-    return (float(single) + float(np.nextafter(single, np.float32(2)))) / 2
+    return _rounding_limit(threshold)
 
 
 def suppress(boxes: View, scores: View, classes: View | None, rule: Rule, owners: View | None = None) -> Array:
