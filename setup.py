@@ -1,6 +1,7 @@
 """Builds each family of kernels once per instruction set. Everything else is in pyproject.toml."""
 
 import os
+import platform
 import runpy
 import sysconfig
 import tempfile
@@ -32,11 +33,16 @@ MACROS = [("_USE_MATH_DEFINES", "")] + [("Py_LIMITED_API", "0x030B0000")] * USES
 
 
 def target_architecture() -> str | None:
-    """ARCHFLAGS names it when cross-compiling on macOS."""
+    """Name the architecture to build for. On macOS that is what ARCHFLAGS says, or else this machine's."""
+    if not os.environ.get("ARCHFLAGS") and "universal" in sysconfig.get_platform():
+        # python.org's Python would compile for two at once, and tag the wheel so.
+        machine = platform.machine()
+        os.environ["ARCHFLAGS"] = f"-arch {machine}"
+        os.environ["_PYTHON_HOST_PLATFORM"] = f"{sysconfig.get_platform().rpartition('-')[0]}-{machine}"
     target = (os.environ.get("ARCHFLAGS") or sysconfig.get_platform()).lower()
     intel = "x86_64" in target or "amd64" in target
     arm = "aarch64" in target or "arm64" in target
-    if intel == arm and (intel or "universal" in target):
+    if intel and arm:
         raise SystemExit('visionops builds for one architecture at a time: set ARCHFLAGS="-arch arm64"')
     return "x86-64" if intel else "arm64" if arm else None
 
