@@ -34,7 +34,10 @@ cdef extern from *:
     }
     #elif defined(__x86_64__)
     /* These builtins check the OS's support too. */
-    static int probe_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+    static int probe_avx2(void) {
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")
+            && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+    }
     static int probe_avx512(void) {
         return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
             && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
@@ -59,6 +62,6 @@ cdef extern from *:
 
 
 def features():
-    """Return what both the CPU and the OS support. "avx2" includes FMA."""
+    """Return what both the CPU and the OS support. "avx2" includes FMA, BMI1 and BMI2."""
     found = {"avx2": probe_avx2(), "avx512": probe_avx512(), "vbmi": probe_vbmi(), "neon": IS_ARM64}
     return {name for name, is_there in found.items() if is_there}

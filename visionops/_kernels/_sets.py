@@ -16,7 +16,8 @@ class InstructionSet(NamedTuple):
         return family not in self.lacks and (self.families is None or family in self.families)
 
 
-_AVX2_FLAGS = ("-mavx2", "-mfma", "-falign-loops=64")  # where a short loop happens to lie moves its speed by 5%
+# Where a short loop happens to lie moves its speed by 5%, so loops are aligned.
+_AVX2_FLAGS = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-falign-loops=64")
 _AVX512_FLAGS = (*_AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
 INSTRUCTION_SETS = [
     InstructionSet(
