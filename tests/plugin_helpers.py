@@ -13,7 +13,7 @@ from PIL import Image
 from torch.utils._pytree import tree_leaves
 
 import transforms_plugin
-from transforms_plugin._targets import MISMATCH
+from transforms_plugin._shared.targets import MISMATCH
 from transforms_plugin._torchvision.precision import ARM_3X3
 from visionops import _kernels
 

@@ -19,9 +19,9 @@ __all__ = ["compare", "disabled", "is_patched", "patch", "stats", "unpatch"]
 _interpreter_options = _launched.interpreter_options()
 if _interpreter_options is None:
     from . import _state, _workers
-    from ._comparison import compare
-    from ._counters import stats
+    from ._compare.comparison import compare
     from ._patching import disabled, is_patched, patch, unpatch
+    from ._shared.counters import stats
 
     for _name in __all__:
         globals()[_name].__module__ = __name__  # so that pickles hold no private name

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from visionops import _kernels
 
 from . import _loader, _pillow, _state, _torchvision
-from ._guard import check_modes
-from ._places import Function
-from ._plans import Decline
-from ._targets import Patch, Saving, Target
+from ._shared.guard import check_modes
+from ._shared.places import Function
+from ._shared.plans import Decline
+from ._shared.targets import Patch, Saving, Target
 
 PATCHES: list[Patch] = [*_torchvision.PATCHES, *_pillow.PATCHES]
 TARGETS = [target for each in PATCHES if not isinstance(each, Saving) for target in each.targets]

@@ -19,7 +19,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import transforms_plugin
-from transforms_plugin import _stopwatch
+from transforms_plugin._compare import stopwatch
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks its workers")
 
@@ -190,7 +190,7 @@ def test_transforms_built_for_each_sample_have_a_row_for_each_kind():
 
 def test_lazy_decoding_is_not_billed_to_the_first_transform(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(_stopwatch, "clock", lambda: now[0])
+    monkeypatch.setattr(stopwatch, "clock", lambda: now[0])
 
     class SlowFile(ImageFile.ImageFile):
         def _open(self):

@@ -26,8 +26,8 @@ from torchvision import io as tv_io
 from torchvision.datasets.folder import pil_loader
 
 import transforms_plugin
-from transforms_plugin import _check_files
 from transforms_plugin._pillow import decoding
+from transforms_plugin._shared import check_files
 from visionops import _kernels
 
 pytestmark = [
@@ -194,11 +194,11 @@ def test_a_pillow_on_another_libjpeg_is_noticed(rng, monkeypatch):
         return pixels
 
     monkeypatch.setattr(decoding._LOAD, "original", load_in_another_way)
-    monkeypatch.setattr("transforms_plugin._targets._warned", set())
+    monkeypatch.setattr("transforms_plugin._shared.targets._warned", set())
     file = saved(photograph(rng), "JPEG")
     with pytest.warns(RuntimeWarning, match="leaves decode_jpeg to Pillow"):
         falls_back(lambda: loaded(file), "decode_jpeg", "its results differ from ours")
-    assert len(_check_files.jpegs()) == len(SAMPLINGS)
+    assert len(check_files.jpegs()) == len(SAMPLINGS)
 
 
 def test_decoding_can_be_skipped(rng):

@@ -19,7 +19,7 @@ from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
-from transforms_plugin._self_check import tensor_pattern
+from transforms_plugin._shared.self_check import tensor_pattern
 
 NEAREST, EXACT = InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT
 BILINEAR, BICUBIC = InterpolationMode.BILINEAR, InterpolationMode.BICUBIC

@@ -15,7 +15,7 @@ from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
 import visionops
-from transforms_plugin._self_check import IS_ARM
+from transforms_plugin._shared.self_check import IS_ARM
 from transforms_plugin._torchvision.precision import ARM_3X3
 
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])

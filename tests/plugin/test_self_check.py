@@ -15,9 +15,10 @@ from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
-from transforms_plugin import _patching, _self_check, _targets
-from transforms_plugin._plans import Decline
-from transforms_plugin._targets import MISMATCH
+from transforms_plugin import _patching
+from transforms_plugin._shared import self_check, targets
+from transforms_plugin._shared.plans import Decline
+from transforms_plugin._shared.targets import MISMATCH
 
 BILINEAR = InterpolationMode.BILINEAR
 IMAGE = torch.rand(3, 30, 40, generator=torch.Generator().manual_seed(0))
@@ -31,7 +32,7 @@ def edit(monkeypatch):
 
     def change(owner, name, replacement):
         transforms_plugin.unpatch()
-        monkeypatch.setattr(_targets, "_warned", set())
+        monkeypatch.setattr(targets, "_warned", set())
         if replacement is None:
             monkeypatch.delattr(owner, name)
         else:
@@ -182,7 +183,7 @@ def test_a_clamped_union_costs_only_the_overlaps(edit):
 
 @pytest.mark.filterwarnings("ignore:transforms_plugin")
 def test_pooling_that_does_not_match_still_refuses_what_crashes_torchvision(monkeypatch):
-    monkeypatch.setattr(_self_check, "compare", lambda target: _self_check.Mismatch("by order"))
+    monkeypatch.setattr(self_check, "compare", lambda target: self_check.Mismatch("by order"))
     result = falls_back(lambda: ops.roi_align(MAPS, ROIS, 2), "roi_align", MISMATCH)
     assert_same(result, stock(lambda: ops.roi_align(MAPS, ROIS, 2)))
     with pytest.raises(ValueError, match="row 0 has image index 7"):

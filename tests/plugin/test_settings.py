@@ -13,7 +13,7 @@ from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
 
 import transforms_plugin
-from transforms_plugin._self_check import tensor_pattern
+from transforms_plugin._shared.self_check import tensor_pattern
 from transforms_plugin._torchvision import precision
 
 both_apis = pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])

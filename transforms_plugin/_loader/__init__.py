@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 from torch.utils.data._utils import signal_handling
 
 from .. import _state
-from .._counters import record
+from .._shared.counters import record
 from . import allocator, hand_over
 
 OPS = (hand_over.OP, allocator.OP)

@@ -21,7 +21,7 @@ from torch.utils.data._utils import collate
 from torchvision import tv_tensors
 
 from .. import _state
-from .._counters import record
+from .._shared.counters import record
 from .leases import Lease, Pool, locks_follow_mappings
 
 OP = "hand_over"

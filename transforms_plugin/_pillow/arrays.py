@@ -13,9 +13,9 @@ from visionops._filters import engine as filters
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._guard import check_modes
-from .._plans import NOT_WORTH_IT, Decline, is_below
-from .._self_check import pattern
+from .._shared.guard import check_modes
+from .._shared.plans import NOT_WORTH_IT, Decline, is_below
+from .._shared.self_check import pattern
 from .common import UNREADABLE
 
 _FEWEST_PIXELS = 48 * 48

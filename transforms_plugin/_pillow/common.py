@@ -13,9 +13,9 @@ from PIL import Image
 from visionops._core.limits import MAX_SIDE
 from visionops._core.pictures import find_layout
 
-from .._plans import NOT_WORTH_IT, Decline, unusual
-from .._self_check import pattern
-from .._targets import Library
+from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.self_check import pattern
+from .._shared.targets import Library
 
 MODES = ("RGB", "L")
 PREMULTIPLIED = {"RGBA": "RGBa", "LA": "La"}  # the modes through which Pillow filters an image that has alpha

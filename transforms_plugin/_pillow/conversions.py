@@ -17,12 +17,12 @@ from visionops._core.views import View
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._guard import Floor, any_image, check_modes
-from .._layouts import SCALAR, Layout, elementwise, ordered
-from .._places import Function, private_module
-from .._plans import Decline
-from .._self_check import tensor_pattern
-from .._targets import Choice, Patch, Target
+from .._shared.guard import Floor, any_image, check_modes
+from .._shared.layouts import SCALAR, Layout, elementwise, ordered
+from .._shared.places import Function, private_module
+from .._shared.plans import Decline
+from .._shared.self_check import tensor_pattern
+from .._shared.targets import Choice, Patch, Target
 from . import arrays
 from .common import MODES_WITH_ALPHA, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 

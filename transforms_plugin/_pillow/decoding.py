@@ -15,11 +15,11 @@ from visionops._codecs import engine, pillow
 from visionops._codecs.png import KINDS, Png
 from visionops._core.pictures import view_of
 
-from .. import _check_files
-from .._decoding import check_size
-from .._places import Function
-from .._plans import Decline
-from .._targets import Choice, Patch, Saving, Target
+from .._shared import check_files
+from .._shared.decoding import check_size
+from .._shared.places import Function
+from .._shared.plans import Decline
+from .._shared.targets import Choice, Patch, Saving, Target
 from .common import PILLOW, UNREADABLE, check_picture
 
 _LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
@@ -138,11 +138,11 @@ class _Loading(Target):
 
 
 def _jpeg_checks() -> list[tuple[bytes]]:
-    return [(file,) for file in _check_files.jpegs()]
+    return [(file,) for file in check_files.jpegs()]
 
 
 def _png_checks() -> list[tuple[bytes]]:
-    files = [(_check_files.png(mode), mode) for mode, _ in KINDS.values()]
+    files = [(check_files.png(mode), mode) for mode, _ in KINDS.values()]
     # Old Pillows widen 16 bits to mode I, and we then decline such a file.
     return [(file,) for file, mode in files if Image.open(io.BytesIO(file)).mode == mode]
 

@@ -11,10 +11,10 @@ from visionops._core.pictures import new, read
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._places import Function
-from .._plans import NOT_WORTH_IT, Decline, applies_floors, is_below, real, unusual
-from .._self_check import likelier_first
-from .._targets import Choice, Patch, Preparation, Target
+from .._shared.places import Function
+from .._shared.plans import NOT_WORTH_IT, Decline, applies_floors, is_below, real, unusual
+from .._shared.self_check import likelier_first
+from .._shared.targets import Choice, Patch, Preparation, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 _FEWEST_BRIGHTENED = 3500  # pixels

@@ -14,9 +14,9 @@ from visionops._filters import engine
 from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 
-from .._places import Function, private_module
-from .._plans import NOT_WORTH_IT, Decline, real, unusual
-from .._targets import Choice, Patch, Shortcut, Target
+from .._shared.places import Function, private_module
+from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
+from .._shared.targets import Choice, Patch, Shortcut, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _NAMED = {

@@ -14,10 +14,10 @@ from visionops._kernels.warp import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 from visionops._warps import engine, requests
 
-from .._places import Function
-from .._plans import NOT_WORTH_IT, Decline, is_below, real, unusual
-from .._self_check import likelier_first
-from .._targets import Choice, Target
+from .._shared.places import Function
+from .._shared.plans import NOT_WORTH_IT, Decline, is_below, real, unusual
+from .._shared.self_check import likelier_first
+from .._shared.targets import Choice, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _AFFINE, _PERSPECTIVE = Image.Transform.AFFINE.value, Image.Transform.PERSPECTIVE.value

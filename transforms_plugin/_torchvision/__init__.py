@@ -1,6 +1,6 @@
 """What is patched in torchvision. Each file holds a family's adapters, their check inputs and their patches."""
 
-from .._targets import Patch
+from .._shared.targets import Patch
 from . import (
     blur,
     boxes,

@@ -18,12 +18,12 @@ from visionops._core.views import View
 from visionops._filters import engine
 
 from .. import _state
-from .._guard import Floor, numeric_image
-from .._layouts import Layout, elementwise, layout_of
-from .._places import Function
-from .._plans import Decline, is_above, is_below, unusual
-from .._self_check import IS_ARM, tensor_pattern
-from .._targets import Choice, Patch, Saving, Target
+from .._shared.guard import Floor, numeric_image
+from .._shared.layouts import Layout, elementwise, layout_of
+from .._shared.places import Function
+from .._shared.plans import Decline, is_above, is_below, unusual
+from .._shared.self_check import IS_ARM, tensor_pattern
+from .._shared.targets import Choice, Patch, Saving, Target
 from .images import (
     FEWEST_ELEMENTS,
     IMAGE_OPS,

@@ -17,11 +17,11 @@ from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 
 from .. import _state
-from .._guard import plain
-from .._places import Function, Kernel
-from .._plans import NOT_WORTH_IT, Decline, is_below, real, unusual
-from .._self_check import pattern
-from .._targets import Target
+from .._shared.guard import plain
+from .._shared.places import Function, Kernel
+from .._shared.plans import NOT_WORTH_IT, Decline, is_below, real, unusual
+from .._shared.self_check import pattern
+from .._shared.targets import Target
 
 _LARGEST_EXACT_CORNER = 1448  # two areas of twice this side sum to less than 2**24, so float32 holds every step
 _NARROWEST_MASK = 96  # that repays the calls of NumPy for each mask

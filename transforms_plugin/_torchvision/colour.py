@@ -14,11 +14,11 @@ from visionops._filters import engine as filters
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._guard import Floor, numeric_image
-from .._layouts import Layout, layout_of
-from .._places import Function
-from .._plans import Answer, Decline, is_below, unusual
-from .._targets import Choice, Patch, Target
+from .._shared.guard import Floor, numeric_image
+from .._shared.layouts import Layout, layout_of
+from .._shared.places import Function
+from .._shared.plans import Answer, Decline, is_below, unusual
+from .._shared.targets import Choice, Patch, Target
 from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
 from .images import (

@@ -2,7 +2,7 @@
 
 from visionops._core.types import FLOAT32, UINT8
 
-from .._layouts import SCALAR, Layout, contiguous, elementwise, ordered
+from .._shared.layouts import SCALAR, Layout, contiguous, elementwise, ordered
 
 
 def scaled(image: Layout) -> Layout:

@@ -14,11 +14,11 @@ from visionops._core.views import View
 from visionops._kernels.pixel.enums import PRODUCT, QUOTIENT, ElementOp
 from visionops._pixels import engine
 
-from .._guard import dense_tensor, numeric_image
-from .._layouts import SCALAR, Layout, contiguous, elementwise, layout_of
-from .._places import Function
-from .._plans import NOT_WORTH_IT, Decline, is_above, is_below, unusual
-from .._targets import Target
+from .._shared.guard import dense_tensor, numeric_image
+from .._shared.layouts import SCALAR, Layout, contiguous, elementwise, layout_of
+from .._shared.places import Function
+from .._shared.plans import NOT_WORTH_IT, Decline, is_above, is_below, unusual
+from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,

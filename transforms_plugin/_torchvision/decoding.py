@@ -16,11 +16,11 @@ from visionops._core.types import UINT8
 from visionops._core.views import View, allocate
 from visionops._filters import engine as filters
 
-from .. import _check_files
-from .._decoding import check_size
-from .._places import Kernel
-from .._plans import Decline, unusual
-from .._targets import Choice, Patch, Target
+from .._shared import check_files
+from .._shared.decoding import check_size
+from .._shared.places import Kernel
+from .._shared.plans import Decline, unusual
+from .._shared.targets import Choice, Patch, Target
 from .images import IMAGE_OPS
 
 _UNCHANGED, _GREY, _GREY_ALPHA, _RGB, _RGB_ALPHA = range(5)  # the values of ImageReadMode
@@ -138,7 +138,7 @@ def _as_tensor(file: bytes) -> Tensor:
 
 
 def _jpeg_checks() -> Iterator[tuple[object, ...]]:
-    for file in _check_files.jpegs(without="4:4:0"):
+    for file in check_files.jpegs(without="4:4:0"):
         for mode in (_UNCHANGED, _GREY, _RGB):
             yield _as_tensor(file), mode, mode == _RGB
 
@@ -146,7 +146,7 @@ def _jpeg_checks() -> Iterator[tuple[object, ...]]:
 def _png_checks() -> Iterator[tuple[object, ...]]:
     for kind, _ in KINDS.values():
         for mode in _PNG_MODES[kind]:
-            yield _as_tensor(_check_files.png(kind)), mode, mode == _RGB
+            yield _as_tensor(check_files.png(kind)), mode, mode == _RGB
 
 
 def _kernel(name: str) -> Kernel:

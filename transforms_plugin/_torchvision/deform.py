@@ -12,10 +12,10 @@ from torch import Tensor
 
 from visionops._pooling import deform
 
-from .._places import Kernel
-from .._plans import Decline, is_below, unusual
-from .._self_check import tensor_pattern
-from .._targets import Target
+from .._shared.places import Kernel
+from .._shared.plans import Decline, is_below, unusual
+from .._shared.self_check import tensor_pattern
+from .._shared.targets import Target
 
 _MAX_STEP = 2**20
 _FEWEST_SPARSE_CHANNELS = 8  # of an offset group whose samples are fewer than its pixels

@@ -16,12 +16,12 @@ from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing, resize_b
 from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
-from .._guard import dense_tensor, numeric_image, plain
-from .._layouts import Layout, contiguous, elementwise, layout_of
-from .._places import Function, private_module
-from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
-from .._self_check import tensor_pattern
-from .._targets import Target
+from .._shared.guard import dense_tensor, numeric_image, plain
+from .._shared.layouts import Layout, contiguous, elementwise, layout_of
+from .._shared.places import Function, private_module
+from .._shared.plans import NOT_WORTH_IT, Decline, is_below, unusual
+from .._shared.self_check import tensor_pattern
+from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES
 from .resizing import LONGEST_SMALL_RESULT
 

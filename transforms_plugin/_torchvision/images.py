@@ -8,11 +8,11 @@ from torch import Tensor
 
 from visionops._core.views import View
 
-from .._layouts import Layout
-from .._places import private_module
-from .._plans import Decline
-from .._self_check import tensor_pattern
-from .._targets import Library
+from .._shared.layouts import Layout
+from .._shared.places import private_module
+from .._shared.plans import Decline
+from .._shared.self_check import tensor_pattern
+from .._shared.targets import Library
 
 V1 = private_module("torchvision.transforms._functional_tensor")
 V2_COLOUR = private_module("torchvision.transforms.v2.functional._color")

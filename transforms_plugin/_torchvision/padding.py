@@ -13,11 +13,11 @@ from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 from visionops._filters import engine
 
-from .._guard import Floor, any_image, dense_tensor
-from .._layouts import SCALAR, Layout, elementwise, layout_of
-from .._places import Function
-from .._plans import NOT_WORTH_IT, Decline, is_below, unusual
-from .._targets import Target
+from .._shared.guard import Floor, any_image, dense_tensor
+from .._shared.layouts import SCALAR, Layout, elementwise, layout_of
+from .._shared.places import Function
+from .._shared.plans import NOT_WORTH_IT, Decline, is_below, unusual
+from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES, V1, V2_GEOMETRY, batch_of_one, keeps_order_or_splits, samples
 
 _REACHES = {"edge": MAX_SIDE, "reflect": -1, "symmetric": 0}  # how far past a side's length each mode may pad

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torchvision.transforms import autoaugment
 
-from .._guard import check_modes
-from .._places import Function
-from .._targets import Saving
+from .._shared.guard import check_modes
+from .._shared.places import Function
+from .._shared.targets import Saving
 
 _MOST_TABLES = 64  # they depend on the image's size
 _tables: dict[tuple[object, ...], dict[str, Any]] = {}

@@ -18,10 +18,10 @@ from visionops._pooling import engine
 from visionops._pooling.engine import Spec
 
 from .. import _state
-from .._places import Function, Kernel, private_module
-from .._plans import Decline, unusual
-from .._self_check import likelier_first, pattern, tensor_pattern
-from .._targets import Patch, Saving, Target
+from .._shared.places import Function, Kernel, private_module
+from .._shared.plans import Decline, unusual
+from .._shared.self_check import likelier_first, pattern, tensor_pattern
+from .._shared.targets import Patch, Saving, Target
 
 FUSINGS = likelier_first(plain=False, fused=True)
 

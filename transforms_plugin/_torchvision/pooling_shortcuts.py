@@ -14,10 +14,10 @@ from visionops._core.jobs import SpecialPath, may_take
 from visionops._core.types import Sides
 from visionops._pooling.engine import Spec
 
-from .._guard import plain
-from .._places import Function, private_module
-from .._plans import NOT_WORTH_IT, Decline, unusual
-from .._targets import Shortcut
+from .._shared.guard import plain
+from .._shared.places import Function, private_module
+from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.targets import Shortcut
 from .pooling import (
     BINS,
     FUSINGS,

@@ -8,8 +8,8 @@ import torch
 
 from visionops._core.views import View
 
-from .._plans import Decline
-from .._self_check import IS_ARM, tensor_pattern
+from .._shared.plans import Decline
+from .._shared.self_check import IS_ARM, tensor_pattern
 
 ARM_3X3 = "a 3×3 convolution on Arm"
 

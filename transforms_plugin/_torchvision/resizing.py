@@ -18,12 +18,12 @@ from visionops._filters import engine
 from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing
 from visionops._kernels.filter import enums
 
-from .._guard import Floor, any_image, numeric_image
-from .._layouts import Layout, elementwise, layout_of
-from .._places import Function
-from .._plans import Answer, Decline, is_above, unusual
-from .._self_check import IS_ARM, tensor_pattern
-from .._targets import Choice, Target
+from .._shared.guard import Floor, any_image, numeric_image
+from .._shared.layouts import Layout, elementwise, layout_of
+from .._shared.places import Function
+from .._shared.plans import Answer, Decline, is_above, unusual
+from .._shared.self_check import IS_ARM, tensor_pattern
+from .._shared.targets import Choice, Target
 from .images import (
     FEWEST_ELEMENTS,
     IMAGE_OPS,

@@ -12,10 +12,10 @@ from visionops._core.views import View
 from visionops._kernels.box import enums
 
 from .. import _state
-from .._places import Kernel
-from .._plans import Decline, is_below, unusual
-from .._self_check import pattern
-from .._targets import Target
+from .._shared.places import Kernel
+from .._shared.plans import Decline, is_below, unusual
+from .._shared.self_check import pattern
+from .._shared.targets import Target
 
 _LARGEST_VALUE = 1e7  # the margin of doubtful_pairs allows for torchvision's rough pi up to this angle
 _PAIRS_PER_CALL = 80  # that torchvision's kernel rejects in the time that it takes to call it

@@ -15,9 +15,9 @@ from visionops._core.views import View
 from visionops._warps.geometry import clear_expanded_size
 
 from .. import _state
-from .._guard import check_modes, plain
-from .._layouts import Layout, contiguous, elementwise
-from .._plans import Decline, is_above, unusual
+from .._shared.guard import check_modes, plain
+from .._shared.layouts import Layout, contiguous, elementwise
+from .._shared.plans import Decline, is_above, unusual
 from .images import V1, V2_GEOMETRY
 from .precision import check_products
 

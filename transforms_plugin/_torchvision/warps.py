@@ -11,10 +11,10 @@ from torchvision.transforms import InterpolationMode, functional
 
 from visionops._warps import stock
 
-from .._places import Function
-from .._plans import Decline
-from .._self_check import tensor_pattern
-from .._targets import Preparation, Target
+from .._shared.places import Function
+from .._shared.plans import Decline
+from .._shared.self_check import tensor_pattern
+from .._shared.targets import Preparation, Target
 from . import warp_plans as plans
 from .images import V1, V2_GEOMETRY
 from .warp_plans import Fill, Planned, Points, WarpPlan

@@ -2,7 +2,7 @@ from torch import Tensor
 
 from visionops._core.views import View
 
-from ._plans import Decline
+from .plans import Decline
 
 class Floor:
     def __init__(self, *, of_bytes: int = 0, of_others: int = 0, needs_colour: bool = False) -> None: ...

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from PIL import ImageFile
 
-from . import _counters
+from .._shared import counters
 
 DECODING, HAND_OVER = "decoding", "collating and handing over"
 
@@ -33,7 +33,7 @@ clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 @dataclass
 class Timing:
     seconds: float = 0
-    paths: set[_counters.Key] = field(default_factory=set)
+    paths: set[counters.Key] = field(default_factory=set)
 
 
 @dataclass
@@ -147,7 +147,7 @@ class Stopwatch:
         is_deeper = _DEPTHS.get(row, _TRANSFORM_DEPTH) > _DEPTHS.get(outer, _TRANSFORM_DEPTH)
         if not is_deeper or threading.get_ident() != self._thread:
             return function(*args, **kwargs)
-        entered, counts = clock(), _counters.own.copy()
+        entered, counts = clock(), counters.own.copy()
         timing = self._rows.setdefault(row, Timing())
         self._current = row
         began = clock()
@@ -157,7 +157,7 @@ class Stopwatch:
             seconds = clock() - began
             self._current = outer
             timing.seconds += seconds
-            for (op, reason), count in _counters.own.copy().items():
+            for (op, reason), count in counters.own.copy().items():
                 if count != counts.get((op, reason)) and _belongs(op, row):
                     timing.paths.add((op, reason))
             with_overhead = clock() - entered

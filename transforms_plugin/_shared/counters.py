@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from _transforms_plugin_startup.counts import Key, ancestors, own, totals
 
-from ._state import switch_is_on
+from .._state import switch_is_on
 
 
 class OpStats(TypedDict):

@@ -13,7 +13,7 @@ import torch
 from torchvision import tv_tensors
 
 from transforms_plugin import _state
-from transforms_plugin._plans import Decline
+from transforms_plugin._shared.plans import Decline
 from visionops._core.admission import admit
 from visionops._core.obstacles import Obstacle
 from visionops._core.types import FLOAT32, UINT8

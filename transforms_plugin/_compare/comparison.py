@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from visionops._core.checks import integer
 
-from ._patching import is_patched, verdicts
-from ._stopwatch import HAND_OVER, Stopwatch, Timing
-from ._trials import WARM_UP, Source, Step, dataset_source, loader_source, run_pass, seed
+from .._patching import is_patched, verdicts
+from .stopwatch import HAND_OVER, Stopwatch, Timing
+from .trials import WARM_UP, Source, Step, dataset_source, loader_source, run_pass, seed
 
 _REST, _ALL = "the rest", "all"
 

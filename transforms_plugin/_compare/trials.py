@@ -16,10 +16,10 @@ import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader, IterableDataset
 
-from . import _counters
-from ._digests import digest
-from ._patching import disabled
-from ._stopwatch import HAND_OVER, Lap, Stopwatch, Timing, clock
+from .._patching import disabled
+from .._shared import counters
+from .digests import digest
+from .stopwatch import HAND_OVER, Lap, Stopwatch, Timing, clock
 
 WARM_UP = 4  # batches of each worker, in which it finds its transforms, checks its ops and first uses its memory
 _FEWEST_TIMED = 2  # batches, for each worker
@@ -102,7 +102,7 @@ class _WorkerProbe(_Collation):
         elif self.batches > WARM_UP:
             lap = self.stopwatch.end_lap()
             _add_to_hand_over(lap, other_threads - self.other_threads)
-            lap.rows[HAND_OVER].paths.update(key for key in _counters.own.copy() if key[0] == "hand_over")
+            lap.rows[HAND_OVER].paths.update(key for key in counters.own.copy() if key[0] == "hand_over")
             drawn = drawn._replace(lap=lap)
         self.other_threads = other_threads
         self.stopwatch.start_lap()

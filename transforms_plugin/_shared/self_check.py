@@ -14,11 +14,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from . import _state
-from ._differences import describe, first_difference
-from ._guard import flushes_denormals
-from ._places import Place
-from ._plans import Answer, Decline
+from .. import _state
+from .differences import describe, first_difference
+from .guard import flushes_denormals
+from .places import Place
+from .plans import Answer, Decline
 
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 

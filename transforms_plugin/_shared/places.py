@@ -14,7 +14,7 @@ from typing import Any
 import torch
 import torchvision
 
-from ._guard import Floor
+from .guard import Floor
 
 # Takes the original's arguments. Returns the result, or NotImplemented if the original must give it.
 Attempt = Callable[..., object]

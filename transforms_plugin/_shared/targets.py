@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from . import _self_check, _state
-from ._counters import record
-from ._places import Place
-from ._plans import NOT_WORTH_IT, Answer, Decline
+from .. import _state
+from . import self_check
+from .counters import record
+from .places import Place
+from .plans import NOT_WORTH_IT, Answer, Decline
 
 MISMATCH = "its results differ from ours"
 
@@ -105,16 +106,16 @@ class Target:
             return None
         if self._variant is not _UNCHECKED:
             return self._variant
-        if _self_check.is_mocked(self.place.module):
+        if self_check.is_mocked(self.place.module):
             return Decline("mocked")
-        settings = _self_check.settings()
+        settings = self_check.settings()
         if self._undecided is not None and self._undecided[0] == settings:
             return self._undecided[1]
 
-        verdict = _self_check.compare(self)
-        if isinstance(verdict, _self_check.Match):
+        verdict = self_check.compare(self)
+        if isinstance(verdict, self_check.Match):
             self._variant = verdict.variant
-        elif isinstance(verdict, _self_check.Mismatch):
+        elif isinstance(verdict, self_check.Mismatch):
             self.give_up(MISMATCH, verdict.details)
         else:  # nothing was learnt, so the check runs again once a setting has changed
             self._undecided = settings, verdict

@@ -2,7 +2,7 @@
 
 from visionops._codecs import engine
 
-from ._plans import Decline, is_below
+from .plans import Decline, is_below
 
 NO_DECODERS = Decline("the portable kernels have no decoders")
 TINY_FILE = Decline("a tiny file")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import _state
+from .. import _state
 
 
 @dataclass(slots=True)

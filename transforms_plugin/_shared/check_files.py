@@ -6,7 +6,7 @@ import zlib
 
 from visionops._codecs.png import KINDS, SIGNATURE
 
-from ._self_check import pattern
+from .self_check import pattern
 
 # Noise of 19x11 pixels, in each sampling that we take.
 _JPEGS = {

@@ -1,0 +1,1 @@
+"""`compare`, which times a user's own pipeline with and without the plugin."""

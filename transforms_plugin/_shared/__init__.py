@@ -1,0 +1,1 @@
+"""What every patch shares: places, plans, the self-check and the counts."""
