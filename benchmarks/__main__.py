@@ -2,11 +2,11 @@
 
 import argparse
 import importlib
-import re
-from pathlib import Path
 
 import cv2
 import torch
+
+from .manual import publish
 
 GROUPS = [
     "loaders",
@@ -23,14 +23,6 @@ GROUPS = [
     "vectors",
     "sweep",
 ]
-PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "operations.md")]
-
-
-def publish(group: str, text: str) -> None:
-    """Replace a group's tables, on whichever page has them."""
-    section = re.compile(f"(?s)(<!-- {group} -->\n).*?(<!-- end -->)")
-    for page in PAGES:
-        page.write_text(section.sub(lambda match: match[1] + text + match[2], page.read_text("utf-8")), "utf-8")
 
 
 def main() -> None:
@@ -43,12 +35,12 @@ def main() -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     for group in options.groups or GROUPS:
-        text = ""
+        tables = []
         for table in importlib.import_module(f"benchmarks.{group}").run():
             print(table, flush=True)
-            text += f"{table}\n"
+            tables.append(table)
         if options.publish:
-            publish(group, text)
+            publish(group, tables)
 
 
 if __name__ == "__main__":
