@@ -50,7 +50,19 @@ def contenders(name: str, decodes: bool, samples: int = SAMPLES) -> list[Call]:
     return calls
 
 
-def recipes(decodes: bool) -> Table:
+def race_recipe(name: str) -> tuple[list[float], list[float]]:
+    """Time each contender's sample without decoding, and with it.
+
+    Both are in one race. Timed apart, a change in the machine's speed would pass for the cost of decoding.
+    """
+    samples = SAMPLES // 3 if name in ("DINO", "SimCLR", "Detection", "Video") else SAMPLES
+    decoded, encoded = contenders(name, False, samples), contenders(name, True, samples)
+    in_turn = [call for pair in zip(decoded, encoded) for call in pair]
+    seconds = [each / samples for each in race(*in_turn, rounds=5)]
+    return seconds[::2], seconds[1::2]
+
+
+def recipes_table(title: str, results: dict[str, list[float]]) -> Table:
     header = [
         "Recipe",
         "Stock",
@@ -60,12 +72,8 @@ def recipes(decodes: bool) -> Table:
         "Plugin / stock",
         "Plugin / AlbumentationsX",
     ]
-    table, results = Table(f"{'With' if decodes else 'Without'} decoding (ms per sample)", header), {}
-    for name in RECIPES:
-        samples = SAMPLES // 3 if name in ("DINO", "SimCLR", "Detection", "Video") else SAMPLES
-        slow, quick, *rest = results[name] = [
-            each / samples for each in race(*contenders(name, decodes, samples), rounds=5)
-        ]
+    table = Table(f"{title} (ms per sample)", header)
+    for name, (slow, quick, *rest) in results.items():
         other = (
             (ms(rest[1]), times(slow / quick), times(rest[1] / quick)) if rest[1:] else ("", times(slow / quick), "")
         )
@@ -96,6 +104,7 @@ def fused_rotation() -> Table:
 
 
 def run() -> Iterator[Table]:
-    yield recipes(decodes=False)
-    yield recipes(decodes=True)
+    results = {name: race_recipe(name) for name in RECIPES}
+    yield recipes_table("Without decoding", {name: without for name, (without, _) in results.items()})
+    yield recipes_table("With decoding", {name: decoding for name, (_, decoding) in results.items()})
     yield fused_rotation()
