@@ -25,7 +25,7 @@ class Loader:
 
     def __init__(self, samples: Samples) -> None:
         self.batches = samples.job.batches
-        self.pipeline = _train(list(map(str, samples.paths)), batch_size=samples.job.batch_size)
+        self.pipeline = _train(list(map(str, samples.sources)), batch_size=samples.job.batch_size)
 
     def __iter__(self) -> Iterator[list[torch.Tensor]]:
         for _ in range(self.batches):

@@ -1,6 +1,7 @@
 """One contender of the loader benchmark. It has a process of its own, so that stock's workers never see the plugin.
 
-Each line of its input is a request, and it answers with a line. Both are JSON.
+Each line of its input is a request, and it answers with a line. Both are JSON. Each job runs in a fork of this process,
+so that it starts at once, and finds nothing that an earlier job left in the heap or in the plugin.
 """
 
 import ctypes
@@ -10,24 +11,27 @@ import json
 import mmap
 import multiprocessing
 import os
+import resource
 import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader
 
-from .loader_jobs import HAND_OVERS, JOBS, Samples
+from .loader_jobs import ALL_JOBS, Samples, with_albumentations
 from .recipes import seed
 
 
 def _usage() -> tuple[float, int]:
-    """Sum the CPU seconds and the page faults of this process and its worker."""
-    seconds, faults, clock = 0.0, 0, ctypes.c_int()
-    for process in [os.getpid(), *(child.pid for child in multiprocessing.active_children())]:
+    """Sum the CPU seconds and the page faults of this process and its workers, living or ended."""
+    living = [os.getpid(), *(child.pid for child in multiprocessing.active_children())]
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, faults, clock = ended.ru_utime + ended.ru_stime, ended.ru_minflt, ctypes.c_int()
+    for process in living:
         ctypes.CDLL(None).clock_getcpuclockid(process, ctypes.byref(clock))
         seconds += time.clock_gettime(clock.value)
         fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
@@ -46,25 +50,29 @@ def _touch(batch: Any) -> None:
 
 
 class Contender:
-    def __init__(self, name: str, root: Path) -> None:
-        self.name, self.root = name, root
-        self.loader: Iterable[Any] = ()
+    """One contender's loader for one job."""
 
-    def start(self, name: str) -> str:
-        """Run a job's first epoch, which is not timed, and return a digest of its batches."""
-        job = (JOBS | HAND_OVERS)[name]
-        if self.name == "AlbumentationsX":
-            from . import albumentations_recipes as peer
-
-            job = job._replace(build=lambda: peer.RECIPES[name], read=peer.read)
+    def __init__(self, name: str, job_name: str, root: Path) -> None:
+        job = ALL_JOBS[job_name]
+        if name == "AlbumentationsX":
+            job = with_albumentations(job, job_name)
         seed()
-        self.samples = Samples(job, self.root)
-        options = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "fork"}
-        self.loader = DataLoader(self.samples, job.batch_size, collate_fn=job.collate, **options)
-        if self.name == "DALI":
+        self.samples = Samples(job, root)
+        self.loader: Iterable[Any] = DataLoader(
+            self.samples,
+            job.batch_size,
+            collate_fn=job.collate,
+            num_workers=job.workers,
+            persistent_workers=job.persistent,
+            multiprocessing_context="fork" if job.workers else None,
+        )
+        if name == "DALI":
             from .dali_loader import Loader
 
             self.loader = Loader(self.samples)
+
+    def digest(self) -> str:
+        """Run an epoch that is not timed, and return a digest of its batches."""
         digest = hashlib.sha256()
         for batch in self.loader:
             for tensor in _tensors(batch):
@@ -74,33 +82,55 @@ class Contender:
 
     def epoch(self) -> tuple[float, float]:
         """Measure the CPU seconds and the page faults of a sample."""
-        seconds, faults = _usage()
+        before = _usage()
         for batch in self.loader:
             _touch(batch)
         del batch
-        seconds_after, faults_after = _usage()
-        return (seconds_after - seconds) / len(self.samples), (faults_after - faults) / len(self.samples)
+        return self._per_sample_since(before)
 
-    def alone(self) -> float:
-        """Measure the CPU seconds of a sample without any loader."""
-        start = time.process_time()
+    def alone(self) -> tuple[float, float]:
+        """Measure the same without any loader."""
+        before = _usage()
         for index in range(len(self.samples)):
             self.samples[index]
-        return (time.process_time() - start) / len(self.samples)
+        return self._per_sample_since(before)
+
+    def _per_sample_since(self, before: tuple[float, int]) -> tuple[float, float]:
+        seconds, faults = _usage()
+        return (seconds - before[0]) / len(self.samples), (faults - before[1]) / len(self.samples)
 
     def stop(self) -> None:
+        """End the worker."""
         self.loader = ()
 
 
+def _serve(contender: Contender, answers: TextIO) -> None:
+    """Answer with the first epoch's digest, and then answer requests, each the name of a method, up to "stop"."""
+    method = "digest"
+    while True:
+        print(json.dumps(getattr(contender, method)()), file=answers, flush=True)
+        if method == "stop":
+            return
+        method = json.loads(sys.stdin.readline())
+
+
 def main(name: str, root: str, checkout: str = "") -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints is no answer
     torch.set_num_threads(1)
     if checkout:
         sys.path.insert(0, checkout)
-        assert Path(importlib.import_module("transforms_plugin").__file__).is_relative_to(checkout)
-    contender = Contender(name, Path(root))
+        for package in ("transforms_plugin", "visionops"):
+            assert Path(importlib.import_module(package).__file__).is_relative_to(checkout)
+    if name == "AlbumentationsX":  # once, and not for each job
+        importlib.import_module("benchmarks.albumentations_recipes")
+    print(json.dumps("ready"), file=answers, flush=True)
     for line in sys.stdin:
-        method, *arguments = json.loads(line)
-        print(json.dumps(getattr(contender, method)(*arguments)), flush=True)
+        if os.fork() == 0:
+            _serve(Contender(name, json.loads(line), Path(root)), answers)
+            os._exit(0)
+        if os.wait()[1] != 0:
+            sys.exit(f"{name} failed at {line}")
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ for _mask, (_left, _top, _right, _bottom) in zip(_MASKS, _BOXES.int()):
     _mask[_top:_bottom, _left:_right] = 1
 _OBJECTS = {
     "boxes": tv_tensors.BoundingBoxes(_BOXES, format="XYXY", canvas_size=(480, 640)),
+    "labels": torch.arange(7),
     "masks": tv_tensors.Mask(_MASKS),
 }
 _LABELS = tv_tensors.Mask((torch.arange(375)[:, None] // 60 + torch.arange(500) // 70).to(torch.uint8))
@@ -112,7 +113,8 @@ _LABELS = tv_tensors.Mask((torch.arange(375)[:, None] // 60 + torch.arange(500) 
 
 def detection(chain: Chain) -> Any:
     resize = v2.RandomShortestSize(list(range(480, 801, 32)), 1333)
-    return chain([v2.RandomPhotometricDistort(), resize, v2.RandomHorizontalFlip(), v2.ToImage(), *finish(v2)])
+    steps = [v2.RandomPhotometricDistort(), resize, v2.RandomHorizontalFlip()]
+    return chain([*steps, v2.ToImage(), *finish(v2), v2.SanitizeBoundingBoxes()])
 
 
 def segmentation(chain: Chain) -> Any:
