@@ -13,18 +13,18 @@ from visionops._filters import engine as filters
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
-from .._shared.guard import check_modes
-from .._shared.plans import NOT_WORTH_IT, Decline, is_below
+from .._shared.guard import Floor, check_modes
+from .._shared.plans import NOT_WORTH_IT, Decline
 from .._shared.self_check import pattern
 from .common import UNREADABLE
 
-_FEWEST_PIXELS = 48 * 48
+_PIXELS_FLOOR = Floor(48 * 48)
 _DTYPES = (UINT8, FLOAT32)
 
 
 def _interleaved(array: np.ndarray) -> View | Decline:
     """Return a view of an array of 3 or 4 adjacent channels. One channel needs no copy, so stock is quick on that."""
-    if array.ndim != 3 or array.shape[2] == 1 or is_below(array.shape[0] * array.shape[1], _FEWEST_PIXELS):
+    if array.ndim != 3 or array.shape[2] == 1 or _PIXELS_FLOOR.excludes(array.shape[0] * array.shape[1]):
         return NOT_WORTH_IT
     height, width, channels = array.shape
     if array.dtype not in _DTYPES:

@@ -13,8 +13,9 @@ from visionops._core.views import View
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
+from .._shared.guard import applies_floors
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Answer, Decline, applies_floors, real, unusual
+from .._shared.plans import NOT_WORTH_IT, Answer, Decline, real, unusual
 from .._shared.targets import Shortcut, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 

@@ -81,7 +81,7 @@ def _tensor_checks() -> list[tuple[Any, ...]]:
     return [(tensor_pattern(3, 5, 37, dtype="uint8"), mode) for mode in (None, "RGB")]
 
 
-_TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)", floor=Floor(of_others=sys.maxsize, needs_colour=True))
+_TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)", floor=Floor(sys.maxsize, of_bytes=0, needs_colour=True))
 _TO_TENSOR = Function(functional, "to_tensor(pic)")
 _TO_IMAGE = Function(private_module("torchvision.transforms.v2.functional._type_conversion"), "to_image(inpt)")
 _PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")

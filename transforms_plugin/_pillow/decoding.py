@@ -17,6 +17,7 @@ from visionops._core.pictures import view_of
 
 from .._shared import check_files
 from .._shared.decoding import check_size
+from .._shared.guard import Floor
 from .._shared.places import Function
 from .._shared.plans import Decline
 from .._shared.targets import Choice, Patch, Saving, Target
@@ -25,8 +26,8 @@ from .common import PILLOW, UNREADABLE, check_picture
 _LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
 _PIL_LOADER = Function(folder, "pil_loader(path)", sees_tensors=False)
 
-_FEWEST_JPEG_PIXELS = 128 * 128
-_FEWEST_PNG_SAMPLES = 6000
+_JPEG_PIXELS_FLOOR = Floor(128 * 128)
+_PNG_SAMPLES_FLOOR = Floor(6000)
 # An image may be followed by gigabytes of something else. We read only so much, and a longer one seems truncated.
 _MOST_BYTES_PER_PIXEL = 8
 _MOST_METADATA_BYTES = 2**24
@@ -50,7 +51,7 @@ def _check_loading(image: Any, decoder: str) -> Decline | None:
 
 def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
     width, height = image.size
-    decline = check_size(width * height, _FEWEST_JPEG_PIXELS) or _check_loading(image, "jpeg")
+    decline = check_size(width * height, _JPEG_PIXELS_FLOOR) or _check_loading(image, "jpeg")
     if decline is not None:
         return decline
     if image.info.get("progressive"):
@@ -65,7 +66,7 @@ def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
 
 def plan_png(image: Any) -> ImageFile.ImageFile | Decline:
     (width, height), bands = image.size, 3 if image.mode in ("RGB", "RGBA") else 1
-    decline = check_size(width * height * bands, _FEWEST_PNG_SAMPLES) or _check_loading(image, "zip")
+    decline = check_size(width * height * bands, _PNG_SAMPLES_FLOOR) or _check_loading(image, "zip")
     if decline is not None:
         return decline
     if image.info.get("interlace"):

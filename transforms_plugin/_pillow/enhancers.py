@@ -11,13 +11,14 @@ from visionops._core.pictures import new, read
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
+from .._shared.guard import Floor, applies_floors
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, applies_floors, is_below, real, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Choice, Patch, Preparation, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
-_FEWEST_BRIGHTENED = 3500  # pixels
+_BRIGHTNESS_FLOOR = Floor(3500)  # pixels
 _OPS: dict[type, str] = {
     ImageEnhance.Brightness: "adjust_brightness",
     ImageEnhance.Contrast: "adjust_contrast",
@@ -35,7 +36,7 @@ class EnhancerPlan:
 
 
 def _is_small(picture: object) -> bool:
-    return isinstance(picture, Image.Image) and is_below(picture.width * picture.height, _FEWEST_BRIGHTENED)
+    return isinstance(picture, Image.Image) and _BRIGHTNESS_FLOOR.excludes(picture.width * picture.height)
 
 
 def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:

@@ -14,8 +14,9 @@ from visionops._kernels.warp import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 from visionops._warps import engine, requests
 
+from .._shared.guard import Floor
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, is_below, real, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Choice, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
@@ -25,7 +26,7 @@ _NEAREST = Image.Resampling.NEAREST.value
 _INTERPOLATIONS = {_NEAREST: enums.NEAREST, 2: enums.BILINEAR, 3: enums.BICUBIC}
 _COPIED_MODES = (*MODES_WITH_ALPHA, "CMYK", "F", "HSV", "I", "LAB", "RGBX", "YCbCr")  # L, and those of 4 bytes
 _FIXED_POINT_REACH = 32767  # past this, Pillow's nearest changes to another arithmetic
-_FEWEST_NEAREST_PIXELS = 16_000  # of an affine warp
+_NEAREST_PIXELS_FLOOR = Floor(16_000)  # of an affine warp
 _MOST_PIXELS = 2**28 - 1  # offsets have 32 bits
 _FLOATS, _INTEGERS = {float}, {int}
 _ROTATE = Image.Image.rotate.__code__
@@ -81,7 +82,7 @@ def plan(
     if not isinstance(resample, int) or resample not in _INTERPOLATIONS:
         return unusual("resample")
     is_nearest = resample == _NEAREST
-    if is_nearest and method == _AFFINE and is_below(picture.width * picture.height, _FEWEST_NEAREST_PIXELS):
+    if is_nearest and method == _AFFINE and _NEAREST_PIXELS_FLOOR.excludes(picture.width * picture.height):
         return NOT_WORTH_IT
     decline = check_picture(picture, _COPIED_MODES if is_nearest else MODES_WITH_ALPHA)
     if decline is not None:

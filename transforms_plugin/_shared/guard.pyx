@@ -55,23 +55,36 @@ cpdef check_modes():
 
 
 cdef class Floor:
-    """The fewest elements of a tensor that repay our Python: of uint8, and of any other dtype.
+    """The smallest size that repays our Python. Smaller calls are left to their library.
 
-    A patched function asks this before anything else, so that a small call costs little more than it did. With
-    `needs_colour`, no image but one of 3 channels is worth a look. stats() does not count what a floor excludes.
+    A patched function asks its floor about its first argument before anything else, so that a small tensor costs
+    little more than it did. A plan may ask one about a size that it has worked out, such as a count of pixels.
+
+    `of_bytes` is another floor for tensors of uint8. With `needs_colour`, a tensor must also have 3 channels.
     """
-    cdef Py_ssize_t fewest_bytes, fewest_others
+    cdef Py_ssize_t fewest, fewest_bytes
     cdef bint needs_colour
 
-    def __init__(self, *, of_bytes=0, of_others=0, needs_colour=False):
-        self.fewest_bytes, self.fewest_others, self.needs_colour = of_bytes, of_others, needs_colour
+    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False):
+        self.fewest, self.needs_colour = fewest, needs_colour
+        self.fewest_bytes = fewest if of_bytes is None else of_bytes
 
     def excludes(self, value):
-        if type(value) is not Tensor or not _state.spares_slower or check_modes() is not None or value.is_nested:
-            return False
-        if self.needs_colour and (value.ndim < 3 or value.size(-3) != 3):
-            return True
-        return <Py_ssize_t>value.numel() < (self.fewest_bytes if value.dtype is uint8 else self.fewest_others)
+        """Tell whether a number, or the elements of a tensor, are too few. No other value is."""
+        if type(value) is int:
+            is_small = value < self.fewest
+        elif type(value) is not Tensor or check_modes() is not None or value.is_nested:
+            is_small = False
+        elif self.needs_colour and (value.ndim < 3 or value.size(-3) != 3):
+            is_small = True
+        else:
+            is_small = <Py_ssize_t>value.numel() < (self.fewest_bytes if value.dtype is uint8 else self.fewest)
+        return is_small and applies_floors()
+
+
+cpdef bint applies_floors() except -1:
+    """Tell whether calls that we would not speed up stay with the library. In self-checks and some tests, none does."""
+    return _state.spares_slower and not _state.thread.is_checking
 
 
 def dense_tensor(value):

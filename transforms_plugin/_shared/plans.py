@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _state
-
 
 @dataclass(slots=True)
 class Decline:
@@ -25,21 +23,6 @@ class Answer:
 
 # For a call that the library already does about as quickly as we could. stats() does not count it.
 NOT_WORTH_IT = Decline("nothing to gain")
-
-
-def applies_floors() -> bool:
-    """Tell whether calls that we would not speed up stay with the library. In self-checks and some tests, none does."""
-    return _state.spares_slower and not _state.thread.is_checking
-
-
-def is_below(size: int, floor: int) -> bool:
-    """Tell whether a call is too small to repay our Python."""
-    return size < floor and applies_floors()
-
-
-def is_above(size: int, ceiling: int) -> bool:
-    """Tell whether a call has so many channels or images that the library is quicker."""
-    return size > ceiling and applies_floors()
 
 
 def real(value: object, limit: float = 1e6) -> float | None:

@@ -18,28 +18,29 @@ from visionops._core.views import View
 from visionops._filters import engine
 
 from .. import _state
-from .._shared.guard import Floor, numeric_image
+from .._shared.guard import Floor, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import Decline, is_above, is_below, unusual
+from .._shared.plans import Decline, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
 from .._shared.targets import Choice, Patch, Saving, Target
 from .images import (
-    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
     MOST_INTERLEAVED_CHANNELS,
+    NOT_TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_MISC,
     batch_of_one,
+    has_many_interleaved_channels,
     keeps_order_or_splits,
     samples,
 )
 from .precision import check_convolution, check_products
 
 _CPU = torch.device("cpu")
-_FEWEST_PIXELS_OF_MANY_PLANES = 2048  # oneDNN puts channels side by side in its vectors, and has no rim to pay for
+_MANY_PLANES_FLOOR = Floor(2048)  # pixels; oneDNN puts channels side by side in its vectors, and has no rim
 _MOST_SMALL_PLANES = 8
 
 
@@ -78,9 +79,9 @@ def _plan(retrace: Callable[[Layout], Layout], image: View, counts: Any, sigmas:
     if not _are_sigmas(sigmas):
         return unusual("sigma")
     is_light = image.dtype is FLOAT32 and max(counts) <= 3  # oneDNN is then quicker from 4 channels on
-    if image.has_whole_pixels() and is_above(channels, 3 if is_light else MOST_INTERLEAVED_CHANNELS):
+    if has_many_interleaved_channels(image, 3 if is_light else MOST_INTERLEAVED_CHANNELS) and applies_floors():
         return MANY_CHANNELS
-    if is_below(height * width, _FEWEST_PIXELS_OF_MANY_PLANES) and channels > _MOST_SMALL_PLANES:
+    if _MANY_PLANES_FLOOR.excludes(height * width) and channels > _MOST_SMALL_PLANES:
         return Decline("many small planes")
     result = retrace(layout_of(image))
     if not keeps_order_or_splits(image, result):
@@ -164,9 +165,7 @@ def _checks() -> Iterator[tuple[object, ...]]:
 
 def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> Choice:
     helper = "_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"
-    place = Function(
-        module, signature, helpers=[helper], floor=Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
-    )
+    place = Function(module, signature, helpers=[helper], floor=NOT_TINY)
     run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
     exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
     noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS, has_own_arithmetic=True)

@@ -17,15 +17,15 @@ from visionops._core.types import FLOAT32, FLOAT64, Array
 from visionops._core.views import View
 
 from .. import _state
-from .._shared.guard import plain
+from .._shared.guard import Floor, plain
 from .._shared.places import Function, Kernel
-from .._shared.plans import NOT_WORTH_IT, Decline, is_below, real, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
 from .._shared.self_check import pattern
 from .._shared.targets import Target
 
 _LARGEST_EXACT_CORNER = 1448  # two areas of twice this side sum to less than 2**24, so float32 holds every step
 _NARROWEST_MASK = 96  # that repays the calls of NumPy for each mask
-_FEWEST_MASK_PIXELS = 2**14
+_MASK_PIXELS_FLOOR = Floor(2**14)
 _UNSUPPORTED_DTYPE = Decline("unsupported dtype")
 
 _BOX_IOU = Function(stock_boxes, "box_iou(boxes1, boxes2, fmt)")
@@ -162,7 +162,7 @@ def plan_masks(masks: Tensor) -> View | Decline:
         return unusual("masks")
     if view.strides[2] != view.itemsize or view.shape[2] < _NARROWEST_MASK:
         return Decline("narrow or interleaved masks")
-    return Decline("small masks") if is_below(view.shape[1] * view.shape[2], _FEWEST_MASK_PIXELS) else view
+    return Decline("small masks") if _MASK_PIXELS_FLOOR.excludes(view.shape[1] * view.shape[2]) else view
 
 
 def run_masks(masks: View, variant: None) -> Tensor:

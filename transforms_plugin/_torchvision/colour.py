@@ -17,14 +17,14 @@ from visionops._pixels import engine
 from .._shared.guard import Floor, numeric_image
 from .._shared.layouts import Layout, layout_of
 from .._shared.places import Function
-from .._shared.plans import Answer, Decline, is_below, unusual
+from .._shared.plans import Answer, Decline, unusual
 from .._shared.targets import Choice, Patch, Target
 from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
 from .images import (
-    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
+    NOT_TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_COLOUR,
@@ -41,7 +41,7 @@ Retrace = Callable[[Layout], Layout]  # from the image's layout to that of stock
 Planned = ImagePlan | Answer | Decline
 
 _TORCH_GRAIN = 32768  # it gives fewer elements than this to one thread
-_FEWEST_GREY_PIXELS = 4096  # of an image of one channel, whose contrast is ours
+_GREY_PIXELS_FLOOR = Floor(4096)  # of an image of one channel, whose contrast is ours
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], FLOAT32) / np.float32(13)
 _PARTLY_FUSED = "torch fuses only part of this blend"
 
@@ -103,7 +103,7 @@ def plan_contrast(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     plan = _plan_with_factor(retrace, value, factor, "contrast_factor")
     if isinstance(plan, ImagePlan):
         channels, height, width = plan.image.shape[-3:]
-        if channels == 1 and is_below(height * width, _FEWEST_GREY_PIXELS):  # torch finds the mean in any case
+        if channels == 1 and _GREY_PIXELS_FLOOR.excludes(height * width):  # torch finds the mean in any case
             return Decline("small grey images")
     return plan
 
@@ -311,8 +311,7 @@ def _equalize_checks() -> Iterator[tuple[object, ...]]:
 
 
 _ONLY_COLOUR = Floor(needs_colour=True)  # torchvision has next to nothing to do for one channel
-_NOT_TINY = Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
-_LARGE_IF_FLOAT = Floor(of_bytes=FEWEST_ELEMENTS, of_others=12_000)  # torch takes a few quick passes over floats
+_LARGE_IF_FLOAT = Floor(12_000, of_bytes=1024)  # torch takes a few quick passes over floats
 _FLOORS = {
     "rgb_to_grayscale": _ONLY_COLOUR,
     "adjust_saturation": _ONLY_COLOUR,
@@ -320,8 +319,8 @@ _FLOORS = {
     "adjust_brightness": _LARGE_IF_FLOAT,
     "adjust_contrast": _LARGE_IF_FLOAT,
     "autocontrast": _LARGE_IF_FLOAT,
-    "adjust_sharpness": _NOT_TINY,
-    "solarize": _NOT_TINY,
+    "adjust_sharpness": NOT_TINY,
+    "solarize": NOT_TINY,
 }
 
 

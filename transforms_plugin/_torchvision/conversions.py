@@ -14,10 +14,10 @@ from visionops._core.views import View
 from visionops._kernels.pixel.enums import PRODUCT, QUOTIENT, ElementOp
 from visionops._pixels import engine
 
-from .._shared.guard import dense_tensor, numeric_image
+from .._shared.guard import Floor, dense_tensor, numeric_image
 from .._shared.layouts import SCALAR, Layout, contiguous, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, is_above, is_below, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, unusual
 from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
@@ -32,7 +32,7 @@ from .images import (
     samples,
 )
 
-_FEWEST_PIXELS_OF_MANY_PLANES = 400  # the kernel prepares each plane anew
+_MANY_PLANES_FLOOR = Floor(400)  # pixels; the kernel prepares each plane anew
 _MOST_SMALL_PLANES = 256
 
 TO_BYTES = pair(0, 255 + 1.0 - 1e-3)
@@ -40,8 +40,8 @@ TO_FLOATS = pair(0, 1.0 / 255)
 
 _BY_255 = pair(0, 255)
 _OTHER = {torch.uint8: torch.float32, torch.float32: torch.uint8}
-_FEWEST_CONVERTED = 2**14  # elements; torch scales a smaller image near the speed of a copy
-_FEWEST_SCALED_IN_PLACE = 2**18  # v2 scales bytes in place, and a second pass costs little while they are in the cache
+_V1_FLOOR = Floor(2**14)  # torch scales a smaller image near the speed of a copy
+_V2_FLOOR = Floor(2**14, of_bytes=2**18)  # v2 scales bytes in place, which costs little while they are in the cache
 
 
 @dataclass(slots=True)
@@ -65,10 +65,10 @@ def run(plan: ElementsPlan, variant: None) -> Array:
     return result.data
 
 
-def _convertible(value: object, dtype: object, floor: int) -> View | Decline:
+def _convertible(value: object, dtype: object) -> View | Decline:
     """Return a view of an image that is worth scaling from uint8 to float32, or back."""
     tensor = dense_tensor(value)
-    if tensor is None or tensor.dtype is dtype or is_below(tensor.numel(), floor):
+    if tensor is None or tensor.dtype is dtype:
         return NOT_WORTH_IT
     if _OTHER.get(tensor.dtype) is not dtype:
         return Decline("unsupported dtype")
@@ -80,7 +80,7 @@ def _plan_to_bytes(image: View) -> ElementsPlan | Decline:
 
 
 def plan_conversion_v1(value: Tensor, dtype: torch.dtype) -> ElementsPlan | Decline:
-    image = _convertible(value, dtype, _FEWEST_CONVERTED)
+    image = _convertible(value, dtype)
     if isinstance(image, Decline):
         return image
     if image.dtype is FLOAT32:
@@ -91,7 +91,7 @@ def plan_conversion_v1(value: Tensor, dtype: torch.dtype) -> ElementsPlan | Decl
 def plan_conversion_v2(value: Tensor, dtype: torch.dtype, scale: bool) -> ElementsPlan | Decline:
     if not scale:  # torch's plain cast is near the speed of a copy
         return NOT_WORTH_IT
-    image = _convertible(value, dtype, _FEWEST_SCALED_IN_PLACE if dtype is torch.float32 else _FEWEST_CONVERTED)
+    image = _convertible(value, dtype)
     if isinstance(image, Decline):
         return image
     if image.dtype is FLOAT32:
@@ -135,7 +135,7 @@ def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones:
     if has_many_interleaved_channels(image):
         return MANY_CHANNELS
     pixels = image.shape[-2] * image.shape[-1]
-    if pixels < _FEWEST_PIXELS_OF_MANY_PLANES and is_above(image.size, _MOST_SMALL_PLANES * pixels):
+    if image.size > _MOST_SMALL_PLANES * pixels and _MANY_PLANES_FLOOR.excludes(pixels):
         return Decline("many small planes")
     means, deviations = _listed(mean), _listed(std)
     if means is None or deviations is None:
@@ -169,7 +169,7 @@ def _normalize_checks() -> Iterator[tuple[object, ...]]:
 PATCHES = [
     Target(
         "to_dtype",
-        Function(V1, "convert_image_dtype(image, dtype)"),
+        Function(V1, "convert_image_dtype(image, dtype)", floor=_V1_FLOOR),
         plan_conversion_v1,
         run,
         _conversion_checks,
@@ -177,7 +177,7 @@ PATCHES = [
     ),
     Target(
         "to_dtype",
-        Function(V2_MISC, "to_dtype_image(image, dtype, scale)"),
+        Function(V2_MISC, "to_dtype_image(image, dtype, scale)", floor=_V2_FLOOR),
         plan_conversion_v2,
         run,
         lambda: _conversion_checks(True),

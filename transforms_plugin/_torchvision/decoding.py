@@ -18,6 +18,7 @@ from visionops._filters import engine as filters
 
 from .._shared import check_files
 from .._shared.decoding import check_size
+from .._shared.guard import Floor
 from .._shared.places import Kernel
 from .._shared.plans import Decline, unusual
 from .._shared.targets import Choice, Patch, Target
@@ -36,9 +37,9 @@ _PNG_MODES = {
 # The chunks that cannot change libpng's pixels, or make it refuse a file.
 _HARMLESS_CHUNKS = {b"IHDR", b"IDAT", b"IEND", b"bKGD", b"cHRM", b"gAMA", b"iCCP", b"iTXt", b"pHYs", b"sBIT", b"sRGB"}
 _HARMLESS_CHUNKS |= {b"tEXt", b"tIME", b"zTXt"}
-_FEWEST_FILE_BYTES = 4096  # which is known at once
-_FEWEST_JPEG_PIXELS = 200 * 200
-_FEWEST_PNG_SAMPLES = 12_000
+_FILE_BYTES_FLOOR = Floor(4096)  # which is known at once
+_JPEG_PIXELS_FLOOR = Floor(200 * 200)
+_PNG_SAMPLES_FLOOR = Floor(12_000)
 _LONGEST_PNG_SIDE = 1_000_000  # libpng's limit
 _LARGEST_ZLIB_WINDOW = 2**15
 
@@ -51,7 +52,7 @@ class DecodePlan:
 
 
 def plan(data: Tensor, mode: int, apply_exif_orientation: bool = False) -> DecodePlan | Decline:
-    decline = check_size(data.numel(), _FEWEST_FILE_BYTES)
+    decline = check_size(data.numel(), _FILE_BYTES_FLOOR)
     if decline is not None:
         return decline
     file = admit(data)
@@ -75,7 +76,7 @@ def run_jpeg(plan: DecodePlan, variant: None) -> Tensor | Decline:
     channels = {_UNCHANGED: jpeg.channels, _GREY: 1, _RGB: 3}.get(plan.mode)
     if channels is None:
         return unusual("mode")
-    decline = check_size(jpeg.width * jpeg.height, _FEWEST_JPEG_PIXELS)
+    decline = check_size(jpeg.width * jpeg.height, _JPEG_PIXELS_FLOOR)
     if decline is not None:
         return decline
     pixels = allocate((jpeg.height, jpeg.width, channels), UINT8, tensor=True)
@@ -119,7 +120,7 @@ def run_png(plan: DecodePlan, variant: None) -> Tensor | Decline:
         return Decline(png.obstacle)
     if plan.mode not in _PNG_MODES[png.mode]:
         return Decline("a mode that converts the pixels")
-    decline = check_size(png.inflated_bytes, _FEWEST_PNG_SAMPLES) or _check_as_libpng(png)
+    decline = check_size(png.inflated_bytes, _PNG_SAMPLES_FLOOR) or _check_as_libpng(png)
     if decline is not None:
         return decline
     drops_alpha = png.mode == "RGBA" and plan.mode == _RGB

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from visionops._pooling import deform
 
+from .._shared.guard import Floor
 from .._shared.places import Kernel
-from .._shared.plans import Decline, is_below, unusual
+from .._shared.plans import Decline, unusual
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Target
 
 _MAX_STEP = 2**20
-_FEWEST_SPARSE_CHANNELS = 8  # of an offset group whose samples are fewer than its pixels
+_SPARSE_CHANNELS_FLOOR = Floor(8)  # of an offset group whose samples are fewer than its pixels
 _SPARSE = Decline("few channels and a long stride")
 _ONE_PIXEL = Decline("a channels-last tensor of one pixel")
 # The two ways to multiply often give the same bits, so the likelier is tried first. Builds for the stable ABI use mm.
@@ -96,7 +97,7 @@ def _is_quicker_in_stock(convolution: deform.Convolution) -> bool:
     input, weight, offset, _, (stride_y, stride_x, *_), _, offset_groups = convolution
     is_sparse = weight.shape[2] * weight.shape[3] < stride_y * stride_x
     channels = input.shape[1] // offset_groups
-    return is_sparse and is_below(channels, _FEWEST_SPARSE_CHANNELS) and _is_safe_in_stock(offset)
+    return is_sparse and _SPARSE_CHANNELS_FLOOR.excludes(channels) and _is_safe_in_stock(offset)
 
 
 def _is_safe_in_stock(offset: Tensor) -> bool:

@@ -16,18 +16,18 @@ from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing, resize_b
 from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
-from .._shared.guard import dense_tensor, numeric_image, plain
+from .._shared.guard import Floor, dense_tensor, numeric_image, plain
 from .._shared.layouts import Layout, contiguous, elementwise, layout_of
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Decline, is_below, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, unusual
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES
 from .resizing import LONGEST_SMALL_RESULT
 
 _HEADS = private_module("torchvision.models.detection.roi_heads")
-_FEWEST_NORMALISED = 2**19  # elements
-_FEWEST_PIXELS = 256  # of each plane
+_NORM_FLOOR = Floor(2**19)  # elements
+_NORM_PIXELS_FLOOR = Floor(256)  # of each plane
 
 
 @dataclass(slots=True)
@@ -103,9 +103,9 @@ class NormPlan:
 
 def plan_norm(module: Any, value: object) -> NormPlan | Decline:
     tensor = dense_tensor(value)
-    if tensor is None or tensor.ndim != 4 or is_below(tensor.numel(), _FEWEST_NORMALISED):
+    if tensor is None or tensor.ndim != 4 or _NORM_FLOOR.excludes(tensor.numel()):
         return NOT_WORTH_IT
-    if is_below(tensor.shape[2] * tensor.shape[3], _FEWEST_PIXELS):
+    if _NORM_PIXELS_FLOOR.excludes(tensor.shape[2] * tensor.shape[3]):
         return NOT_WORTH_IT
     image = numeric_image(value)
     if isinstance(image, Decline):

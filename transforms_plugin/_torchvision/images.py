@@ -8,6 +8,7 @@ from torch import Tensor
 
 from visionops._core.views import View
 
+from .._shared.guard import Floor
 from .._shared.layouts import Layout
 from .._shared.places import private_module
 from .._shared.plans import Decline
@@ -23,7 +24,7 @@ IMAGE_OPS = Library("torchvision", needs_vectors=True)
 UNUSUAL_STRIDES = Decline("unusual strides")
 MANY_CHANNELS = Decline("many interleaved channels")
 MOST_INTERLEAVED_CHANNELS = 4
-FEWEST_ELEMENTS = 1024  # which leaves MNIST to torch, and takes CIFAR
+NOT_TINY = Floor(1024)  # which leaves MNIST to torch, and takes CIFAR
 
 pair = struct.Struct("2f").pack
 
@@ -47,8 +48,8 @@ def keeps_order_or_splits(image: View, result: Layout) -> bool:
     return result.is_contiguous() or keeps_order(image, result)
 
 
-def has_many_interleaved_channels(image: View) -> bool:
-    return image.shape[-3] > MOST_INTERLEAVED_CHANNELS and image.has_whole_pixels()
+def has_many_interleaved_channels(image: View, most: int = MOST_INTERLEAVED_CHANNELS) -> bool:
+    return image.shape[-3] > most and image.has_whole_pixels()
 
 
 def samples() -> list[Tensor]:

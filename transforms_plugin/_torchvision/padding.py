@@ -16,12 +16,12 @@ from visionops._filters import engine
 from .._shared.guard import Floor, any_image, dense_tensor
 from .._shared.layouts import SCALAR, Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, is_below, unusual
+from .._shared.plans import NOT_WORTH_IT, Decline, unusual
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES, V1, V2_GEOMETRY, batch_of_one, keeps_order_or_splits, samples
 
 _REACHES = {"edge": MAX_SIDE, "reflect": -1, "symmetric": 0}  # how far past a side's length each mode may pad
-_FEWEST_SPLIT_BYTES = 2**15  # of an interleaved image that takes a constant border
+_SPLIT_BYTES_FLOOR = Floor(2**15)  # of an interleaved image that takes a constant border
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ def _slowly_padded(value: object, mode: object) -> View | Decline:
         return NOT_WORTH_IT
     if mode == "constant":  # torch splits elements that are wider than a byte as quickly as we do
         is_split_into_planes = tensor.ndim == 3 and tensor.stride(-1) > 1
-        is_slow = is_split_into_planes and tensor.itemsize == 1 and not is_below(tensor.numel(), _FEWEST_SPLIT_BYTES)
+        is_slow = is_split_into_planes and tensor.itemsize == 1 and not _SPLIT_BYTES_FLOOR.excludes(tensor.numel())
     else:
         is_slow = mode == "symmetric" or not tensor.is_floating_point()
     return any_image(value) if is_slow else NOT_WORTH_IT
@@ -134,7 +134,7 @@ def _checks() -> Iterator[tuple[object, ...]]:
             yield image, [1, 2, 3, 4], 7, mode
 
 
-_FLOOR = Floor(of_bytes=2048, of_others=4096)
+_FLOOR = Floor(4096, of_bytes=2048)
 _V1_PAD = Function(V1, "pad(img, padding, fill, padding_mode)", helpers=["_parse_pad_padding(padding)"], floor=_FLOOR)
 _V2_PAD = Function(V2_GEOMETRY, "_pad_with_scalar_fill(image, torch_padding, fill, padding_mode)", floor=_FLOOR)
 PATCHES = [

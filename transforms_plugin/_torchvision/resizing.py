@@ -18,21 +18,21 @@ from visionops._filters import engine
 from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing
 from visionops._kernels.filter import enums
 
-from .._shared.guard import Floor, any_image, numeric_image
+from .._shared.guard import any_image, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import Answer, Decline, is_above, unusual
+from .._shared.plans import Answer, Decline, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
 from .._shared.targets import Choice, Target
 from .images import (
-    FEWEST_ELEMENTS,
     IMAGE_OPS,
     MANY_CHANNELS,
-    MOST_INTERLEAVED_CHANNELS,
+    NOT_TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_GEOMETRY,
     batch_of_one,
+    has_many_interleaved_channels,
     keeps_order_or_splits,
     samples,
 )
@@ -108,7 +108,7 @@ def _image(value: object, mode: object) -> View | Decline:
         return image
     if image.dtype is FLOAT64:  # some of torch's kernels then find their pixels in doubles
         return Decline("float64")
-    if image.has_whole_pixels() and is_above(image.shape[-3], MOST_INTERLEAVED_CHANNELS):
+    if has_many_interleaved_channels(image) and applies_floors():
         return MANY_CHANNELS
     return image
 
@@ -130,7 +130,7 @@ def _plan_bilinear(image: View, floats: Layout, result: Layout, size: Size) -> B
     )
     if by_corners and channels > _MOST_CORNER_CHANNELS:
         return Decline("many channels, without antialiasing")
-    if image.dtype is FLOAT32 and image.has_whole_pixels() and is_above(channels, 3):
+    if image.dtype is FLOAT32 and has_many_interleaved_channels(image, 3) and applies_floors():
         return MANY_CHANNELS
     return BilinearPlan(image, result, by_corners)
 
@@ -263,8 +263,7 @@ def _v2_checks() -> Iterator[tuple[object, ...]]:
         yield samples()[3], [4, 29], InterpolationMode.BILINEAR, None, False
 
 
-_FLOOR = Floor(of_bytes=FEWEST_ELEMENTS, of_others=FEWEST_ELEMENTS)
-_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)", floor=_FLOOR)
+_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)", floor=NOT_TINY)
 _V2_RESIZE = Function(
     V2_GEOMETRY,
     "resize_image(image, size, interpolation, max_size, antialias)",
@@ -273,7 +272,7 @@ _V2_RESIZE = Function(
         "_compute_resized_output_size(canvas_size, size, max_size)",
         "_do_native_uint8_resize_on_cpu(interpolation)",
     ],
-    floor=_FLOOR,
+    floor=NOT_TINY,
 )
 
 

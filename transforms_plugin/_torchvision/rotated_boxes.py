@@ -12,15 +12,16 @@ from visionops._core.views import View
 from visionops._kernels.box import enums
 
 from .. import _state
+from .._shared.guard import Floor
 from .._shared.places import Kernel
-from .._shared.plans import Decline, is_below, unusual
+from .._shared.plans import Decline, unusual
 from .._shared.self_check import pattern
 from .._shared.targets import Target
 
 _LARGEST_VALUE = 1e7  # the margin of doubtful_pairs allows for torchvision's rough pi up to this angle
 _PAIRS_PER_CALL = 80  # that torchvision's kernel rejects in the time that it takes to call it
 _PAIRS_PER_BLOCK = 2**20
-_FEWEST_PAIRS = 4000  # that repay the search
+_PAIRS_FLOOR = Floor(4000)  # that repay the search
 
 _KERNEL = Kernel("box_iou_rotated(boxes1, boxes2)")
 
@@ -32,7 +33,7 @@ def plan(boxes1: Tensor, boxes2: Tensor) -> tuple[Tensor, Tensor] | Decline:
         return unusual("shape of boxes")
     count1, count2 = boxes1.shape[0], boxes2.shape[0]
     # exact=False corrects torchvision's results, so it takes any number.
-    is_few = _state.exact and (count2 < _PAIRS_PER_CALL or is_below(count1 * count2, _FEWEST_PAIRS))
+    is_few = _state.exact and (count2 < _PAIRS_PER_CALL or _PAIRS_FLOOR.excludes(count1 * count2))
     if is_few or count1 * count2 == 0:
         return Decline("few boxes")
     return boxes1.detach(), boxes2.detach()

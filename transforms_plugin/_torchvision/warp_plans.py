@@ -15,9 +15,9 @@ from visionops._core.views import View
 from visionops._warps.geometry import clear_expanded_size
 
 from .. import _state
-from .._shared.guard import check_modes, plain
+from .._shared.guard import Floor, check_modes, plain
 from .._shared.layouts import Layout, contiguous, elementwise
-from .._shared.plans import Decline, is_above, unusual
+from .._shared.plans import Decline, unusual
 from .images import V1, V2_GEOMETRY
 from .precision import check_products
 
@@ -55,6 +55,7 @@ _ROUNDED_BY_V1 = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
 _MAX_CORNER = 2**26  # products of two are exact in float64
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 _MATRIX_NAME = "the matrix made from angle, center, translate, scale and shear"
+_MANY_FIELDS_FLOOR = Floor(1024)  # pixels, of each of many grey images that take one displacement
 _QUARTER_TURN = Decline("whole quarter turn")  # v2 copies it
 _OTHER_DEFAULT_DTYPE = Decline("another default dtype")
 
@@ -179,7 +180,7 @@ def _plan_elastic(api: Api, image: View, displacement: Tensor, mode: str, fill: 
         return _OTHER_DEFAULT_DTYPE
     if api is _V1 and shifts.dtype is FLOAT64:
         return Decline("float64")
-    is_many_small = image.shape[-3] == 1 and size[0] * size[1] < 1024 and is_above(image.size, 64 * 1024)
+    is_many_small = image.shape[-3] == 1 and _MANY_FIELDS_FLOOR.excludes(size[0] * size[1]) and image.size > 64 * 1024
     if is_many_small and image.dtype is FLOAT32 and _state.exact and not is_broken_in_stock(image):
         return Decline("many tiny images")  # we find the taps anew for each
     return _plan(api, image, shifts, size, mode, fill)
