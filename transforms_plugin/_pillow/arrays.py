@@ -14,7 +14,7 @@ from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._shared.guard import Floor, check_modes
-from .._shared.plans import NOT_WORTH_IT, Decline
+from .._shared.plans import NO_GAIN, Decline
 from .._shared.self_check import pattern
 from .common import UNREADABLE
 
@@ -25,7 +25,7 @@ _DTYPES = (UINT8, FLOAT32)
 def _interleaved(array: np.ndarray) -> View | Decline:
     """Return a view of an array of 3 or 4 adjacent channels. One channel needs no copy, so stock is quick on that."""
     if array.ndim != 3 or array.shape[2] == 1 or _PIXELS_FLOOR.excludes(array.shape[0] * array.shape[1]):
-        return NOT_WORTH_IT
+        return NO_GAIN
     height, width, channels = array.shape
     if array.dtype not in _DTYPES:
         return Decline("unsupported dtype")
@@ -45,7 +45,7 @@ def _interleaved(array: np.ndarray) -> View | Decline:
 
 def plan_to_image(value: object) -> View | Decline:
     if type(value) is not np.ndarray:
-        return NOT_WORTH_IT
+        return NO_GAIN
     return check_modes() or _interleaved(value)
 
 
@@ -88,7 +88,7 @@ def run_to_tensor(pixels: View, variant: None) -> Array:
 
 def plan_to_picture(array: np.ndarray, mode: str | None) -> View | Decline:
     if array.ndim != 3 or array.shape[2] != 3:  # Pillow shares the memory of 1 or 4 channels
-        return NOT_WORTH_IT
+        return NO_GAIN
     if array.dtype != UINT8 or mode not in (None, "RGB"):
         return Decline("not uint8 RGB")
     pixels = _interleaved(array)

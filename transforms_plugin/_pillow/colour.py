@@ -15,7 +15,7 @@ from visionops._pixels import engine
 
 from .._shared.guard import applies_floors
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Answer, Decline, real, unusual
+from .._shared.plans import NO_GAIN, Answer, Decline, real, unusual
 from .._shared.targets import Shortcut, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
@@ -52,7 +52,7 @@ def plan_brightness(picture: Image.Image, factor: float) -> Planned:
     if amount is None:
         return unusual("brightness_factor")
     if amount in (0, 1) and applies_floors():  # Pillow then copies an image
-        return NOT_WORTH_IT
+        return NO_GAIN
     return PixelPlan(picture, enums.SCALE, picture.mode, keeps_info=False, amount=amount)
 
 

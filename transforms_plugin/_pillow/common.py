@@ -13,7 +13,7 @@ from PIL import Image
 from visionops._core.limits import MAX_SIDE
 from visionops._core.pictures import find_layout
 
-from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.self_check import pattern
 from .._shared.targets import Library
 
@@ -83,7 +83,7 @@ def check_picture(image: Any, modes: tuple[str, ...] = MODES) -> Decline | None:
     if mode in modes:
         return None
     # Pillow reaches a premultiplied mode by calling the same method again, and that call was counted already.
-    return NOT_WORTH_IT if mode in PREMULTIPLIED.values() else Decline(f"mode {mode}")
+    return NO_GAIN if mode in PREMULTIPLIED.values() else Decline(f"mode {mode}")
 
 
 def output_size(size: Any) -> tuple[int, int] | Decline:

@@ -13,7 +13,7 @@ from visionops._pixels import engine
 
 from .._shared.guard import Floor, applies_floors
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
+from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Choice, Patch, Preparation, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
@@ -41,7 +41,7 @@ def _is_small(picture: object) -> bool:
 
 def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
     if type(enhancer) is ImageEnhance.Brightness and _is_small(enhancer.image):
-        return NOT_WORTH_IT
+        return NO_GAIN
     decline = check_picture(enhancer.degenerate) or check_picture(enhancer.image)
     if decline is not None:
         return decline
@@ -49,7 +49,7 @@ def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
     if amount is None:
         return unusual("factor")
     if amount in (0, 1) and applies_floors():  # Pillow then copies one of the two
-        return NOT_WORTH_IT
+        return NO_GAIN
     return EnhancerPlan(enhancer, enhancer.image, amount)
 
 
@@ -77,7 +77,7 @@ def _enhance_checks() -> Iterator[tuple[object, ...]]:
 
 
 def plan_brightness(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return NOT_WORTH_IT if _is_small(picture) else check_picture(picture) or EnhancerPlan(enhancer, picture)
+    return NO_GAIN if _is_small(picture) else check_picture(picture) or EnhancerPlan(enhancer, picture)
 
 
 def prepare_brightness(plan: EnhancerPlan, variant: None) -> None:
@@ -104,7 +104,7 @@ def prepare_contrast(plan: EnhancerPlan, variant: None) -> Decline | None:
 
 
 def plan_colour(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return check_picture(picture) or (EnhancerPlan(enhancer, picture) if picture.mode == "RGB" else NOT_WORTH_IT)
+    return check_picture(picture) or (EnhancerPlan(enhancer, picture) if picture.mode == "RGB" else NO_GAIN)
 
 
 def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:

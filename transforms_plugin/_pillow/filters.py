@@ -15,7 +15,7 @@ from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
+from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.targets import Choice, Patch, Shortcut, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
@@ -98,7 +98,7 @@ def plan_resized_crop(
 ) -> ResizePlan | Decline:
     """Plan torchvision's resized_crop, without a copy of the crop. Where this declines, its resize is still ours."""
     if type(picture) is not Image.Image:
-        return NOT_WORTH_IT
+        return NO_GAIN
     decline = check_picture(picture, MODES_WITH_ALPHA)
     if decline is not None:
         return decline

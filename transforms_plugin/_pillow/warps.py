@@ -16,7 +16,7 @@ from visionops._warps import engine, requests
 
 from .._shared.guard import Floor
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
+from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Choice, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
@@ -83,7 +83,7 @@ def plan(
         return unusual("resample")
     is_nearest = resample == _NEAREST
     if is_nearest and method == _AFFINE and _NEAREST_PIXELS_FLOOR.excludes(picture.width * picture.height):
-        return NOT_WORTH_IT
+        return NO_GAIN
     decline = check_picture(picture, _COPIED_MODES if is_nearest else MODES_WITH_ALPHA)
     if decline is not None:
         return decline

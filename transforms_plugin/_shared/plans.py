@@ -11,6 +11,7 @@ class Decline:
     """Leaves a call to its library."""
 
     reason: str  # as stats() shows it. If an argument is the cause, it names that argument.
+    is_counted: bool = True
     instead: Callable[[], object] | None = None  # makes the library's call in a way that avoids one of its faults
 
 
@@ -21,8 +22,7 @@ class Answer:
     result: object
 
 
-# For a call that the library already does about as quickly as we could. stats() does not count it.
-NOT_WORTH_IT = Decline("nothing to gain")
+NO_GAIN = Decline("nothing to gain", is_counted=False)  # the library already does the call as quickly as we could
 
 
 def real(value: object, limit: float = 1e6) -> float | None:

@@ -18,7 +18,7 @@ from .. import _state
 from . import self_check
 from .counters import record
 from .places import Place
-from .plans import NOT_WORTH_IT, Answer, Decline
+from .plans import Answer, Decline
 
 MISMATCH = "its results differ from ours"
 
@@ -71,8 +71,6 @@ class Target:
         if not _state.enabled or _state.thread.is_checking or self.is_skipped:
             return NotImplemented
         plan = self.plan(*arguments)
-        if plan is NOT_WORTH_IT:
-            return NotImplemented
         outcome: object
         if type(plan) is Decline:
             outcome = plan
@@ -90,7 +88,8 @@ class Target:
         if type(outcome) is not Decline:
             self.count(None)
             return outcome
-        self.count(outcome.reason)
+        if outcome.is_counted:
+            self.count(outcome.reason)
         return NotImplemented if outcome.instead is None else outcome.instead()
 
     def count(self, fallback_reason: str | None) -> None:

@@ -19,7 +19,7 @@ from visionops._core.views import View
 from .. import _state
 from .._shared.guard import Floor, plain
 from .._shared.places import Function, Kernel
-from .._shared.plans import NOT_WORTH_IT, Decline, real, unusual
+from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import pattern
 from .._shared.targets import Target
 
@@ -91,12 +91,12 @@ def _plan_overlap(
         return place.original(_widened(boxes1), _widened(boxes2), *rest)
 
     if _precision(first) is not _precision(second):
-        return Decline(_UNSUPPORTED_DTYPE.reason, widened_original)
+        return Decline(_UNSUPPORTED_DTYPE.reason, instead=widened_original)
     for boxes in (first, second):
         if not (boxes.is_packed or _is_row_major(boxes)):
-            return Decline("transposed boxes", widened_original)
+            return Decline("transposed boxes", instead=widened_original)
         if not boxes.is_float and (box_format != "xyxy" or torch.get_default_dtype() is not torch.float32):
-            return Decline("integer boxes", widened_original)
+            return Decline("integer boxes", instead=widened_original)
     metric = engine.Metric(engine.FORMATS[box_format], engine.MEASURES[measure], 0.0, 0.0, _state.exact, epsilon)
     return OverlapPlan(first, second, metric, widened_original)
 
@@ -105,7 +105,7 @@ def plan_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> OverlapPlan | Decline:
     if type(fmt) is str and fmt in engine.FORMATS:
         return _plan_overlap(_BOX_IOU, (boxes1, boxes2, fmt), fmt, "iou", 0.0)
     if type(fmt) is str and fmt in engine.ROTATED_FORMATS:  # they go on to a kernel that is patched too
-        return NOT_WORTH_IT
+        return NO_GAIN
     return Decline("unknown format")
 
 
@@ -129,7 +129,7 @@ def plan_complete_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan
 
 def run_overlap(plan: OverlapPlan, variant: None) -> Array | Decline:
     if not (_is_exact_in_float32(plan.first) and _is_exact_in_float32(plan.second)):
-        return Decline("integer boxes", plan.widened_original)
+        return Decline("integer boxes", instead=plan.widened_original)
     return engine.overlap(plan.first, plan.second, _precision(plan.first), plan.metric).data
 
 
@@ -151,7 +151,7 @@ def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor:
 
 
 def _without_overflow(plan: OverlapPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
-    return Decline(decline.reason, plan.widened_original)
+    return Decline(decline.reason, instead=plan.widened_original)
 
 
 def plan_masks(masks: Tensor) -> View | Decline:

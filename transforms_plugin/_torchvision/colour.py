@@ -113,7 +113,7 @@ def run_contrast(plan: ImagePlan, fuses: bool) -> Array | Decline:
     means = _grey_means(image, fuses=fuses)
     if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or engine.fusing_shows(means, amount)):
         mean = torch.tensor(means).view(*image.shape[:-3], 1, 1, 1)
-        return Decline(_PARTLY_FUSED, lambda: V2_COLOUR._blend(image.data, mean, amount))
+        return Decline(_PARTLY_FUSED, instead=lambda: V2_COLOUR._blend(image.data, mean, amount))
     result = plan.result.allocate()
     engine.mix_with_means(image, result, means, amount, fuses=fuses)
     return result.data

@@ -17,7 +17,7 @@ from visionops._pixels import engine
 from .._shared.guard import Floor, dense_tensor, numeric_image
 from .._shared.layouts import SCALAR, Layout, contiguous, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
@@ -69,7 +69,7 @@ def _convertible(value: object, dtype: object) -> View | Decline:
     """Return a view of an image that is worth scaling from uint8 to float32, or back."""
     tensor = dense_tensor(value)
     if tensor is None or tensor.dtype is dtype:
-        return NOT_WORTH_IT
+        return NO_GAIN
     if _OTHER.get(tensor.dtype) is not dtype:
         return Decline("unsupported dtype")
     return numeric_image(value)
@@ -90,7 +90,7 @@ def plan_conversion_v1(value: Tensor, dtype: torch.dtype) -> ElementsPlan | Decl
 
 def plan_conversion_v2(value: Tensor, dtype: torch.dtype, scale: bool) -> ElementsPlan | Decline:
     if not scale:  # torch's plain cast is near the speed of a copy
-        return NOT_WORTH_IT
+        return NO_GAIN
     image = _convertible(value, dtype)
     if isinstance(image, Decline):
         return image

@@ -19,7 +19,7 @@ from visionops._pixels import engine as pixels
 from .._shared.guard import Floor, dense_tensor, numeric_image, plain
 from .._shared.layouts import Layout, contiguous, elementwise, layout_of
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES
@@ -104,9 +104,9 @@ class NormPlan:
 def plan_norm(module: Any, value: object) -> NormPlan | Decline:
     tensor = dense_tensor(value)
     if tensor is None or tensor.ndim != 4 or _NORM_FLOOR.excludes(tensor.numel()):
-        return NOT_WORTH_IT
+        return NO_GAIN
     if _NORM_PIXELS_FLOOR.excludes(tensor.shape[2] * tensor.shape[3]):
-        return NOT_WORTH_IT
+        return NO_GAIN
     image = numeric_image(value)
     if isinstance(image, Decline):
         return image

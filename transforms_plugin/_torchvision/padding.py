@@ -16,7 +16,7 @@ from visionops._filters import engine
 from .._shared.guard import Floor, any_image, dense_tensor
 from .._shared.layouts import SCALAR, Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES, V1, V2_GEOMETRY, batch_of_one, keeps_order_or_splits, samples
 
@@ -37,13 +37,13 @@ def _slowly_padded(value: object, mode: object) -> View | Decline:
     """Return a view of an image on which torch is slow: it casts to floats, makes planes of pixels, or indexes."""
     tensor = dense_tensor(value)
     if tensor is None or tensor.ndim < 3:
-        return NOT_WORTH_IT
+        return NO_GAIN
     if mode == "constant":  # torch splits elements that are wider than a byte as quickly as we do
         is_split_into_planes = tensor.ndim == 3 and tensor.stride(-1) > 1
         is_slow = is_split_into_planes and tensor.itemsize == 1 and not _SPLIT_BYTES_FLOOR.excludes(tensor.numel())
     else:
         is_slow = mode == "symmetric" or not tensor.is_floating_point()
-    return any_image(value) if is_slow else NOT_WORTH_IT
+    return any_image(value) if is_slow else NO_GAIN
 
 
 def _check(image: View, padding: Sequence[int], fill: object, mode: str) -> Decline | None:

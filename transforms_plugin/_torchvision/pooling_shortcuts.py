@@ -16,7 +16,7 @@ from visionops._pooling.engine import Spec
 
 from .._shared.guard import plain
 from .._shared.places import Function, private_module
-from .._shared.plans import NOT_WORTH_IT, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.targets import Shortcut
 from .pooling import (
     BINS,
@@ -47,7 +47,7 @@ def _bins(output_size: Sides, scale: float) -> tuple[int, int, float] | None:
 
 def _plan(spec: Spec, input: Tensor, boxes: Boxes) -> Planned:
     if not may_take(_SWITCH):
-        return NOT_WORTH_IT
+        return NO_GAIN
     maps = plain(input)
     if isinstance(maps, Decline):
         return maps

@@ -58,7 +58,7 @@ def _in_float32(place: Function, plan: WarpPlan, decline: Decline, arguments: tu
         with torch.autocast("cpu", enabled=False):
             return place.original(image.float() if image.dtype in plans.HALVES else image, *rest).to(image.dtype)
 
-    return Decline(decline.reason, call) if plans.is_broken_in_stock(plan.image) else decline
+    return Decline(decline.reason, instead=call) if plans.is_broken_in_stock(plan.image) else decline
 
 
 _MATRIX = [0.7512641, -0.6600017, 0.3141593, 0.6600017, 0.7512641, -0.2718282]
