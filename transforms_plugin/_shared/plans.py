@@ -1,6 +1,5 @@
 """What an adapter's `plan` may return in place of a plan, and the tests that many plans share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,6 @@ class Decline:
 
     reason: str  # as stats() shows it. If an argument is the cause, it names that argument.
     is_counted: bool = True
-    instead: Callable[[], object] | None = None  # makes the library's call in a way that avoids one of its faults
 
 
 @dataclass(slots=True)

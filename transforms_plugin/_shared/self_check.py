@@ -153,5 +153,5 @@ def _adapt(target: Checkable, variant: object, declines: list[Decline], *argumen
         plan = Decline("its check computes nothing")
     outcome = plan if isinstance(plan, Decline) else target.run(plan, variant)
     if isinstance(outcome, Decline):
-        declines.append(Decline(outcome.reason))
+        declines.append(outcome)
     return outcome

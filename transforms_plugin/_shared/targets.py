@@ -51,9 +51,9 @@ class Target:
     variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which the self-check tries them
     library: Library = TORCHVISION
     has_own_arithmetic: bool = False  # with exact=False, `run` then gets None for a variant, and nothing is checked
-    # For an original that crashes on some inputs, this runs in place of `run` if the self-check found no match.
-    # It takes the plan, the self-check's Decline and the call's arguments, and returns a result or a Decline.
-    without_match: Callable[[Any, Decline, tuple[Any, ...]], Any] | None = None
+    # Stands in for an original that crashes on some inputs, when a call is declined after it was planned.
+    # It takes the plan and the call's arguments, and returns the result.
+    fallback: Callable[..., object] | None = None
 
     is_the_op: ClassVar[bool] = True  # as against a target that only makes another one's op quicker still
 
@@ -71,26 +71,24 @@ class Target:
         if not _state.enabled or _state.thread.is_checking or self.is_skipped:
             return NotImplemented
         plan = self.plan(*arguments)
-        outcome: object
         if type(plan) is Decline:
-            outcome = plan
-        elif type(plan) is Answer:
-            outcome = plan.result
-        else:
-            variant = self.variant()
-            if type(variant) is not Decline:
-                outcome = self.run(plan, variant)
-            elif self.without_match is not None:
-                outcome = self.without_match(plan, variant, arguments)
-            else:
-                outcome = variant
-
-        if type(outcome) is not Decline:
+            self._count_decline(plan)
+            return NotImplemented
+        if type(plan) is Answer:
             self.count(None)
-            return outcome
-        if outcome.is_counted:
-            self.count(outcome.reason)
-        return NotImplemented if outcome.instead is None else outcome.instead()
+            return plan.result
+
+        variant = self.variant()
+        result = variant if type(variant) is Decline else self.run(plan, variant)
+        if type(result) is Decline:
+            self._count_decline(result)
+            return NotImplemented if self.fallback is None else self.fallback(plan, *arguments)
+        self.count(None)
+        return result
+
+    def _count_decline(self, decline: Decline) -> None:
+        if decline.is_counted:
+            self.count(decline.reason)
 
     def count(self, fallback_reason: str | None) -> None:
         record(self.op, fallback_reason)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ _LARGEST_EXACT_CORNER = 1448  # two areas of twice this side sum to less than 2*
 _NARROWEST_MASK = 96  # that repays the calls of NumPy for each mask
 _MASK_PIXELS_FLOOR = Floor(2**14)
 _UNSUPPORTED_DTYPE = Decline("unsupported dtype")
+_INTEGER_BOXES = Decline("integer boxes")
 
 _BOX_IOU = Function(stock_boxes, "box_iou(boxes1, boxes2, fmt)")
 _GENERALIZED_IOU = Function(stock_boxes, "generalized_box_iou(boxes1, boxes2)")
@@ -40,7 +40,6 @@ class OverlapPlan:
     first: View
     second: View
     metric: engine.Metric
-    widened_original: Callable[[], object]  # torchvision's own call, on boxes that cannot overflow
 
 
 def _precision(view: View) -> np.dtype:
@@ -48,7 +47,7 @@ def _precision(view: View) -> np.dtype:
 
 
 def _is_exact_in_float32(boxes: View) -> bool:
-    if boxes.is_float or not boxes.size:
+    if not boxes.size:
         return True
     corners = boxes.numpy()
     return max(-int(corners.min()), int(corners.max())) <= _LARGEST_EXACT_CORNER
@@ -71,9 +70,8 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def _plan_overlap(
-    place: Function, arguments: tuple[Any, ...], box_format: str, measure: str, epsilon: float
+    boxes1: Tensor, boxes2: Tensor, box_format: str, measure: str, epsilon: float
 ) -> OverlapPlan | Decline:
-    boxes1, boxes2, *rest = arguments
     first, second = plain(boxes1), plain(boxes2)
     if isinstance(first, Decline):
         return first
@@ -86,58 +84,61 @@ def _plan_overlap(
             return unusual(f"shape of {name}")
     if not _broadcast(first.shape[:-2], second.shape[:-2]):
         return unusual("shape of boxes2")
-
-    def widened_original() -> object:
-        return place.original(_widened(boxes1), _widened(boxes2), *rest)
-
-    if _precision(first) is not _precision(second):
-        return Decline(_UNSUPPORTED_DTYPE.reason, instead=widened_original)
-    for boxes in (first, second):
-        if not (boxes.is_packed or _is_row_major(boxes)):
-            return Decline("transposed boxes", instead=widened_original)
-        if not boxes.is_float and (box_format != "xyxy" or torch.get_default_dtype() is not torch.float32):
-            return Decline("integer boxes", instead=widened_original)
     metric = engine.Metric(engine.FORMATS[box_format], engine.MEASURES[measure], 0.0, 0.0, _state.exact, epsilon)
-    return OverlapPlan(first, second, metric, widened_original)
+    return OverlapPlan(first, second, metric)
 
 
 def plan_iou(boxes1: Tensor, boxes2: Tensor, fmt: str) -> OverlapPlan | Decline:
     if type(fmt) is str and fmt in engine.FORMATS:
-        return _plan_overlap(_BOX_IOU, (boxes1, boxes2, fmt), fmt, "iou", 0.0)
+        return _plan_overlap(boxes1, boxes2, fmt, "iou", 0.0)
     if type(fmt) is str and fmt in engine.ROTATED_FORMATS:  # they go on to a kernel that is patched too
         return NO_GAIN
     return Decline("unknown format")
 
 
 def plan_generalized_iou(boxes1: Tensor, boxes2: Tensor) -> OverlapPlan | Decline:
-    return _plan_overlap(_GENERALIZED_IOU, (boxes1, boxes2), "xyxy", "giou", 0.0)
+    return _plan_overlap(boxes1, boxes2, "xyxy", "giou", 0.0)
 
 
-def plan_distance_iou(place: Function, boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan | Decline:
+def plan_distance_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan | Decline:
     epsilon = real(eps)
     if epsilon is None:
         return unusual("eps")
-    return _plan_overlap(place, (boxes1, boxes2, eps), "xyxy", "diou", epsilon)
+    return _plan_overlap(boxes1, boxes2, "xyxy", "diou", epsilon)
+
+
+def _check_overlap(plan: OverlapPlan) -> Decline | None:
+    """Decline boxes that torchvision takes in a way of its own. This follows the plan, so that they are widened."""
+    if _precision(plan.first) is not _precision(plan.second):
+        return _UNSUPPORTED_DTYPE
+    takes_integers = plan.metric.format == engine.FORMATS["xyxy"] and torch.get_default_dtype() is torch.float32
+    for boxes in (plan.first, plan.second):
+        if not (boxes.is_packed or _is_row_major(boxes)):
+            return Decline("transposed boxes")
+        if not (boxes.is_float or (takes_integers and _is_exact_in_float32(boxes))):
+            return _INTEGER_BOXES
+    return None
 
 
 def plan_complete_iou(boxes1: Tensor, boxes2: Tensor, eps: float) -> OverlapPlan | Decline:
-    plan = plan_distance_iou(_COMPLETE_IOU, boxes1, boxes2, eps)
+    plan = plan_distance_iou(boxes1, boxes2, eps)
     if isinstance(plan, OverlapPlan) and not (plan.first.is_float and plan.second.is_float):
-        return Decline("integer boxes")
+        return _INTEGER_BOXES
     return plan
 
 
 def run_overlap(plan: OverlapPlan, variant: None) -> Array | Decline:
-    if not (_is_exact_in_float32(plan.first) and _is_exact_in_float32(plan.second)):
-        return Decline("integer boxes", instead=plan.widened_original)
-    return engine.overlap(plan.first, plan.second, _precision(plan.first), plan.metric).data
+    return _check_overlap(plan) or engine.overlap(plan.first, plan.second, _precision(plan.first), plan.metric).data
 
 
-def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor:
+def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor | Decline:
     """Compute CIoU.
 
     The last bits of an arc tangent are torch's own, so torch adds the term for the boxes' shapes to the DIoU.
     """
+    decline = _check_overlap(plan)
+    if decline is not None:
+        return decline
     first, second, dtype = plan.first, plan.second, _precision(plan.first)
     result: Any = engine.overlap(first, second, dtype, plan.metric).data
     iou: Any = engine.overlap(first, second, dtype, plan.metric._replace(measure=engine.MEASURES["iou"])).data
@@ -148,10 +149,6 @@ def run_complete_iou(plan: OverlapPlan, variant: None) -> Tensor:
     skew = (slants[0].unsqueeze(-1) - slants[1].unsqueeze(-2)).square_().mul_(4 / math.pi**2)
     divisor = iou.neg_().add_(1).add_(skew).add_(plan.metric.epsilon)
     return result.sub_(torch.div(skew, divisor, out=divisor).mul_(skew))
-
-
-def _without_overflow(plan: OverlapPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
-    return Decline(decline.reason, instead=plan.widened_original)
 
 
 def plan_masks(masks: Tensor) -> View | Decline:
@@ -282,27 +279,29 @@ Checks = Callable[[], Iterator[tuple[Any, ...]]]
 
 
 def _overlap(op: str, place: Function, plan: Callable[..., Any], run: Callable[..., Any], checks: Checks) -> Target:
-    return Target(op, place, plan, run, checks, has_own_arithmetic=True, without_match=_without_overflow)
+    def without_overflow(plan: OverlapPlan, boxes1: Tensor, boxes2: Tensor, *rest: object) -> object:
+        return place.original(_widened(boxes1), _widened(boxes2), *rest)
+
+    return Target(op, place, plan, run, checks, has_own_arithmetic=True, fallback=without_overflow)
 
 
 def _nms(
     op: str, place: Function | Kernel, plan: Callable[..., Any], run: Callable[..., Any], checks: Checks
 ) -> Target:
-    def run_halves(plan: NmsPlan, decline: Decline, arguments: tuple[Any, ...]) -> object:
+    def run_halves(plan: NmsPlan, *arguments: object) -> object:
         """torchvision refuses half precision, so there is nothing to match."""
-        return run(plan, None) if plan.boxes.itemsize == 2 else decline
+        return run(plan, None) if plan.boxes.itemsize == 2 else place.original(*arguments)
 
-    return Target(op, place, plan, run, checks, has_own_arithmetic=True, without_match=run_halves)
+    return Target(op, place, plan, run, checks, has_own_arithmetic=True, fallback=run_halves)
 
 
 # These two are behind wrappers that script them while tracing.
 _SHIFTING = Function(stock_boxes, "_batched_nms_coordinate_trick.__wrapped__(boxes, scores, idxs, iou_threshold)")
 _BY_CLASS = Function(stock_boxes, "_batched_nms_vanilla.__wrapped__(boxes, scores, idxs, iou_threshold)")
-_plan_distance_iou = partial(plan_distance_iou, _DISTANCE_IOU)
 PATCHES: Sequence[Target] = [
     _overlap("box_iou", _BOX_IOU, plan_iou, run_overlap, _iou_checks),
     _overlap("generalized_box_iou", _GENERALIZED_IOU, plan_generalized_iou, run_overlap, _checks_with_integers),
-    _overlap("distance_box_iou", _DISTANCE_IOU, _plan_distance_iou, run_overlap, _distance_checks),
+    _overlap("distance_box_iou", _DISTANCE_IOU, plan_distance_iou, run_overlap, _distance_checks),
     _overlap("complete_box_iou", _COMPLETE_IOU, plan_complete_iou, run_complete_iou, _distance_checks),
     Target("masks_to_boxes", _MASKS_TO_BOXES, plan_masks, run_masks, _mask_checks, has_own_arithmetic=True),
     _nms("nms", Kernel("nms(dets, scores, iou_threshold)"), plan_nms, run_nms, _nms_checks),

@@ -43,7 +43,6 @@ Planned = ImagePlan | Answer | Decline
 _TORCH_GRAIN = 32768  # it gives fewer elements than this to one thread
 _GREY_PIXELS_FLOOR = Floor(4096)  # of an image of one channel, whose contrast is ours
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], FLOAT32) / np.float32(13)
-_PARTLY_FUSED = "torch fuses only part of this blend"
 
 
 def _colour_image(value: object) -> View | Decline:
@@ -108,12 +107,12 @@ def plan_contrast(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     return plan
 
 
-def run_contrast(plan: ImagePlan, fuses: bool) -> Array | Decline:
+def run_contrast(plan: ImagePlan, fuses: bool) -> Array:
     image, amount = plan.image, plan.amount
     means = _grey_means(image, fuses=fuses)
     if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or engine.fusing_shows(means, amount)):
         mean = torch.tensor(means).view(*image.shape[:-3], 1, 1, 1)
-        return Decline(_PARTLY_FUSED, instead=lambda: V2_COLOUR._blend(image.data, mean, amount))
+        return V2_COLOUR._blend(image.data, mean, amount)  # torch fuses only a part of it, so it does this step
     result = plan.result.allocate()
     engine.mix_with_means(image, result, means, amount, fuses=fuses)
     return result.data

@@ -1,7 +1,7 @@
 """torchvision's deformable convolution."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -141,12 +141,6 @@ def run_backward(plan: DeformPlan, release: deform.Release | None) -> tuple[Tens
     return by_input, by_weight, by_offset, by_mask, gradient.sum((0, 2, 3))
 
 
-def _refuse_nan(plan: DeformPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
-    if plan.convolution.offset.isnan().any():  # torchvision would read out of bounds
-        raise ValueError("offset must not hold NaN")
-    return decline
-
-
 def _checks() -> Iterator[tuple[Any, ...]]:
     """Make the forward checks. The first row of outputs has no offset, so with the padding it samples at exactly -1."""
     for dtype, use_mask in (("float32", True), ("float64", False)):
@@ -163,29 +157,22 @@ def _backward_checks() -> Iterator[tuple[Any, ...]]:
     yield *(tensor_pattern(*shape, dtype="float64") / 64 - 2 for shape in shapes), 1, 1, 0, 0, 1, 1, 1, 1, False
 
 
+def _target(signature: str, plan: Callable[..., Any], run: Callable[..., Any], checks: Any, variants: Any) -> Target:
+    def refuse_nan(plan: DeformPlan, *arguments: object) -> object:
+        offset = plan.convolution.offset
+        if not _is_safe_in_stock(offset) and offset.isnan().any():
+            raise ValueError("offset must not hold NaN")
+        return place.original(*arguments)
+
+    op, place = signature.partition("(")[0].removeprefix("_"), Kernel(signature)
+    return Target(op, place, plan, run, checks, variants, has_own_arithmetic=True, fallback=refuse_nan)
+
+
 _PARAMETERS = (
     "input, weight, offset, mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, "
     "groups, offset_groups, use_mask"
 )
 PATCHES = [
-    Target(
-        "deform_conv2d",
-        Kernel(f"deform_conv2d({_PARAMETERS})"),
-        plan_forward,
-        run_forward,
-        _checks,
-        _RELEASES[::2],
-        has_own_arithmetic=True,
-        without_match=_refuse_nan,
-    ),
-    Target(
-        "deform_conv2d_backward",
-        Kernel(f"_deform_conv2d_backward(grad, {_PARAMETERS})"),
-        plan_backward,
-        run_backward,
-        _backward_checks,
-        _RELEASES,
-        has_own_arithmetic=True,
-        without_match=_refuse_nan,
-    ),
+    _target(f"deform_conv2d({_PARAMETERS})", plan_forward, run_forward, _checks, _RELEASES[::2]),
+    _target(f"_deform_conv2d_backward(grad, {_PARAMETERS})", plan_backward, run_backward, _backward_checks, _RELEASES),
 ]

@@ -202,11 +202,11 @@ def _backward_checks(name: str, *options: tuple[object, ...]) -> Callable[[], It
 
 
 def _target(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Callable[[], Any]) -> Target:
-    def run_unless_harmless(plan: PoolPlan, decline: Decline, arguments: tuple[Any, ...]) -> object:
-        return decline if _is_harmless(plan) else run(plan, None)
+    def run_unless_harmless(plan: PoolPlan, *arguments: object) -> object:
+        return place.original(*arguments) if _is_harmless(plan) else run(plan, None)
 
     op, place = signature.partition("(")[0].removeprefix("_"), Kernel(signature)
-    return Target(op, place, plan, run, checks, FUSINGS, has_own_arithmetic=True, without_match=run_unless_harmless)
+    return Target(op, place, plan, run, checks, FUSINGS, has_own_arithmetic=True, fallback=run_unless_harmless)
 
 
 def _without_unused_gradient(op: str) -> Saving:

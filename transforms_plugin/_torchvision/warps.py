@@ -12,7 +12,6 @@ from torchvision.transforms import InterpolationMode, functional
 from visionops._warps import stock
 
 from .._shared.places import Function
-from .._shared.plans import Decline
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Preparation, Target
 from . import warp_plans as plans
@@ -50,15 +49,12 @@ def run_coefficients(corners: tuple[Points, Points], variant: None) -> list[floa
     return stock.perspective_coefficients(*corners)
 
 
-def _in_float32(place: Function, plan: WarpPlan, decline: Decline, arguments: tuple[Any, ...]) -> Decline:
+def _in_float32(place: Function, plan: WarpPlan, image: Tensor, *rest: object) -> Tensor:
     """Leave a warp to torchvision, but keep half precision and autocast from it, on which it corrupts the image."""
-    image, *rest = arguments
-
-    def call() -> Tensor:
-        with torch.autocast("cpu", enabled=False):
-            return place.original(image.float() if image.dtype in plans.HALVES else image, *rest).to(image.dtype)
-
-    return Decline(decline.reason, instead=call) if plans.is_broken_in_stock(plan.image) else decline
+    if not plans.is_broken_in_stock(plan.image):
+        return place.original(image, *rest)
+    with torch.autocast("cpu", enabled=False):
+        return place.original(image.float() if image.dtype in plans.HALVES else image, *rest).to(image.dtype)
 
 
 _MATRIX = [0.7512641, -0.6600017, 0.3141593, 0.6600017, 0.7512641, -0.2718282]
@@ -88,7 +84,7 @@ def _target(
             yield image, *arguments(image, mode if place.module is V1 else InterpolationMode(mode), fill)
 
     safely = partial(_in_float32, place)
-    return Target(op, place, plan, run, checks, _FUSINGS, has_own_arithmetic=True, without_match=safely)
+    return Target(op, place, plan, run, checks, _FUSINGS, has_own_arithmetic=True, fallback=safely)
 
 
 def _expands(fill: Fill) -> bool:
