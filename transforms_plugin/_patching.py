@@ -10,10 +10,10 @@ from . import _loader, _pillow, _state, _torchvision
 from ._shared.guard import check_modes
 from ._shared.places import Function
 from ._shared.plans import Decline
-from ._shared.targets import Patch, Saving, Target
+from ._shared.targets import Patch, Target
 
 PATCHES: list[Patch] = [*_torchvision.PATCHES, *_pillow.PATCHES]
-TARGETS = [target for each in PATCHES if not isinstance(each, Saving) for target in each.targets]
+TARGETS = [target for each in PATCHES for target in each.targets]
 
 _is_applied = False
 
@@ -33,7 +33,6 @@ def _skipped(given: Iterable[str], source: str) -> set[str]:
         raise TypeError(f"{source} must hold the names of ops, not {given!r}")
     skipped = {name.strip().lower() for name in names} - {""}
     known = {name for target in TARGETS for name in _names(target)}
-    known |= {each.op for each in PATCHES if isinstance(each, Saving)}
     known |= set(_loader.OPS)
     if unknown := skipped - known:
         raise ValueError(f"{source} names {', '.join(sorted(unknown))}, but the ops are: {', '.join(sorted(known))}")
@@ -63,15 +62,13 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
 
 
 def _is_skipped(each: Patch) -> bool:
-    if isinstance(each, Saving):
-        return each.op in _state.skipped
     return all(target.is_skipped for target in each.targets)
 
 
 def _apply(each: Patch) -> None:
     """Patch one place. Where that cannot be done, leave its ops to their library."""
-    targets = [] if isinstance(each, Saving) else each.targets
-    problem, details = _problem_with_library(targets[0]) if targets else None, None
+    targets = each.targets
+    problem, details = _problem_with_library(targets[0]), None
     if problem is None:
         try:
             each.place.patch(each.attempt)

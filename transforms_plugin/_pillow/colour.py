@@ -16,7 +16,7 @@ from visionops._pixels import engine
 from .._shared.guard import applies_floors
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Answer, Decline, real, unusual
-from .._shared.targets import Shortcut, Target
+from .._shared.targets import Counts, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 _TORCHVISION = private_module("torchvision.transforms._functional_pil")
@@ -150,13 +150,14 @@ def _dull_samples() -> list[Image.Image]:
 
 
 PATCHES = [
-    Shortcut(
+    Target(
         "adjust_brightness",
         Function(_TORCHVISION, "adjust_brightness(img, brightness_factor)", sees_tensors=False),
         plan_brightness,
         run,
         lambda: zip(_samples(), (1.1, 0.3)),
         library=PILLOW,
+        counts=Counts.FAST_CALLS,
     ),
     Target(
         "rgb_to_grayscale",

@@ -19,8 +19,8 @@ from .._shared import check_files
 from .._shared.decoding import check_size
 from .._shared.guard import Floor
 from .._shared.places import Function
-from .._shared.plans import Decline
-from .._shared.targets import Choice, Patch, Saving, Target
+from .._shared.plans import NO_GAIN, Decline
+from .._shared.targets import Choice, Counts, Patch, Target
 from .common import PILLOW, UNREADABLE, check_picture
 
 _LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
@@ -129,13 +129,11 @@ def run_png(image: Any, variant: None) -> object:
     return _LOAD.original(image)
 
 
-class _Loading(Target):
-    """A target whose checks are files, and whose result is what becomes of the image."""
-
-    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
-        image = Image.open(io.BytesIO(*arguments))
-        returned = function(image)
-        return type(returned), image.tile, image.fp, image.readonly, image
+def _observe_loading(load: Callable[..., Any], file: bytes) -> object:
+    """Load a check's file, and return what becomes of the image."""
+    image = Image.open(io.BytesIO(file))
+    returned = load(image)
+    return type(returned), image.tile, image.fp, image.readonly, image
 
 
 def _jpeg_checks() -> list[tuple[bytes]]:
@@ -148,8 +146,8 @@ def _png_checks() -> list[tuple[bytes]]:
     return [(file,) for file, mode in files if Image.open(io.BytesIO(file)).mode == mode]
 
 
-_JPEG = _Loading("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW)
-_PNG = _Loading("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW)
+_JPEG = Target("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW, observe=_observe_loading)
+_PNG = Target("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW, observe=_observe_loading)
 # By the module of an image's class, since a subclass from elsewhere may load in its own way. Cameras write MPO.
 _TARGETS = {"PIL.JpegImagePlugin": _JPEG, "PIL.MpoImagePlugin": _JPEG, "PIL.PngImagePlugin": _PNG}
 
@@ -158,10 +156,13 @@ def _choose(image: ImageFile.ImageFile) -> Target | None:
     return _TARGETS.get(type(image).__module__) if image.tile else None
 
 
-def _load_as_rgb(path: Any) -> object:
+def plan_loader(path: Any) -> Any:
+    does_more = _PIL_LOADER.original.__code__.co_names != ("open", "Image", "convert")  # in a later release
+    return NO_GAIN if does_more else path
+
+
+def run_loader(path: Any, variant: None) -> Image.Image:
     """Do as torchvision's pil_loader does, without the copy that `convert` makes of an image that is RGB already."""
-    if _PIL_LOADER.original.__code__.co_names != ("open", "Image", "convert"):  # a release that does more
-        return NotImplemented
     with open(path, "rb") as file:
         image: Any = folder.Image.open(file)
         if type(image).__module__ in _TARGETS and check_picture(image) is None and image.mode == "RGB":
@@ -170,4 +171,7 @@ def _load_as_rgb(path: Any) -> object:
         return image.convert("RGB")
 
 
-PATCHES: list[Patch] = [Choice(_choose, [_JPEG, _PNG]), Saving("pillow", _PIL_LOADER, _load_as_rgb)]
+PATCHES: list[Patch] = [
+    Choice(_choose, [_JPEG, _PNG]),
+    Target("pillow", _PIL_LOADER, plan_loader, run_loader, None, counts=Counts.NOTHING),
+]

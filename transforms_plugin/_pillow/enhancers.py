@@ -1,6 +1,5 @@
 """ImageEnhance. Each of its classes prepares a degenerate image, and then blends that with the image."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from .._shared.guard import Floor, applies_floors
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
-from .._shared.targets import Choice, Patch, Preparation, Target
+from .._shared.targets import Choice, Counts, Patch, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 _BRIGHTNESS_FLOOR = Floor(3500)  # pixels
@@ -120,22 +119,21 @@ def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
     return None
 
 
-class _Constructor(Preparation):
-    """The `__init__` of an enhancer, whose result is the attributes that it sets."""
-
-    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
-        blank, picture = arguments
-        enhancer = copy.copy(blank)
-        function(enhancer, picture)
-        return vars(enhancer)
+def _observe_attributes(constructor: Callable[..., Any], kind: type, picture: Image.Image) -> object:
+    """Run the `__init__` of an enhancer, and return the attributes that it sets."""
+    enhancer: object = object.__new__(kind)
+    constructor(enhancer, picture)
+    return vars(enhancer)
 
 
-def _constructor(kind: type, plan: Callable[..., Any], prepare: Callable[..., Any]) -> Preparation:
+def _constructor(kind: type, plan: Callable[..., Any], prepare: Callable[..., Any]) -> Target:
     def checks() -> list[tuple[object, ...]]:
-        return [(object.__new__(kind), sample("RGB", side, 19)) for side in (5, 37)]
+        return [(kind, sample("RGB", side, 19)) for side in (5, 37)]
 
     place = Function(ImageEnhance, f"{kind.__name__}.__init__(self, image)", sees_tensors=False)
-    return _Constructor(_OPS[kind], place, plan, prepare, checks, library=PILLOW)
+    return Target(
+        _OPS[kind], place, plan, prepare, checks, library=PILLOW, counts=Counts.NOTHING, observe=_observe_attributes
+    )
 
 
 _ENHANCE = Function(ImageEnhance, "_Enhance.enhance(self, factor)", sees_tensors=False)

@@ -16,7 +16,7 @@ from visionops._pixels.engine import premultiplied, undo_premultiplying
 
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, real, unusual
-from .._shared.targets import Choice, Patch, Shortcut, Target
+from .._shared.targets import Choice, Counts, Patch, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _NAMED = {
@@ -226,9 +226,17 @@ _CROP_V2 = Function(
     "_resized_crop_image_pil(image, top, left, height, width, size, interpolation)",
     sees_tensors=False,
 )
+
+
+def _cropping(place: Function, checks: Callable[[], Iterator[tuple[object, ...]]]) -> Target:
+    return Target(
+        "resize", place, plan_resized_crop, run_resize, checks, _PASS_ORDERS, PILLOW, counts=Counts.FAST_CALLS
+    )
+
+
 PATCHES: list[Patch] = [
-    Shortcut("resize", _CROP_V1, plan_resized_crop, run_resize, lambda: _crop_checks(True), _PASS_ORDERS, PILLOW),
-    Shortcut("resize", _CROP_V2, plan_resized_crop, run_resize, _crop_checks, _PASS_ORDERS, PILLOW),
+    _cropping(_CROP_V1, lambda: _crop_checks(True)),
+    _cropping(_CROP_V2, _crop_checks),
     Target("resize", _RESIZE, plan_resize, run_resize, _resize_checks, _PASS_ORDERS, PILLOW),
     Choice(_choose_filter, [_BLUR, _SMOOTHING]),
 ]

@@ -38,7 +38,8 @@ class Checkable(Protocol):
     @property
     def run(self) -> Callable[[Any, Any], Any]: ...
 
-    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object: ...
+    @property
+    def observe(self) -> Callable[..., object]: ...
 
 
 @dataclass
@@ -131,11 +132,11 @@ def _compare(target: Checkable) -> Match | Mismatch | Decline:
     for variant in target.variants:
         for number, arguments in enumerate(cases):
             declines: list[Decline] = []
-            ours = target.observe(functools.partial(_adapt, target, variant, declines), arguments)
+            ours = target.observe(functools.partial(_adapt, target, variant, declines), *arguments)
             if declines:
                 return declines[0]
             if number not in expected:
-                expected[number] = target.observe(target.place.original, arguments)
+                expected[number] = target.observe(target.place.original, *arguments)
             difference = first_difference(ours, expected[number])
             if difference is not None:
                 if number > furthest:  # the variant that got furthest is the likeliest to be near the truth

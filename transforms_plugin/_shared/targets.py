@@ -9,10 +9,12 @@ An adapter is two functions:
 `Target.attempt` stands between them. It alone self-checks, counts and falls back.
 """
 
+import enum
+import operator
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from .. import _state
 from . import self_check
@@ -38,6 +40,14 @@ class Library:
 TORCHVISION = Library("torchvision")
 
 
+class Counts(enum.Enum):
+    """Which of a target's calls stats() counts, so that a call which passes several targets is counted once."""
+
+    EVERY_CALL = enum.auto()  # the target is the op itself
+    FAST_CALLS = enum.auto()  # a short cut: what it declines goes on to the op's own target
+    NOTHING = enum.auto()  # an early step of an op, or only a saving of time
+
+
 @dataclass(eq=False)
 class Target:
     """One op at one place: its adapter, and what is known about that in this process."""
@@ -46,7 +56,7 @@ class Target:
     place: Place
     plan: Callable[..., Any]
     run: Callable[[Any, Any], Any]
-    # Makes the arguments of each call of the self-check. None for an op that runs only with exact=False.
+    # Makes the arguments of each call of the self-check. None if there is no arithmetic of the library's to match.
     checks: Callable[[], Iterable[tuple[Any, ...]]] | None
     variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which the self-check tries them
     library: Library = TORCHVISION
@@ -54,13 +64,19 @@ class Target:
     # Stands in for an original that crashes on some inputs, when a call is declined after it was planned.
     # It takes the plan and the call's arguments, and returns the result.
     fallback: Callable[..., object] | None = None
-
-    is_the_op: ClassVar[bool] = True  # as against a target that only makes another one's op quicker still
+    counts: Counts = Counts.EVERY_CALL
+    # Calls the adapter or the original with a check's arguments, and returns what must be the same for both.
+    observe: Callable[..., object] = operator.call
 
     def __post_init__(self) -> None:
         self.is_skipped = False
         self._variant: Any = _UNCHECKED
         self._undecided: tuple[object, Decline] | None = None  # the settings of a check that learnt nothing, and why
+
+    @property
+    def is_the_op(self) -> bool:
+        """Tell whether this does an op, as against only making another target's op quicker still."""
+        return self.counts is Counts.EVERY_CALL
 
     @property
     def targets(self) -> Sequence["Target"]:
@@ -75,7 +91,7 @@ class Target:
             self._count_decline(plan)
             return NotImplemented
         if type(plan) is Answer:
-            self.count(None)
+            self._count_fast()
             return plan.result
 
         variant = self.variant()
@@ -83,23 +99,20 @@ class Target:
         if type(result) is Decline:
             self._count_decline(result)
             return NotImplemented if self.fallback is None else self.fallback(plan, *arguments)
-        self.count(None)
+        self._count_fast()
         return result
 
+    def _count_fast(self) -> None:
+        if self.counts is not Counts.NOTHING:
+            record(self.op)
+
     def _count_decline(self, decline: Decline) -> None:
-        if decline.is_counted:
-            self.count(decline.reason)
-
-    def count(self, fallback_reason: str | None) -> None:
-        record(self.op, fallback_reason)
-
-    def observe(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> object:
-        """Make a call for the self-check, and return what must be the same on both sides."""
-        return function(*arguments)
+        if decline.is_counted and self.counts is Counts.EVERY_CALL:
+            record(self.op, decline.reason)
 
     def variant(self) -> Any:
         """Return the variant that gives the original's bits, or a Decline. The first call runs the self-check."""
-        if self.has_own_arithmetic and not _state.exact:
+        if self.checks is None or (self.has_own_arithmetic and not _state.exact):
             return None
         if self._variant is not _UNCHECKED:
             return self._variant
@@ -133,25 +146,6 @@ class Target:
         self._undecided = None
 
 
-class Shortcut(Target):
-    """A target whose original goes on to call another target, which counts the calls that this one declines."""
-
-    is_the_op = False
-
-    def count(self, fallback_reason: str | None) -> None:
-        if fallback_reason is None:
-            record(self.op)
-
-
-class Preparation(Target):
-    """A target that does an early step of an op. Another target does the op itself, and counts it."""
-
-    is_the_op = False
-
-    def count(self, fallback_reason: str | None) -> None:
-        pass
-
-
 @dataclass(eq=False)
 class Choice:
     """A place that serves several targets. `choose` takes its arguments, and returns one of them or None."""
@@ -168,18 +162,4 @@ class Choice:
         return NotImplemented if target is None else target.attempt(*arguments)
 
 
-@dataclass(eq=False)
-class Saving:
-    """A patch that computes nothing and only spares the library some time, so it is neither checked nor counted."""
-
-    op: str  # the name that skips it
-    place: Place
-    replacement: Callable[..., object]  # returns the result, or NotImplemented
-
-    def attempt(self, *arguments: object) -> object:
-        if not _state.enabled or _state.thread.is_checking:
-            return NotImplemented
-        return self.replacement(*arguments)
-
-
-Patch = Target | Choice | Saving
+Patch = Target | Choice

@@ -21,9 +21,9 @@ from .. import _state
 from .._shared.guard import Floor, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
-from .._shared.targets import Choice, Patch, Saving, Target
+from .._shared.targets import Choice, Counts, Patch, Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
@@ -168,24 +168,25 @@ def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | De
     place = Function(module, signature, helpers=[helper], floor=NOT_TINY)
     run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
     exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
-    noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS, has_own_arithmetic=True)
+    noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS)
     return Choice(lambda *_: noise if _thread.is_drawing_noise and not noise.is_skipped else exact, [exact, noise])
 
 
-def _noise(module: ModuleType, signature: str) -> Saving:
+def _noise(module: ModuleType, signature: str) -> Target:
     """Patch the function of ElasticTransform that draws its noise, so that its blurs are known for what they are."""
     place = Function(module, signature)
 
-    def draw_noise(*arguments: object) -> object:
-        if _state.exact:
-            return NotImplemented
+    def plan(*arguments: object) -> tuple[object, ...] | Decline:
+        return NO_GAIN if _state.exact else arguments
+
+    def draw_noise(arguments: tuple[object, ...], variant: None) -> object:
         try:
             _thread.is_drawing_noise = True
             return place.original(*arguments)
         finally:
             _thread.is_drawing_noise = False
 
-    return Saving("elastic", place, draw_noise)
+    return Target("elastic", place, plan, draw_noise, None, counts=Counts.NOTHING)
 
 
 PATCHES: Sequence[Patch] = [

@@ -7,28 +7,34 @@ from torchvision.transforms import autoaugment
 
 from .._shared.guard import check_modes
 from .._shared.places import Function
-from .._shared.targets import Saving
+from .._shared.plans import NO_GAIN, Decline
+from .._shared.targets import Counts, Target
 
 _MOST_TABLES = 64  # they depend on the image's size
 _tables: dict[tuple[object, ...], dict[str, Any]] = {}
 
 
-def _remembering(signature: str) -> Saving:
+def _plan(policy: Any, *sizes: Any) -> tuple[Any, ...] | Decline:
+    is_subclass = type(policy).__module__ != autoaugment.__name__  # which may edit the tables
+    if is_subclass or type(sizes[-1]) not in (int, tuple):
+        return NO_GAIN
+    return check_modes() or (policy, *sizes)
+
+
+def _remembering(signature: str) -> Target:
     place = Function(autoaugment, signature)
 
-    def magnitudes(policy: Any, *sizes: Any) -> object:
-        is_subclass = type(policy).__module__ != autoaugment.__name__  # which may edit them
-        if is_subclass or type(sizes[-1]) not in (int, tuple) or check_modes() is not None:
-            return NotImplemented
+    def magnitudes(arguments: tuple[Any, ...], variant: None) -> object:
+        policy, *sizes = arguments
         key = type(policy), vars(policy).get("all_ops"), torch.get_default_dtype(), *sizes
         table = _tables.get(key)
         if table is None:
             if len(_tables) >= _MOST_TABLES:
                 _tables.clear()
-            table = _tables[key] = place.original(policy, *sizes)
+            table = _tables[key] = place.original(*arguments)
         return table.copy()
 
-    return Saving("auto_augment", place, magnitudes)
+    return Target("auto_augment", place, _plan, magnitudes, None, counts=Counts.NOTHING)
 
 
 PATCHES = [

@@ -21,7 +21,7 @@ from .. import _state
 from .._shared.places import Function, Kernel, private_module
 from .._shared.plans import Decline, unusual
 from .._shared.self_check import likelier_first, pattern, tensor_pattern
-from .._shared.targets import Patch, Saving, Target
+from .._shared.targets import Counts, Patch, Target
 
 FUSINGS = likelier_first(plain=False, fused=True)
 
@@ -209,19 +209,20 @@ def _target(signature: str, plan: Callable[..., Planned], run: Callable[..., Any
     return Target(op, place, plan, run, checks, FUSINGS, has_own_arithmetic=True, fallback=run_unless_harmless)
 
 
-def _without_unused_gradient(op: str) -> Saving:
+def _without_unused_gradient(op: str) -> Target:
     """Spare backward a gradient that it never reads.
 
     Autograd would hand backward a zero gradient for the integer output, as large as the real one and never read.
     """
     place = Function(private_module("torchvision._autograd_registrations"), f"_{op}_setup_context(ctx, inputs, output)")
 
-    def remember_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        place.original(ctx, inputs, output)
+    def remember_for_backward(arguments: tuple[Any, ...], variant: None) -> None:
+        ctx, inputs, _ = arguments
+        place.original(*arguments)
         if inputs[0].is_cpu and may_take(SpecialPath.UNUSED_GRADIENTS):
             ctx._materialize_non_diff_grads = False
 
-    return Saving(op, place, remember_for_backward)
+    return Target(op, place, lambda *arguments: arguments, remember_for_backward, None, counts=Counts.NOTHING)
 
 
 _BINS = "spatial_scale, pooled_height, pooled_width"

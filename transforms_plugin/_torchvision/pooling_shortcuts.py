@@ -17,7 +17,7 @@ from visionops._pooling.engine import Spec
 from .._shared.guard import plain
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, unusual
-from .._shared.targets import Shortcut
+from .._shared.targets import Counts, Target
 from .pooling import (
     BINS,
     FUSINGS,
@@ -86,7 +86,7 @@ def plan_ps_roi_pool(input: Tensor, boxes: Boxes, output_size: Sides, scale: flo
     return _UNUSUAL_SETTINGS if bins is None else _plan(ps_pool_spec(*bins), input, boxes)
 
 
-def _shortcut(signature: str, plan: Callable[..., Planned], *options: tuple[object, ...]) -> Shortcut:
+def _shortcut(signature: str, plan: Callable[..., Planned], *options: tuple[object, ...]) -> Target:
     """Build one op's short cut. Each of the options ends the arguments of a check."""
 
     def checks() -> Iterator[tuple[object, ...]]:
@@ -94,7 +94,7 @@ def _shortcut(signature: str, plan: Callable[..., Planned], *options: tuple[obje
 
     op, helpers = signature.partition("(")[0], ["check_roi_boxes_shape(boxes)", "convert_boxes_to_roi_format(boxes)"]
     place = Function(private_module(f"torchvision.ops.{op}"), signature, helpers=helpers)
-    return Shortcut(op, place, plan, run_forward, checks, FUSINGS, has_own_arithmetic=True)
+    return Target(op, place, plan, run_forward, checks, FUSINGS, has_own_arithmetic=True, counts=Counts.FAST_CALLS)
 
 
 _SHARED = "input, boxes, output_size, spatial_scale"

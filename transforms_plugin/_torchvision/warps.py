@@ -13,7 +13,7 @@ from visionops._warps import stock
 
 from .._shared.places import Function
 from .._shared.self_check import tensor_pattern
-from .._shared.targets import Preparation, Target
+from .._shared.targets import Counts, Target
 from . import warp_plans as plans
 from .images import V1, V2_GEOMETRY
 from .warp_plans import Fill, Planned, Points, WarpPlan
@@ -159,13 +159,14 @@ PATCHES = [
         run_perspective,
         lambda image, mode, fill: (None, None, mode, fill, _COEFFICIENTS),
     ),
-    Preparation(
+    Target(
         "perspective",
         Function(functional, "_get_perspective_coeffs(startpoints, endpoints)"),
         plans.plan_coefficients,
         run_coefficients,
         lambda: [_CORNERS, _CORNERS[::-1]],
         has_own_arithmetic=True,
+        counts=Counts.NOTHING,
     ),
     _target(
         "elastic",
