@@ -8,12 +8,14 @@ from visionops import _kernels
 
 from . import _loader, _pillow, _state, _torchvision
 from ._shared.guard import check_modes
-from ._shared.places import Function
+from ._shared.places import Function, Place
 from ._shared.plans import Decline
-from ._shared.targets import Patch, Target
+from ._shared.targets import Target, choosing_among
 
-PATCHES: list[Patch] = [*_torchvision.PATCHES, *_pillow.PATCHES]
-TARGETS = [target for each in PATCHES for target in each.targets]
+TARGETS: list[Target] = [*_torchvision.TARGETS, *_pillow.TARGETS]
+_PLACES: dict[Place, list[Target]] = {}
+for _target in TARGETS:
+    _PLACES.setdefault(_target.place, []).append(_target)
 
 _is_applied = False
 
@@ -53,30 +55,26 @@ def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
     _state.enabled = _is_applied = True
     for target in TARGETS:
         target.is_skipped = bool(_names(target) & skipped)
-    for each in PATCHES:
-        if _is_skipped(each):
-            each.place.unpatch()
-        elif not each.place.is_patched:
-            _apply(each)
+    for place, targets in _PLACES.items():
+        if all(target.is_skipped for target in targets):
+            place.unpatch()
+        elif not place.is_patched:
+            _apply(place, targets)
     _loader.apply()
 
 
-def _is_skipped(each: Patch) -> bool:
-    return all(target.is_skipped for target in each.targets)
-
-
-def _apply(each: Patch) -> None:
+def _apply(place: Place, targets: list[Target]) -> None:
     """Patch one place. Where that cannot be done, leave its ops to their library."""
-    targets = each.targets
+    attempt = choosing_among(targets)
     problem, details = _problem_with_library(targets[0]), None
     if problem is None:
         try:
-            each.place.patch(each.attempt)
+            place.patch(attempt)
         except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
             problem, details = "its internals are not the ones we know", str(error)
     for target in targets:
         target.forget()
-        if problem is not None:  # without a shortcut or a preparation the op is still ours, so that needs no warning
+        if problem is not None:  # only the loss of an op itself needs a warning
             target.give_up(problem, details if target.is_the_op else None)
 
 
@@ -90,8 +88,8 @@ def unpatch() -> None:
     """Restore everything that `patch` changed."""
     global _is_applied
     _state.enabled = _is_applied = False
-    for each in PATCHES:
-        each.place.unpatch()
+    for place in _PLACES:
+        place.unpatch()
     _loader.revert()
 
 

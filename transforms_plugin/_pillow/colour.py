@@ -149,7 +149,7 @@ def _dull_samples() -> list[Image.Image]:
     return [sample("L", 3, 2), *_samples(), *(each.point(lambda level: 7 + level * 0.7) for each in _samples())]
 
 
-PATCHES = [
+TARGETS = [
     Target(
         "adjust_brightness",
         Function(_TORCHVISION, "adjust_brightness(img, brightness_factor)", sees_tensors=False),

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,7 @@ from .._shared.layouts import SCALAR, Layout, elementwise, ordered
 from .._shared.places import Function, private_module
 from .._shared.plans import Decline
 from .._shared.self_check import tensor_pattern
-from .._shared.targets import Choice, Patch, Target
+from .._shared.targets import Target
 from . import arrays
 from .common import MODES_WITH_ALPHA, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
@@ -87,24 +86,18 @@ _TO_IMAGE = Function(private_module("torchvision.transforms.v2.functional._type_
 _PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")
 
 
-def _target(op: str, place: Function, plan: Callable[..., Any], run: Callable[..., Any], checks: Any) -> Target:
-    return Target(op, place, plan, run, checks, library=PILLOW)
+def _is_array(value: object, *_: object) -> bool:
+    return type(value) is np.ndarray
 
 
-def _or_arrays(of_others: Target, of_arrays: Target) -> Choice:
-    """Serve a function that takes NumPy arrays too."""
-    return Choice(lambda value, *_: of_arrays if type(value) is np.ndarray else of_others, [of_others, of_arrays])
-
-
-PATCHES: list[Patch] = [
-    _or_arrays(
-        _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks),
-        _target("to_pil_image", _TO_PIL_IMAGE, arrays.plan_to_picture, run_to_picture, arrays.picture_checks),
+_target = functools.partial(Target, library=PILLOW)
+TARGETS = [
+    _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks),
+    _target(
+        "to_pil_image", _TO_PIL_IMAGE, arrays.plan_to_picture, run_to_picture, arrays.picture_checks, when=_is_array
     ),
-    _or_arrays(
-        _target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks),
-        _target("to_tensor", _TO_TENSOR, arrays.plan_to_tensor, arrays.run_to_tensor, arrays.checks),
-    ),
+    _target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks),
+    _target("to_tensor", _TO_TENSOR, arrays.plan_to_tensor, arrays.run_to_tensor, arrays.checks, when=_is_array),
     _target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks),
     _target("to_image", _TO_IMAGE, arrays.plan_to_image, arrays.run_to_image, arrays.checks),
 ]

@@ -20,7 +20,7 @@ from .._shared.decoding import check_size
 from .._shared.guard import Floor
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline
-from .._shared.targets import Choice, Counts, Patch, Target
+from .._shared.targets import Counts, Target
 from .common import PILLOW, UNREADABLE, check_picture
 
 _LOAD = Function(ImageFile, "ImageFile.load(self)", sees_tensors=False)
@@ -31,6 +31,9 @@ _PNG_SAMPLES_FLOOR = Floor(6000)
 # An image may be followed by gigabytes of something else. We read only so much, and a longer one seems truncated.
 _MOST_BYTES_PER_PIXEL = 8
 _MOST_METADATA_BYTES = 2**24
+# An image is known by the module of its class, since a subclass from elsewhere may load in its own way.
+_JPEG_MODULES = ("PIL.JpegImagePlugin", "PIL.MpoImagePlugin")  # cameras write MPO
+_PNG_MODULE = "PIL.PngImagePlugin"
 _PNG_RAW_MODES = ("L", "P", "LA", "RGB", "RGBA", "I;16B")
 _DISAGREEMENT = Decline("Pillow reads its header in another way")
 
@@ -50,6 +53,8 @@ def _check_loading(image: Any, decoder: str) -> Decline | None:
 
 
 def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
+    if not image.tile or type(image).__module__ not in _JPEG_MODULES:  # it is loaded already, or of another format
+        return NO_GAIN
     width, height = image.size
     decline = check_size(width * height, _JPEG_PIXELS_FLOOR) or _check_loading(image, "jpeg")
     if decline is not None:
@@ -146,14 +151,8 @@ def _png_checks() -> list[tuple[bytes]]:
     return [(file,) for file, mode in files if Image.open(io.BytesIO(file)).mode == mode]
 
 
-_JPEG = Target("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW, observe=_observe_loading)
-_PNG = Target("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW, observe=_observe_loading)
-# By the module of an image's class, since a subclass from elsewhere may load in its own way. Cameras write MPO.
-_TARGETS = {"PIL.JpegImagePlugin": _JPEG, "PIL.MpoImagePlugin": _JPEG, "PIL.PngImagePlugin": _PNG}
-
-
-def _choose(image: ImageFile.ImageFile) -> Target | None:
-    return _TARGETS.get(type(image).__module__) if image.tile else None
+def _is_png(image: ImageFile.ImageFile) -> bool:
+    return bool(image.tile) and type(image).__module__ == _PNG_MODULE
 
 
 def plan_loader(path: Any) -> Any:
@@ -165,13 +164,18 @@ def run_loader(path: Any, variant: None) -> Image.Image:
     """Do as torchvision's pil_loader does, without the copy that `convert` makes of an image that is RGB already."""
     with open(path, "rb") as file:
         image: Any = folder.Image.open(file)
-        if type(image).__module__ in _TARGETS and check_picture(image) is None and image.mode == "RGB":
+        if (
+            type(image).__module__ in (*_JPEG_MODULES, _PNG_MODULE)
+            and check_picture(image) is None
+            and image.mode == "RGB"
+        ):
             image.load()
             return image._new(image.im)
         return image.convert("RGB")
 
 
-PATCHES: list[Patch] = [
-    Choice(_choose, [_JPEG, _PNG]),
+TARGETS = [
+    Target("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW, observe=_observe_loading),
+    Target("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW, observe=_observe_loading, when=_is_png),
     Target("pillow", _PIL_LOADER, plan_loader, run_loader, None, counts=Counts.NOTHING),
 ]

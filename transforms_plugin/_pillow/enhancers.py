@@ -14,7 +14,7 @@ from .._shared.guard import Floor, applies_floors
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
-from .._shared.targets import Choice, Counts, Patch, Target
+from .._shared.targets import Counts, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
 _BRIGHTNESS_FLOOR = Floor(3500)  # pixels
@@ -39,6 +39,8 @@ def _is_small(picture: object) -> bool:
 
 
 def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
+    if type(enhancer) not in _OPS:  # a subclass
+        return NO_GAIN
     if type(enhancer) is ImageEnhance.Brightness and _is_small(enhancer.image):
         return NO_GAIN
     decline = check_picture(enhancer.degenerate) or check_picture(enhancer.image)
@@ -138,11 +140,18 @@ def _constructor(kind: type, plan: Callable[..., Any], prepare: Callable[..., An
 
 _ENHANCE = Function(ImageEnhance, "_Enhance.enhance(self, factor)", sees_tensors=False)
 _BLENDS = likelier_first(enums.BLEND, enums.FUSED_BLEND)
-_TARGETS = {
-    kind: Target(op, _ENHANCE, plan_enhance, run_enhance, _enhance_checks, _BLENDS, PILLOW) for kind, op in _OPS.items()
-}
-PATCHES: list[Patch] = [
-    Choice(lambda enhancer, factor: _TARGETS.get(type(enhancer)), list(_TARGETS.values())),
+
+
+def _blend(kind: type, *, is_usual: bool = False) -> Target:
+    when = None if is_usual else lambda enhancer, factor: type(enhancer) is kind
+    return Target(_OPS[kind], _ENHANCE, plan_enhance, run_enhance, _enhance_checks, _BLENDS, PILLOW, when=when)
+
+
+TARGETS = [
+    _blend(ImageEnhance.Brightness),
+    _blend(ImageEnhance.Contrast),
+    _blend(ImageEnhance.Color),
+    _blend(ImageEnhance.Sharpness, is_usual=True),
     _constructor(ImageEnhance.Brightness, plan_brightness, prepare_brightness),
     _constructor(ImageEnhance.Contrast, plan_contrast, prepare_contrast),
     _constructor(ImageEnhance.Color, plan_colour, prepare_colour),

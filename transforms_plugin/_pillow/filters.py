@@ -16,7 +16,7 @@ from visionops._pixels.engine import premultiplied, undo_premultiplying
 
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, real, unusual
-from .._shared.targets import Choice, Counts, Patch, Target
+from .._shared.targets import Counts, Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _NAMED = {
@@ -165,6 +165,8 @@ class FilterPlan:
 
 
 def plan_smooth(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
+    if filter is not ImageFilter.SMOOTH and type(filter) is not ImageFilter.SMOOTH:
+        return NO_GAIN
     if filter.filterargs != _SMOOTH:
         return unusual("filter")
     if picture.width < 3 or picture.height < 3:
@@ -207,14 +209,10 @@ _FILTER = Function(Image, "Image.filter(self, filter)", sees_tensors=False)
 _RADII: list[Any] = [0.3, 1.5, (7, 2.2)]
 _blur_checks = partial(_filter_checks, *map(ImageFilter.GaussianBlur, _RADII))
 _smooth_checks = partial(_filter_checks, ImageFilter.SMOOTH)
-_BLUR = Target("gaussian_blur", _FILTER, plan_blur, run_filter, _blur_checks, library=PILLOW)
-_SMOOTHING = Target("filter", _FILTER, plan_smooth, run_filter, _smooth_checks, library=PILLOW)
 
 
-def _choose_filter(picture: Image.Image, filter: object) -> Target | None:
-    if type(filter) is ImageFilter.GaussianBlur:
-        return _BLUR
-    return _SMOOTHING if filter is ImageFilter.SMOOTH or type(filter) is ImageFilter.SMOOTH else None
+def _is_blur(picture: Image.Image, filter: object) -> bool:
+    return type(filter) is ImageFilter.GaussianBlur
 
 
 _RESIZE = Function(Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False)
@@ -234,9 +232,10 @@ def _cropping(place: Function, checks: Callable[[], Iterator[tuple[object, ...]]
     )
 
 
-PATCHES: list[Patch] = [
+TARGETS = [
     _cropping(_CROP_V1, lambda: _crop_checks(True)),
     _cropping(_CROP_V2, _crop_checks),
     Target("resize", _RESIZE, plan_resize, run_resize, _resize_checks, _PASS_ORDERS, PILLOW),
-    Choice(_choose_filter, [_BLUR, _SMOOTHING]),
+    Target("gaussian_blur", _FILTER, plan_blur, run_filter, _blur_checks, library=PILLOW, when=_is_blur),
+    Target("filter", _FILTER, plan_smooth, run_filter, _smooth_checks, library=PILLOW),
 ]

@@ -18,7 +18,7 @@ from .._shared.guard import Floor
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
-from .._shared.targets import Choice, Target
+from .._shared.targets import Target
 from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
 
 _AFFINE, _PERSPECTIVE = Image.Transform.AFFINE.value, Image.Transform.PERSPECTIVE.value
@@ -150,16 +150,19 @@ def _perspective_checks() -> Iterator[tuple[object, ...]]:
 
 _TRANSFORM = Function(Image, "Image.transform(self, size, method, data, resample, fill, fillcolor)", sees_tensors=False)
 _VARIANTS = likelier_first(requests.PILLOW, requests.FUSED_PILLOW)
-_ROTATION = Target("rotate", _TRANSFORM, plan, run, _affine_checks, _VARIANTS, PILLOW)
-_OTHER_AFFINE = Target("affine", _TRANSFORM, plan, run, _affine_checks, _VARIANTS, PILLOW)
-_PROJECTION = Target("perspective", _TRANSFORM, plan, run, _perspective_checks, _VARIANTS, PILLOW)
 
 
-def _choose(picture: Image.Image, size: object, method: object, *_: object) -> Target:
-    caller = sys._getframe(2).f_back  # past Choice.attempt is transform itself, which has no caller at exit
-    if caller is not None and caller.f_code is _ROTATE:
-        return _ROTATION
-    return _PROJECTION if isinstance(method, int) and method == _PERSPECTIVE else _OTHER_AFFINE
+def _is_rotation(*_: object) -> bool:
+    caller = sys._getframe(2).f_back  # past the choice of a target is transform itself, which has no caller at exit
+    return caller is not None and caller.f_code is _ROTATE
 
 
-PATCHES = [Choice(_choose, [_ROTATION, _OTHER_AFFINE, _PROJECTION])]
+def _is_perspective(picture: Image.Image, size: object, method: object, *_: object) -> bool:
+    return isinstance(method, int) and method == _PERSPECTIVE
+
+
+TARGETS = [
+    Target("rotate", _TRANSFORM, plan, run, _affine_checks, _VARIANTS, PILLOW, when=_is_rotation),
+    Target("affine", _TRANSFORM, plan, run, _affine_checks, _VARIANTS, PILLOW),
+    Target("perspective", _TRANSFORM, plan, run, _perspective_checks, _VARIANTS, PILLOW, when=_is_perspective),
+]

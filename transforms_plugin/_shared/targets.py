@@ -19,7 +19,7 @@ from typing import Any
 from .. import _state
 from . import self_check
 from .counters import record
-from .places import Place
+from .places import Attempt, Place
 from .plans import Answer, Decline
 
 MISMATCH = "its results differ from ours"
@@ -64,6 +64,9 @@ class Target:
     # Stands in for an original that crashes on some inputs, when a call is declined after it was planned.
     # It takes the plan and the call's arguments, and returns the result.
     fallback: Callable[..., object] | None = None
+    # Where several targets share a place, a call goes to the first for whose arguments this is true.
+    # One of them has none, and gets the other calls.
+    when: Callable[..., bool] | None = None
     counts: Counts = Counts.EVERY_CALL
     # Calls the adapter or the original with a check's arguments, and returns what must be the same for both.
     observe: Callable[..., object] = operator.call
@@ -77,10 +80,6 @@ class Target:
     def is_the_op(self) -> bool:
         """Tell whether this does an op, as against only making another target's op quicker still."""
         return self.counts is Counts.EVERY_CALL
-
-    @property
-    def targets(self) -> Sequence["Target"]:
-        return [self]
 
     def attempt(self, *arguments: object) -> object:
         """Return the call's result, or NotImplemented if the original must give it."""
@@ -146,20 +145,15 @@ class Target:
         self._undecided = None
 
 
-@dataclass(eq=False)
-class Choice:
-    """A place that serves several targets. `choose` takes its arguments, and returns one of them or None."""
+def choosing_among(targets: Sequence[Target]) -> Attempt:
+    """Return what gives each call at a place to one of its targets."""
+    (usual,) = [target for target in targets if target.when is None]
+    special = [(target.when, target) for target in targets if target.when is not None]
 
-    choose: Callable[..., Target | None]
-    targets: Sequence[Target]
+    def attempt(*arguments: object) -> object:
+        for is_chosen, target in special:
+            if is_chosen(*arguments):
+                return target.attempt(*arguments)
+        return usual.attempt(*arguments)
 
-    @property
-    def place(self) -> Place:
-        return self.targets[0].place
-
-    def attempt(self, *arguments: object) -> object:
-        target = self.choose(*arguments)
-        return NotImplemented if target is None else target.attempt(*arguments)
-
-
-Patch = Target | Choice
+    return attempt if special else usual.attempt

@@ -1,6 +1,5 @@
-"""What is patched in torchvision. Each file holds a family's adapters, their check inputs and their patches."""
+"""What is patched in torchvision. Each file holds a family's adapters, their check inputs and their targets."""
 
-from .._shared.targets import Patch
 from . import (
     blur,
     boxes,
@@ -34,4 +33,4 @@ _FILES = [
     deform,
     detectors,
 ]
-PATCHES: list[Patch] = [patch for file in _FILES for patch in file.PATCHES]
+TARGETS = [target for file in _FILES for target in file.TARGETS]

@@ -1,7 +1,7 @@
 """Gaussian blur, which also makes ElasticTransform's noise. With exact=False, that one is separable."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -23,7 +23,7 @@ from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
-from .._shared.targets import Choice, Counts, Patch, Target
+from .._shared.targets import Counts, Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
@@ -163,13 +163,17 @@ def _checks() -> Iterator[tuple[object, ...]]:
     yield batch_of_one(interleaved_bytes), [5, 5], [1.0, 1.0]
 
 
-def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> Choice:
+def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> list[Target]:
     helper = "_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"
     place = Function(module, signature, helpers=[helper], floor=NOT_TINY)
     run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
     exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
-    noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS)
-    return Choice(lambda *_: noise if _thread.is_drawing_noise and not noise.is_skipped else exact, [exact, noise])
+
+    def is_noise(*_: object) -> bool:
+        return _thread.is_drawing_noise and not noise.is_skipped
+
+    noise = Target("elastic_blur", place, plan, run_separable, None, library=IMAGE_OPS, when=is_noise)
+    return [exact, noise]
 
 
 def _noise(module: ModuleType, signature: str) -> Target:
@@ -189,9 +193,9 @@ def _noise(module: ModuleType, signature: str) -> Target:
     return Target("elastic", place, plan, draw_noise, None, counts=Counts.NOTHING)
 
 
-PATCHES: Sequence[Patch] = [
-    _blurs(V1, "gaussian_blur(img, kernel_size, sigma)", plan_v1),
-    _blurs(V2_MISC, "gaussian_blur_image(image, kernel_size, sigma)", plan_v2),
+TARGETS = [
+    *_blurs(V1, "gaussian_blur(img, kernel_size, sigma)", plan_v1),
+    *_blurs(V2_MISC, "gaussian_blur_image(image, kernel_size, sigma)", plan_v2),
     _noise(transforms, "ElasticTransform.get_params(alpha, sigma, size)"),
     _noise(v2, "ElasticTransform.make_params(self, flat_inputs)"),
 ]

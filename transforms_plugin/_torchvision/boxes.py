@@ -1,7 +1,7 @@
 """torchvision's overlaps of upright boxes, its NMS, and the boxes of masks."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -298,7 +298,7 @@ def _nms(
 # These two are behind wrappers that script them while tracing.
 _SHIFTING = Function(stock_boxes, "_batched_nms_coordinate_trick.__wrapped__(boxes, scores, idxs, iou_threshold)")
 _BY_CLASS = Function(stock_boxes, "_batched_nms_vanilla.__wrapped__(boxes, scores, idxs, iou_threshold)")
-PATCHES: Sequence[Target] = [
+TARGETS = [
     _overlap("box_iou", _BOX_IOU, plan_iou, run_overlap, _iou_checks),
     _overlap("generalized_box_iou", _GENERALIZED_IOU, plan_generalized_iou, run_overlap, _checks_with_integers),
     _overlap("distance_box_iou", _DISTANCE_IOU, plan_distance_iou, run_overlap, _distance_checks),

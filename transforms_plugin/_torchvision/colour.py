@@ -1,6 +1,7 @@
 """Colour ops on tensors. A variant says whether torch fuses `a.add_(b, alpha=k)`, which only v2 calls."""
 
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from .._shared.guard import Floor, numeric_image
 from .._shared.layouts import Layout, layout_of
 from .._shared.places import Function
 from .._shared.plans import Answer, Decline, unusual
-from .._shared.targets import Choice, Patch, Target
+from .._shared.targets import Target
 from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
 from .images import (
@@ -335,19 +336,17 @@ def _v2(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], c
     return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS)
 
 
-def _by_dtype(of_bytes: Target) -> Choice:
+def _by_dtype(of_bytes: Target) -> list[Target]:
     """Give sharpness of floats a self-check of its own. It needs oneDNN, which some builds lack, and bytes do not."""
-    checks = _checks(1.7, dtype=torch.float32)
-    of_floats = Target(of_bytes.op, of_bytes.place, of_bytes.plan, of_bytes.run, checks, of_bytes.variants, IMAGE_OPS)
 
-    def choose(image: object, factor: object) -> Target:
-        return of_floats if getattr(image, "dtype", None) is torch.float32 else of_bytes
+    def is_float(image: object, factor: object) -> bool:
+        return getattr(image, "dtype", None) is torch.float32
 
-    return Choice(choose, [of_bytes, of_floats])
+    return [of_bytes, dataclasses.replace(of_bytes, checks=_checks(1.7, dtype=torch.float32), when=is_float)]
 
 
 # fmt: off
-PATCHES: Sequence[Patch] = [
+TARGETS = [
     _v1("rgb_to_grayscale(img, num_output_channels)",
         partial(plan_grey, layouts.grey_v1), run_grey, _checks(1, 3)),
     _v2("rgb_to_grayscale_image(image, num_output_channels)",
@@ -368,10 +367,10 @@ PATCHES: Sequence[Patch] = [
         plan_hue_v1, partial(run_hue, is_v1=True), _checks(-0.17)),
     _v2("adjust_hue_image(image, hue_factor)",
         partial(plan_hue, layouts.hue_v2), partial(run_hue, is_v1=False), _checks(-0.17)),
-    _by_dtype(_v1("adjust_sharpness(img, sharpness_factor)",
-                  partial(plan_sharpness, layouts.sharpness_v1), run_sharpness_v1, _sharpness_checks)),
-    _by_dtype(_v2("adjust_sharpness_image(image, sharpness_factor)",
-                  partial(plan_sharpness, layouts.sharpness_v2), run_sharpness_v2, _sharpness_checks)),
+    *_by_dtype(_v1("adjust_sharpness(img, sharpness_factor)",
+                   partial(plan_sharpness, layouts.sharpness_v1), run_sharpness_v1, _sharpness_checks)),
+    *_by_dtype(_v2("adjust_sharpness_image(image, sharpness_factor)",
+                   partial(plan_sharpness, layouts.sharpness_v2), run_sharpness_v2, _sharpness_checks)),
     _v1("solarize(img, threshold)",
         partial(plan_solarize, layouts.solarize_v1), run_solarize, _checks(1, 0.4)),
     _v2("solarize_image(image, threshold)",

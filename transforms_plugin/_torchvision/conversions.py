@@ -166,7 +166,7 @@ def _normalize_checks() -> Iterator[tuple[object, ...]]:
         yield image, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], False
 
 
-PATCHES = [
+TARGETS = [
     Target(
         "to_dtype",
         Function(V1, "convert_image_dtype(image, dtype)", floor=_V1_FLOOR),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import deflate
@@ -20,8 +21,8 @@ from .._shared import check_files
 from .._shared.decoding import check_size
 from .._shared.guard import Floor
 from .._shared.places import Kernel
-from .._shared.plans import Decline, unusual
-from .._shared.targets import Choice, Patch, Target
+from .._shared.plans import NO_GAIN, Decline, unusual
+from .._shared.targets import Target
 from .images import IMAGE_OPS
 
 _UNCHANGED, _GREY, _GREY_ALPHA, _RGB, _RGB_ALPHA = range(5)  # the values of ImageReadMode
@@ -154,30 +155,23 @@ def _kernel(name: str) -> Kernel:
     return Kernel(f"{name}(data, mode, apply_exif_orientation)", namespace="image")
 
 
-def _jpeg_target(place: Kernel) -> Target:
-    return Target("decode_jpeg", place, plan, run_jpeg, _jpeg_checks, library=IMAGE_OPS)
+def _starts_as(signature: bytes, data: Tensor, *_: object) -> bool:
+    """Tell a file's format by its first byte."""
+    return data.dtype is torch.uint8 and data.ndim == 1 and len(data) > 0 and int(data[0]) == signature[0]
 
 
-def _png_target(place: Kernel) -> Target:
-    return Target("decode_png", place, plan, run_png, _png_checks, library=IMAGE_OPS)
+def plan_if_png(data: Tensor, *options: Any) -> DecodePlan | Decline:
+    return plan(data, *options) if _starts_as(SIGNATURE, data) else NO_GAIN
 
 
-def _by_signature(place: Kernel) -> Choice:
-    """Serve the op that takes any format."""
-    targets = {
-        engine.JPEG_SIGNATURE[0]: _jpeg_target(place),
-        SIGNATURE[0]: _png_target(place),
-    }  # by the first byte
-
-    def choose(data: Tensor, *_: object) -> Target | None:
-        if data.dtype is not torch.uint8 or data.ndim != 1 or not len(data):
-            return None
-        return targets.get(int(data[0]))
-
-    return Choice(choose, list(targets.values()))
-
-
-PATCHES: list[Patch] = []
+_jpeg_target = partial(Target, "decode_jpeg", run=run_jpeg, checks=_jpeg_checks, library=IMAGE_OPS)
+_png_target = partial(Target, "decode_png", run=run_png, checks=_png_checks, library=IMAGE_OPS)
+_ANY_FORMAT = _kernel("decode_image")
+TARGETS: list[Target] = []
 if hasattr(torch.ops.image, "decode_image"):
-    PATCHES += [_jpeg_target(_kernel("decode_jpeg")), _png_target(_kernel("decode_png"))]
-    PATCHES += [_by_signature(_kernel("decode_image"))]
+    TARGETS += [
+        _jpeg_target(_kernel("decode_jpeg"), plan),
+        _png_target(_kernel("decode_png"), plan),
+        _jpeg_target(_ANY_FORMAT, plan, when=partial(_starts_as, engine.JPEG_SIGNATURE)),
+        _png_target(_ANY_FORMAT, plan_if_png),
+    ]

@@ -172,7 +172,7 @@ _PARAMETERS = (
     "input, weight, offset, mask, bias, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w, "
     "groups, offset_groups, use_mask"
 )
-PATCHES = [
+TARGETS = [
     _target(f"deform_conv2d({_PARAMETERS})", plan_forward, run_forward, _checks, _RELEASES[::2]),
     _target(f"_deform_conv2d_backward(grad, {_PARAMETERS})", plan_backward, run_backward, _backward_checks, _RELEASES),
 ]

@@ -154,7 +154,7 @@ _PASTE = Function(
     helpers=["expand_masks(mask, padding)", "expand_boxes(boxes, scale)"],
 )
 _NORM = Function(misc, "FrozenBatchNorm2d.forward(self, x)")
-PATCHES = [
+TARGETS = [
     Target("paste_masks_in_image", _PASTE, plan_paste, run_paste, _paste_checks, BILINEAR_FUSINGS, IMAGE_OPS),
     Target("frozen_batch_norm", _NORM, plan_norm, run_norm, _norm_checks, library=IMAGE_OPS),
 ]

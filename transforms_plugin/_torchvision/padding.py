@@ -137,7 +137,7 @@ def _checks() -> Iterator[tuple[object, ...]]:
 _FLOOR = Floor(4096, of_bytes=2048)
 _V1_PAD = Function(V1, "pad(img, padding, fill, padding_mode)", helpers=["_parse_pad_padding(padding)"], floor=_FLOOR)
 _V2_PAD = Function(V2_GEOMETRY, "_pad_with_scalar_fill(image, torch_padding, fill, padding_mode)", floor=_FLOOR)
-PATCHES = [
+TARGETS = [
     Target("pad", _V1_PAD, plan_v1, run, _checks, library=IMAGE_OPS),
     Target("pad", _V2_PAD, plan_v2, run, _checks, library=IMAGE_OPS),
 ]

@@ -37,7 +37,7 @@ def _remembering(signature: str) -> Target:
     return Target("auto_augment", place, _plan, magnitudes, None, counts=Counts.NOTHING)
 
 
-PATCHES = [
+TARGETS = [
     _remembering("AutoAugment._augmentation_space(self, num_bins, image_size)"),
     _remembering("RandAugment._augmentation_space(self, num_bins, image_size)"),
     _remembering("TrivialAugmentWide._augmentation_space(self, num_bins)"),

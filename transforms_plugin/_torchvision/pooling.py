@@ -21,7 +21,7 @@ from .. import _state
 from .._shared.places import Function, Kernel, private_module
 from .._shared.plans import Decline, unusual
 from .._shared.self_check import likelier_first, pattern, tensor_pattern
-from .._shared.targets import Counts, Patch, Target
+from .._shared.targets import Counts, Target
 
 FUSINGS = likelier_first(plain=False, fused=True)
 
@@ -230,7 +230,7 @@ _MAPS = "batch_size, channels, height, width"
 _ALIGN_OPTIONS = (2, False), (-1, False), (-1, True)  # sampling_ratio and aligned
 _PS_ALIGN_OPTIONS = (2,), (-1,)
 # fmt: off
-PATCHES: list[Patch] = [
+TARGETS = [
     _target(f"roi_align(input, rois, {_BINS}, sampling_ratio, aligned)",
             plan_roi_align, run_forward, _forward_checks(*_ALIGN_OPTIONS)),
     _target(f"_roi_align_backward(grad, rois, {_BINS}, {_MAPS}, sampling_ratio, aligned)",

@@ -98,7 +98,7 @@ def _shortcut(signature: str, plan: Callable[..., Planned], *options: tuple[obje
 
 
 _SHARED = "input, boxes, output_size, spatial_scale"
-PATCHES = [
+TARGETS = [
     _shortcut(f"roi_align({_SHARED}, sampling_ratio, aligned)", plan_roi_align, (2, False), (-1, True)),
     _shortcut(f"roi_pool({_SHARED})", plan_roi_pool, ()),
     _shortcut(f"ps_roi_align({_SHARED}, sampling_ratio)", plan_ps_roi_align, (2,), (-1,)),

@@ -23,7 +23,7 @@ from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
 from .._shared.plans import Answer, Decline, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
-from .._shared.targets import Choice, Target
+from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
@@ -294,27 +294,25 @@ def _v2_bilinear_checks() -> Iterator[tuple[object, ...]]:
     return ((image, size, InterpolationMode.BILINEAR, None, False) for image, size in _bilinear_cases())
 
 
-# Bilinear without antialiasing has kernels of its own in torch, and so a self-check of its own.
-_V1_USUAL = Target("resize", _V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS, IMAGE_OPS)
-_V2_USUAL = Target("resize", _V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS, IMAGE_OPS)
-_V1_BILINEAR = Target("resize", _V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, BILINEAR_FUSINGS, IMAGE_OPS)
-_V2_BILINEAR = Target("resize", _V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, BILINEAR_FUSINGS, IMAGE_OPS)
-
-
 def _is_plain_bilinear(interpolation: object, antialias: object) -> bool:
     if antialias is not None and antialias is not False:
         return False
     return isinstance(interpolation, (InterpolationMode, str, int)) and interpolation in _NAMES_OF_BILINEAR
 
 
-def _choose_v1(image: object, size: object, interpolation: object, antialias: object) -> Target:
-    return _V1_BILINEAR if _is_plain_bilinear(interpolation, antialias) else _V1_USUAL
+def _is_bilinear_v1(image: object, size: object, interpolation: object, antialias: object) -> bool:
+    return _is_plain_bilinear(interpolation, antialias)
 
 
-def _choose_v2(image: object, size: object, interpolation: object, max_size: object, antialias: object) -> Target:
-    if _is_plain_bilinear(interpolation, antialias) and getattr(image, "dtype", None) is not torch.uint8:
-        return _V2_BILINEAR
-    return _V2_USUAL
+def _is_bilinear_v2(image: object, size: object, interpolation: object, max_size: object, antialias: object) -> bool:
+    return _is_plain_bilinear(interpolation, antialias) and getattr(image, "dtype", None) is not torch.uint8
 
 
-PATCHES = [Choice(_choose_v1, [_V1_USUAL, _V1_BILINEAR]), Choice(_choose_v2, [_V2_USUAL, _V2_BILINEAR])]
+# Bilinear without antialiasing has kernels of its own in torch, and so a self-check of its own.
+_target = functools.partial(Target, "resize", library=IMAGE_OPS)
+TARGETS = [
+    _target(_V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS),
+    _target(_V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v1),
+    _target(_V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS),
+    _target(_V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v2),
+]

@@ -71,6 +71,6 @@ def _checks() -> Iterator[tuple[Tensor, Tensor]]:
         yield boxes[:7], boxes
 
 
-PATCHES = []
+TARGETS = []
 if hasattr(torch.ops.torchvision, "box_iou_rotated"):  # torchvision 0.24 has no such op
-    PATCHES.append(Target("box_iou", _KERNEL, plan, run, _checks, has_own_arithmetic=True))
+    TARGETS.append(Target("box_iou", _KERNEL, plan, run, _checks, has_own_arithmetic=True))

@@ -104,7 +104,7 @@ _SIZE = "_compute_affine_output_size(matrix, w, h)"
 _INVERSE = "_get_inverse_affine_matrix(center, angle, translate, scale, shear, inverted)"
 _PARSE = "_affine_parse_args(angle, translate, scale, shear, interpolation, center)"
 _SOLVE = "_perspective_coefficients(startpoints, endpoints, coefficients)"
-PATCHES = [
+TARGETS = [
     _target(
         "rotate",
         Function(V1, "rotate(img, matrix, interpolation, expand, fill)", helpers=[_CHECK_V1, _SIZE]),
