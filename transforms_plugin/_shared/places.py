@@ -49,8 +49,11 @@ def _find(module: types.ModuleType, signature: str) -> Any:
     """Return the function with this dotted name. Raise if it is missing, or has other parameters."""
     path, expected = _parse(signature)
     function: Any = functools.reduce(getattr, path.split("."), module)
-    found = inspect.signature(function).parameters
-    if list(found) != expected or any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in found.values()):
+    parameters = inspect.signature(function).parameters.values()
+    found = [f"*{each.name}" if each.kind is each.VAR_POSITIONAL else each.name for each in parameters]
+    if found != expected or any(
+        each.kind not in (each.POSITIONAL_OR_KEYWORD, each.VAR_POSITIONAL) for each in parameters
+    ):
         raise TypeError(f"{function.__name__} takes ({', '.join(found)})")
     return function
 
