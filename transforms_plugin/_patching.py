@@ -122,8 +122,6 @@ def verdicts() -> dict[str, str | None]:
 
 
 def _problem(target: Target) -> str | None:
-    if target.is_skipped:
-        return "skipped"
     is_guarded = isinstance(target.place, Function) and target.place.sees_tensors
     variant = (check_modes() if is_guarded else None) or target.variant()
     return variant.reason if isinstance(variant, Decline) else None

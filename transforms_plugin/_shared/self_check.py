@@ -91,14 +91,14 @@ def compare(target: Checkable) -> Match | Mismatch | Decline:
 
     If the adapter declines a check, nothing is known, and its Decline is returned.
     """
-    had_autocast = torch.is_autocast_enabled("cpu")
+    was_checking, had_autocast = _state.thread.is_checking, torch.is_autocast_enabled("cpu")
     try:
         _state.thread.is_checking = True  # so that what the original calls is original too
         torch.set_autocast_enabled("cpu", False)
         with np.errstate(all="ignore"):
             return _compare_despite_errors(target)
     finally:
-        _state.thread.is_checking = False
+        _state.thread.is_checking = was_checking
         torch.set_autocast_enabled("cpu", had_autocast)
 
 

@@ -111,6 +111,8 @@ class Target:
 
     def variant(self) -> Any:
         """Return the variant that gives the original's bits, or a Decline. The first call runs the self-check."""
+        if self.is_skipped:
+            return Decline("skipped")
         if self.checks is None or (self.has_own_arithmetic and not _state.exact):
             return None
         if self._variant is not _UNCHECKED:
