@@ -33,12 +33,14 @@ cdef struct Span:
 cdef struct Assembly:
     const Header* header
     Image target
+    Colours colours
+    int component_count  # of those that are needed
     int left, top  # of the target within the image
     Span mcu_columns, mcu_rows  # those that are needed
     Strip[MAX_COMPONENTS] strips
     Queue[MAX_QUEUES] queues
     int queue_count
-    Queue* queue_of_place[MAX_MCU_BLOCKS]
+    Queue* queue_of_place[MAX_MCU_BLOCKS]  # NULL for chroma that is not needed
     int[MAX_MCU_BLOCKS] component_of_place
     int16_t* chroma_sums  # scratch rows for upsampling
     uint8_t* wide_chroma[2]
@@ -58,11 +60,15 @@ cdef Span mcus_needed(int start, Py_ssize_t length, int side, int luma_blocks) n
     return Span(max(start - reach, 0) // mcu_side, <int>divide_up(min(start + length + reach, side), mcu_side))
 
 
-cdef void plan_assembly(Assembly* assembly, const Header* header, Image target, int left, int top) noexcept nogil:
+cdef void plan_assembly(
+    Assembly* assembly, const Header* header, Image target, int left, int top, Colours colours
+) noexcept nogil:
     """Set up everything but the rows of scratch, which `share_out_rows` gives."""
     cdef int luma_blocks = header.luma_across * header.luma_down, i, across, down
     cdef Strip* strip
     assembly.header, assembly.target, assembly.left, assembly.top = header, target, left, top
+    assembly.component_count = 1 if target.channels == 1 else header.component_count
+    assembly.colours = AS_GREY if assembly.component_count == 1 else colours
     assembly.mcu_columns = mcus_needed(left, target.width, header.width, header.luma_across)
     assembly.mcu_rows = mcus_needed(top, target.height, header.height, header.luma_down)
     assembly.mcu_row = assembly.mcu_column = assembly.place = 0
@@ -72,7 +78,7 @@ cdef void plan_assembly(Assembly* assembly, const Header* header, Image target, 
 
     cdef int mcus = assembly.mcu_columns.stop - assembly.mcu_columns.start
     assembly.queue_count = 0
-    for i in range(header.component_count):
+    for i in range(assembly.component_count):
         across = header.luma_across if i == 0 else 1
         down = header.luma_down if i == 0 else 1
         strip = &assembly.strips[i]
@@ -88,6 +94,8 @@ cdef void plan_assembly(Assembly* assembly, const Header* header, Image target, 
         assembly.component_of_place[i] = component_of_block(header, i)
         if i < luma_blocks:
             assembly.queue_of_place[i] = &assembly.queues[i // header.luma_across]
+        elif assembly.colours == AS_GREY:
+            assembly.queue_of_place[i] = NULL
         else:
             assembly.queue_of_place[i] = &assembly.queues[header.luma_down + i - luma_blocks]
 
@@ -102,7 +110,7 @@ cdef Py_ssize_t bytes_of_rows(const Assembly* assembly) noexcept nogil:
     """Count the scratch for the strips, and for three rows that upsampling uses."""
     cdef Py_ssize_t total = ROW_MARGIN + 3 * (assembly.strips[0].row_stride + ROW_MARGIN)
     cdef int i
-    for i in range(assembly.header.component_count):
+    for i in range(assembly.component_count):
         total += assembly.strips[i].row_count * assembly.strips[i].row_stride
     return total
 
@@ -114,7 +122,7 @@ cdef void share_out_rows(Assembly* assembly, uint8_t* scratch) noexcept nogil:
     assembly.chroma_sums = <int16_t*>scratch  # half as many as there are pixels
     assembly.wide_chroma[0], assembly.wide_chroma[1] = scratch + row_bytes, scratch + 2 * row_bytes
     scratch += 3 * row_bytes
-    for i in range(assembly.header.component_count):
+    for i in range(assembly.component_count):
         assembly.strips[i].samples = scratch
         scratch += assembly.strips[i].row_count * assembly.strips[i].row_stride
 
@@ -162,15 +170,15 @@ cdef void write_rows(Assembly* assembly) noexcept nogil:
     cdef const Image* target = &assembly.target
     cdef int column = assembly.left - 8 * header.luma_across * assembly.mcu_columns.start
     cdef int stop = 8 * header.luma_down * (assembly.mcu_row + 1), y
-    cdef const uint8_t* cb = NULL
-    cdef const uint8_t* cr = NULL
+    cdef const uint8_t* rows[3]
+    rows[:] = [NULL, NULL, NULL]
     if header.luma_down == 2 and stop < header.height:
         stop -= 1
     for y in range(assembly.next_row, min(stop, assembly.top + <int>target.height)):
-        if header.component_count == 3 and target.channels > 1:
-            cb, cr = chroma_row(assembly, 1, y), chroma_row(assembly, 2, y)
-        convert_row(strip_row(&assembly.strips[0], y) + column, cb, cr, row_address(target, y - assembly.top),
-                    target.channels, target.width)
+        rows[0] = strip_row(&assembly.strips[0], y) + column
+        if assembly.colours != AS_GREY:
+            rows[1], rows[2] = chroma_row(assembly, 1, y), chroma_row(assembly, 2, y)
+        convert_row(rows, assembly.colours, row_address(target, y - assembly.top), target.channels, target.width)
         assembly.next_row = y + 1
 
 
@@ -239,9 +247,9 @@ cdef bint place_blocks(Assembly* assembly, int16_t* blocks, Py_ssize_t count) no
         assembly.dcs[component] = dc
         bits_seen |= (difference + DC_RANGE) | (dc + DC_RANGE)
 
-        if is_needed:
+        queue = assembly.queue_of_place[place]
+        if is_needed and queue != NULL:
             block[0] = <int16_t>dc
-            queue = assembly.queue_of_place[place]
             queue.blocks[queue.count] = block
             queue.count += 1
             if queue.count == BATCH_BLOCKS:

@@ -9,6 +9,11 @@ cdef enum:
     ROW_MARGIN = 2 * VECTOR_BYTES
     SHORTS_PER_VECTOR = VECTOR_BYTES // 2
 
+cdef enum Colours:  # what a pixel's first three bytes hold
+    AS_GREY  # the luma in each. There is no chroma.
+    AS_RGB
+    AS_BGR
+
 
 cdef inline vs thrice_plus(vs near, vs far) noexcept nogil:
     return vs_add(vs_add(near, near), vs_add(near, far))
@@ -65,19 +70,21 @@ cdef inline void to_rgb(vs luma, vs cb, vs cr, vs* rgb) noexcept nogil:
 
 
 cdef inline void convert_vector(
-    const uint8_t** rows, Py_ssize_t x, bint is_grey, char* target, int pixel_bytes
+    const uint8_t** rows, Py_ssize_t x, Colours colours, char* target, int pixel_bytes
 ) noexcept nogil:
     """Write VECTOR_BYTES pixels of 3 or 4 bytes, from column x of the rows of Y, Cb and Cr."""
     cdef vi zero = vi_splat(0), luma = vi_load(rows[0] + x), cb, cr, red, green, blue
     cdef vs[3] low
     cdef vs[3] high
-    if is_grey:
+    if colours == AS_GREY:
         red = green = blue = luma
     else:
         cb, cr = vi_load(rows[1] + x), vi_load(rows[2] + x)
         to_rgb(vs_zip_low_bytes(luma, zero), vs_zip_low_bytes(cb, zero), vs_zip_low_bytes(cr, zero), low)
         to_rgb(vs_zip_high_bytes(luma, zero), vs_zip_high_bytes(cb, zero), vs_zip_high_bytes(cr, zero), high)
         red, green, blue = vs_to_bytes(low[0], high[0]), vs_to_bytes(low[1], high[1]), vs_to_bytes(low[2], high[2])
+    if colours == AS_BGR:
+        red, blue = blue, red
     if pixel_bytes == 3:
         vb_store_triples(target, red, green, blue)
     else:
@@ -85,31 +92,33 @@ cdef inline void convert_vector(
 
 
 cdef inline void convert_pixels(
-    const uint8_t** rows, bint is_grey, char* target, int pixel_bytes, Py_ssize_t width
+    const uint8_t** samples, Colours colours, char* target, int pixel_bytes, Py_ssize_t width
 ) noexcept nogil:
     cdef char[4 * VECTOR_BYTES] short_row
     cdef Py_ssize_t x = 0, last = width - VECTOR_BYTES
+    cdef const uint8_t* rows[3]
+    rows[:] = [samples[0], samples[1], samples[2]]  # a copy, which no store to the target can change
     if last < 0:
-        convert_vector(rows, 0, is_grey, short_row, pixel_bytes)
+        convert_vector(rows, 0, colours, short_row, pixel_bytes)
         memcpy(target, short_row, width * pixel_bytes)
         return
     while x < last:
-        convert_vector(rows, x, is_grey, target + x * pixel_bytes, pixel_bytes)
+        convert_vector(rows, x, colours, target + x * pixel_bytes, pixel_bytes)
         x += VECTOR_BYTES
-    convert_vector(rows, last, is_grey, target + last * pixel_bytes, pixel_bytes)  # which may overlap the one before
+    convert_vector(rows, last, colours, target + last * pixel_bytes, pixel_bytes)  # which may overlap the one before
 
 
 cdef void convert_row(
-    const uint8_t* luma, const uint8_t* cb, const uint8_t* cr, char* target, Py_ssize_t pixel_bytes, Py_ssize_t width
+    const uint8_t** rows, Colours colours, char* target, Py_ssize_t pixel_bytes, Py_ssize_t width
 ) noexcept nogil:
-    """Write a row of luma alone, of RGB, or of RGB and an opaque byte. A grey file has NULL for its chroma."""
-    cdef const uint8_t* rows[3]
-    rows[:] = [luma, cb, cr]
+    """Write a row of luma alone, of three colours, or of those and an opaque byte. Each case gets a loop of its own."""
     if pixel_bytes == 1:
-        memcpy(target, luma, width)
-    elif cb == NULL:
-        convert_pixels(rows, True, target, <int>pixel_bytes, width)
-    elif pixel_bytes == 3:
-        convert_pixels(rows, False, target, 3, width)
+        memcpy(target, rows[0], width)
+    elif colours == AS_GREY:
+        convert_pixels(rows, AS_GREY, target, <int>pixel_bytes, width)
+    elif pixel_bytes == 4:
+        convert_pixels(rows, colours, target, 4, width)
+    elif colours == AS_RGB:
+        convert_pixels(rows, AS_RGB, target, 3, width)
     else:
-        convert_pixels(rows, False, target, 4, width)
+        convert_pixels(rows, AS_BGR, target, 3, width)

@@ -82,17 +82,18 @@ cdef class Jpeg:
         if self.scan_bytes < blocks // 4 + 2 * count_intervals(&self.header):
             self.obstacle = text_of(TRUNCATED)
 
-    def decode(self, View target not None, int left=0, int top=0):
+    def decode(self, View target not None, int left=0, int top=0, *, bint bgr=False):
         """Write the pixels from (left, top) on into `target`. Return None, or an obstacle that the scan has shown.
 
-        The target is [H, W, C]. C is 1 for luma, 3 for RGB, or 4 for RGB and 255. After an obstacle it holds anything.
+        The target is [H, W, C]. C is 1 for luma, 3 for RGB, or 4 for RGB and 255. With `bgr`, blue comes first. After
+        an obstacle the target holds anything.
         """
         cdef Image image = image_to_fill(target)
         require(self.obstacle is None, "the file was declined")
         require(image.channels == 1 or image.channels == 3 or image.channels == 4, "the wrong number of channels")
         require(0 <= left <= self.width - image.width and 0 <= top <= self.height - image.height, "a region outside")
         cdef Workspace workspace = borrow_workspace()
-        plan_assembly(workspace.assembly, &self.header, image, left, top)
+        plan_assembly(workspace.assembly, &self.header, image, left, top, AS_BGR if bgr else AS_RGB)
         obstacle = self.decode_with(workspace)
         if len(spare_workspaces) < MAX_SPARE_WORKSPACES:
             spare_workspaces.append(workspace)
