@@ -1,13 +1,16 @@
 """What the JPEG kernel offers beyond decode_image: other orders of channels, and obstacles that a caller acts on."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 pytest.importorskip("PIL")
 
-from image_files import pillow_pixels, random_jpeg
+from helpers import native_linux
+from image_files import make_jpeg, pillow_pixels, random_jpeg
 from PIL import Image
 
 from visionops import _kernels
@@ -31,3 +34,36 @@ def test_blue_first_and_luma_alone(rng):
         luma = Image.open(io.BytesIO(file))
         luma.draft("L", None)  # which asks libjpeg for the plane itself
         assert np.array_equal(decoded(file, 1)[..., 0], luma)
+
+
+def obstacle_of(file):
+    jpeg = _kernels.active.codec.Jpeg(file)
+    return jpeg.obstacle or jpeg.decode(readable(np.empty((jpeg.height, jpeg.width, 3), "u1"), "pixels"))
+
+
+def test_every_start_of_a_file_asks_for_more(rng):
+    file = make_jpeg(rng, 20, 40, restart_marker_blocks=2)
+    assert {obstacle_of(file[:length]) for length in range(2, len(file))} == {"truncated"}
+
+
+DECODE_IN_LITTLE_ROOM = """
+import pathlib, resource, sys
+import numpy as np
+from visionops import _kernels
+from visionops._core.admission import readable
+
+jpeg = _kernels.active.codec.Jpeg(pathlib.Path(sys.argv[1]).read_bytes() + bytes(50_000_000))
+pixels = readable(np.empty((jpeg.height, jpeg.width, 3), "u1"), "pixels")
+used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 10_000_000, resource.RLIM_INFINITY))
+print(jpeg.decode(pixels))
+"""
+
+
+@native_linux
+@pytest.mark.subprocess
+@pytest.mark.parametrize(("side", "obstacle"), [(160, "None"), (2000, "out of memory")])
+def test_scratch_follows_the_image_and_its_lack_is_an_obstacle(rng, tmp_path, side, obstacle):
+    path = tmp_path / "motion.jpg"
+    path.write_bytes(make_jpeg(rng, side, side, content="flat"))
+    assert subprocess.check_output([sys.executable, "-c", DECODE_IN_LITTLE_ROOM, path], text=True).strip() == obstacle

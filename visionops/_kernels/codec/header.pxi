@@ -62,6 +62,7 @@ cdef struct Header:
     bint has_metadata  # any application segment but JFIF's
     Py_ssize_t scan_offset
 
+cdef Obstacle TRUNCATED = "truncated"  # more of the file may help
 cdef Obstacle DAMAGED_HEADER = "a damaged or unusual header"
 
 
@@ -242,11 +243,13 @@ cdef Obstacle read_header(Header* header, const uint8_t* file, Py_ssize_t file_b
     if file_bytes > MAX_FILE_BYTES:
         return "a file of over 1 GiB"
     while marker != START_OF_SCAN:
-        if offset + 4 > file_bytes or file[offset] != 0xFF:
-            return DAMAGED_HEADER
+        if offset + 4 > file_bytes:
+            return TRUNCATED
         marker, length = file[offset + 1], big_endian_pair(file + offset + 2)
-        if length < 2 or offset + 2 + length > file_bytes:
+        if file[offset] != 0xFF or length < 2:
             return DAMAGED_HEADER
+        if offset + 2 + length > file_bytes:
+            return TRUNCATED
         obstacle = read_segment(header, marker, file + offset + 4, length - 2)
         if obstacle != NULL:
             return obstacle

@@ -5,6 +5,10 @@
 
 cdef enum:
     MAX_SPARE_WORKSPACES = 8
+    # An image may be followed by anything, such as a motion photo's film. So the copy has room for no more than this,
+    # which is several times what noise needs at the best quality. A longer image seems truncated.
+    MAX_BYTES_PER_BLOCK = 512
+    MAX_OTHER_BYTES = 1 << 16
 
 # Fresh memory costs page faults, which would be a third of a small file's time. A list's methods are atomic.
 cdef list spare_workspaces = []
@@ -81,6 +85,7 @@ cdef class Jpeg:
         cdef int64_t blocks = <int64_t>self.header.mcus_across * self.header.mcus_down * self.header.mcu_blocks
         if self.scan_bytes < blocks // 4 + 2 * count_intervals(&self.header):
             self.obstacle = text_of(TRUNCATED)
+        self.scan_bytes = min(self.scan_bytes, blocks * MAX_BYTES_PER_BLOCK + MAX_OTHER_BYTES)
 
     def decode(self, View target not None, int left=0, int top=0, *, bint bgr=False):
         """Write the pixels from (left, top) on into `target`. Return None, or an obstacle that the scan has shown.
@@ -92,9 +97,13 @@ cdef class Jpeg:
         require(self.obstacle is None, "the file was declined")
         require(image.channels == 1 or image.channels == 3 or image.channels == 4, "the wrong number of channels")
         require(0 <= left <= self.width - image.width and 0 <= top <= self.height - image.height, "a region outside")
-        cdef Workspace workspace = borrow_workspace()
-        plan_assembly(workspace.assembly, &self.header, image, left, top, AS_BGR if bgr else AS_RGB)
-        obstacle = self.decode_with(workspace)
+        cdef Workspace workspace
+        try:
+            workspace = borrow_workspace()
+            plan_assembly(workspace.assembly, &self.header, image, left, top, AS_BGR if bgr else AS_RGB)
+            obstacle = self.decode_with(workspace)
+        except MemoryError:  # the library needs no copy of the file, so it may yet succeed
+            return "out of memory"
         if len(spare_workspaces) < MAX_SPARE_WORKSPACES:
             spare_workspaces.append(workspace)
         return obstacle

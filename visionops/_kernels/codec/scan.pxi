@@ -18,7 +18,6 @@ cdef struct Scan:
     uint32_t* bounds  # interval i is the bytes from bounds[i] to before bounds[i + 1]
     Py_ssize_t interval_count  # as the header implies
 
-cdef Obstacle TRUNCATED = "truncated"
 cdef Obstacle DAMAGED_SCAN = "damaged or unusual compressed data"
 
 
