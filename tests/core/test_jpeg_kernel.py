@@ -67,3 +67,13 @@ def test_scratch_follows_the_image_and_its_lack_is_an_obstacle(rng, tmp_path, si
     path = tmp_path / "motion.jpg"
     path.write_bytes(make_jpeg(rng, side, side, content="flat"))
     assert subprocess.check_output([sys.executable, "-c", DECODE_IN_LITTLE_ROOM, path], text=True).strip() == obstacle
+
+
+@pytest.mark.parametrize("mcus", [0, 1, 5, 1000])
+def test_a_restart_marker_before_the_end_marker(rng, mcus):
+    sound = make_jpeg(rng, 70, 90, restart_marker_blocks=mcus)
+    for marker in range(0xD0, 0xD8):
+        file = sound[:-2] + bytes([0xFF, marker]) + sound[-2:]
+        assert np.array_equal(decoded(file, 3), pillow_pixels(file))
+    assert obstacle_of(sound[:-2] + b"\xff\xd0") == "truncated"
+    assert "damaged" in obstacle_of(sound[:-2] + b"\xff\xd0\x12" + sound[-2:])

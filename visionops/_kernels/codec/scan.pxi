@@ -6,6 +6,8 @@
 #     0xD0 to 0xD7    a restart marker, in rotation. It ends an interval, and the next starts on a whole byte.
 #     0xD9            the end of the image
 #
+# Some cameras end the last interval with a restart marker too.
+#
 # A scan without restart markers is one interval. The copy ends in zeros, so the decoder may read a little past the end
 # of the bits, and check where it is only now and then.
 
@@ -64,6 +66,10 @@ cdef Obstacle copy_scan(Scan* scan, const uint8_t* source, Py_ssize_t size) noex
             return DAMAGED_SCAN
         interval += 1
 
+    if FIRST_RESTART <= marker < FIRST_RESTART + 8:
+        if read + 2 > size:
+            return TRUNCATED
+        marker = source[read + 1] if source[read] == 0xFF else 0
     if marker != END_OF_IMAGE:
         return DAMAGED_SCAN
     memset(scan.data + written, 0, SCAN_PADDING)
