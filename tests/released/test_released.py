@@ -15,6 +15,9 @@ import visionops.nn  # noqa: F401  # registers the ops
 
 pytestmark = pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda p: p.name)
 
+# Defaults that have changed, each with an upgrade step in the changelog.
+NEW_DEFAULTS = {("visionops:letterbox", "fill"): "None"}
+
 
 def find(name):
     module, path = name.split(":")
@@ -31,6 +34,7 @@ def test_signatures_only_gain_optional_parameters(folder):
             assert importlib.util.find_spec("onnx") is None or find(name)
             continue
         current = parameters(find(name))
+        released = [[each, kind, NEW_DEFAULTS.get((name, each), default)] for each, kind, default in released]
         positional = [each for each in released if each[1] != "KEYWORD_ONLY"]
         assert current[: len(positional)] == positional, name
         assert all(each in current for each in released), name
