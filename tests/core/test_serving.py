@@ -62,6 +62,22 @@ def test_letterbox_against_opencv(rng, isa, cv2, shape, interpolation):
     assert is_close.all() or (interpolation == "nearest" and is_close.mean() > 0.95)  # OpenCV's ties go either way
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("i1", 127), ("u2", 65535), ("f2", 1), ("f4", 1), ("f8", 1)])
+def test_letterbox_pads_every_dtype_with_the_same_grey(dtype, white):
+    image = np.full((4, 8, 3), white, dtype)
+    column = letterbox(image, 8)[0][0, :, :, 0]
+    assert_allclose(column, [[114 / 255] * 2 + [1] * 4 + [114 / 255] * 2] * 3, rtol=1e-6)
+    assert_allclose(letterbox(image, 8, fill=white / 4)[0][0, :, 0], 0.25, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8"])
+def test_wide_integers_are_refused_with_the_remedy(dtype):
+    image = np.full((4, 8, 3), 200, dtype)
+    for call in (lambda: letterbox(image, 8), lambda: crop_and_resize(image, [[0, 0, 4, 4]], 8)):
+        with pytest.raises(TypeError, match=r"image must hold .* at most 16 bits.* to uint8"):
+            call()
+
+
 def test_antialiasing_is_resizes(rng):
     image = random_image(rng, (200, 300, 3), "f4")
     expected = visionops.resize(image, (20, 30)).transpose(2, 0, 1)

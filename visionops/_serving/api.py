@@ -12,6 +12,7 @@ from .._warps import geometry
 from .frames import Frame
 
 MAX_COORDINATE = 2**30
+LETTERBOX_GREY = 114  # of 255, which YOLO's detectors are trained on
 
 
 def _checked_regions(regions: Numbers, fmt: str) -> np.ndarray:
@@ -73,7 +74,8 @@ def crop_and_resize(
     """Cut regions out of one image, and return them as a normalised float32 batch `[K, C, height, width]`.
 
     Args:
-        image: an array `[H, W, C]`, a tensor `[C, H, W]`, or one plane. Integers are divided by their largest value.
+        image: an array `[H, W, C]`, a tensor `[C, H, W]`, or one plane. Integers have at most 16 bits, and are
+            divided by their dtype's largest value.
         regions: boxes in the format `fmt`, which may overhang the image; or `[K, 2, 3]` or `[K, 3, 3]` matrices from
             the image's points to a crop's, as `warp` takes them.
         size: each crop's `(height, width)`, or one integer for both.
@@ -110,7 +112,7 @@ def letterbox(
     *,
     interpolation: Choice = "bilinear",
     antialias: bool = False,
-    fill: Numbers = 114,
+    fill: Numbers | None = None,
     mean: Numbers = 0,
     std: Numbers = 1,
     swap_rb: bool = False,
@@ -118,10 +120,18 @@ def letterbox(
     """Fit an image into the middle of `size` without distorting it. Return `(batch, scale, (left, top))`.
 
     The batch is normalised float32 `[1, C, height, width]`. Its point `(x, y)` is the image's
-    `((x - left) / scale, (y - top) / scale)`. The other arguments are as in `crop_and_resize`.
+    `((x - left) / scale, (y - top) / scale)`. A `fill` of None is the grey 114/255, in any dtype. The other arguments
+    are as in `crop_and_resize`.
     """
     frame = Frame(
-        image, interpolation=interpolation, antialias=antialias, fill=fill, mean=mean, std=std, swap_rb=swap_rb
+        image,
+        interpolation=interpolation,
+        antialias=antialias,
+        fill=fill,
+        mean=mean,
+        std=std,
+        swap_rb=swap_rb,
+        usual_fill=LETTERBOX_GREY,
     )
     height, width = size = size_pair(size, "size", MAX_SIDE)
     scale = min(height / frame.height, width / frame.width)

@@ -30,6 +30,11 @@ def _planes_of(image: Array) -> tuple[np.ndarray, float, bool]:
         raise ValueError("image has no pixels")
     warps.check_sides(given.height, given.width, "image")
     pixels = view.numpy()
+    if pixels.dtype.kind in "iu" and pixels.itemsize > 2:  # its largest value is nobody's white
+        raise TypeError(
+            f"image must hold floats, or integers of at most 16 bits, not {pixels.dtype}. "
+            "Convert levels of 0 to 255 to uint8, or divide the image by the value of white."
+        )
     white = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
     if pixels.dtype not in (UINT8, FLOAT32):
         pixels = view.converted(FLOAT32).numpy()
@@ -56,12 +61,15 @@ class Frame:
         *,
         interpolation: Choice,
         antialias: bool,
-        fill: Numbers,
+        fill: Numbers | None,
         mean: Numbers,
         std: Numbers,
         swap_rb: bool,
+        usual_fill: int = 0,  # what a fill of None means, as a level of 0 to 255
     ) -> None:
         planes, white, self.is_tensor = _planes_of(image)
+        if fill is None:
+            fill = usual_fill * white / 255
         self.channels, self.height, self.width = planes.shape
         self.interpolation, self.antialias = choice(interpolation, "interpolation", INTERPOLATIONS), bool(antialias)
         if self.antialias and self.interpolation != enums.BILINEAR:
