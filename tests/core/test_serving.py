@@ -48,8 +48,9 @@ def test_upright_boxes_against_float64(rng, isa):
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "nearest"])
-@pytest.mark.parametrize("shape", [(271, 481), (97, 55), (129, 129), (3, 700)])
+@pytest.mark.parametrize("shape", [(270, 480), (96, 57), (129, 129), (5, 800)])
 def test_letterbox_against_opencv(rng, isa, cv2, shape, interpolation):
+    """Both sides of these shapes scale to whole pixels. OpenCV would stretch any other to do so."""
     image = random_image(rng, (*shape, 3), "u1")
     batch, scale, (left, top) = letterbox(image, (128, 160), interpolation=interpolation, swap_rb=True)
     rows, cols = (max(round(side * scale), 1) for side in shape)
@@ -60,6 +61,25 @@ def test_letterbox_against_opencv(rng, isa, cv2, shape, interpolation):
     padded = cv2.copyMakeBorder(small, top, 128 - rows - top, left, 160 - cols - left, 0, value=(114,) * 3)
     is_close = np.abs(batch - cv2.dnn.blobFromImage(padded, 1 / 255, swapRB=True)) <= LEVEL
     assert is_close.all() or (interpolation == "nearest" and is_close.mean() > 0.95)  # OpenCV's ties go either way
+
+
+@pytest.mark.parametrize("options", [{}, {"antialias": True}])
+def test_letterbox_shows_each_point_where_its_scale_and_offset_say(rng, isa, options):
+    for shape, size in [((912, 1368), (160, 160)), *rng.integers((30, 12), (300, 90), (20, 2, 2)).tolist()]:
+        y, x = np.indices(shape, "f4") + 0.5  # each pixel holds its own position
+        batch, scale, (left, top) = letterbox(np.stack([x, y], -1), size, fill=-1, **options)
+        rows, cols = np.indices(size) + 0.5
+        x, y, reach = (cols - left) / scale, (rows - top) / scale, max(1 / scale, 1)
+        is_inner = (x > reach) & (x < shape[1] - reach) & (y > reach) & (y < shape[0] - reach)
+        is_outside = (x < 0) | (x > shape[1] + 1e-6) | (y < 0) | (y > shape[0] + 1e-6)
+        # A triangle that is not a whole number of pixels wide is a little lopsided.
+        assert_allclose(batch[0][:, is_inner], [x[is_inner], y[is_inner]], atol=0.1 if options else 1e-3)
+        assert_array_equal(batch[0][:, is_outside], -1)
+
+
+def test_letterbox_keeps_a_row_of_a_sliver():
+    batch, _, (_, top) = letterbox(np.full((2, 900), 255, "u1"), 9, fill=0)
+    assert (top, batch[0, 0].sum(1).round().tolist()) == (4, [0, 0, 0, 0, 9, 0, 0, 0, 0])
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("i1", 127), ("u2", 65535), ("f2", 1), ("f4", 1), ("f8", 1)])

@@ -105,6 +105,12 @@ def crop_and_resize(
     return batch  # type: ignore[return-value]
 
 
+def _fitted(side: int, scale: float) -> tuple[int, float]:
+    """Return how many whole pixels a side of the image gets, and how far into the image they reach at that scale."""
+    pixels = round(side * scale)
+    return (pixels, pixels / scale) if pixels else (1, side)  # a sliver still shows
+
+
 @outside_graphs("letterbox", "Call it before the model.")
 def letterbox(
     image: Data,
@@ -135,8 +141,9 @@ def letterbox(
     )
     height, width = size = size_pair(size, "size", MAX_SIDE)
     scale = min(height / frame.height, width / frame.width)
-    rows, cols = max(round(frame.height * scale), 1), max(round(frame.width * scale), 1)
+    rows, y_end = _fitted(frame.height, scale)
+    cols, x_end = _fitted(frame.width, scale)
     left, top = (width - cols) // 2, (height - rows) // 2
     batch, targets = frame.new_batch(1, size)
-    frame.draw_box(frame.fill_around(targets[0], top, top + rows, left, left + cols), 0, 0, frame.width, frame.height)
+    frame.draw_box(frame.fill_around(targets[0], top, top + rows, left, left + cols), 0, 0, x_end, y_end)
     return batch, scale, (left, top)  # type: ignore[return-value]
