@@ -147,6 +147,25 @@ def test_tensors_give_tensors(rng):
     assert torch.equal(letterbox(tensor[None], 16)[0], torch.from_numpy(letterbox(image, 16)[0]))
 
 
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("sound", "flat"),
+    [
+        ([2, 1, 20, 3, 22, 15, 1, 12], [3, 5, 9, 5, 9, 5, 3, 5]),
+        ([2, 1, 20, 3, 22, 15, 1, 12], [0, 0, 1, 1, 2, 2, 0, 5]),
+        ([2, 1, 20, 3, 22, 15, 1, 12], [4] * 8),
+        ([[0.5, 0.1, 0], [0, 0.5, -1]], [[1, 2, 0], [2, 4, 0]]),
+        ([[0.5, 0.1, 0], [0, 0.5, -1], [0.01, 0, 1]], [[0] * 3] * 3),
+    ],
+)
+def test_a_flat_region_is_fill_and_spares_the_others(rng, isa, sound, flat, interpolation):
+    image = random_image(rng, (20, 30, 3), "u1")
+    options = {"fmt": "xyxyxyxy", "interpolation": interpolation, "fill": [51, 102, 153]}
+    crops = crop_and_resize(image, [sound, flat, sound], 6, **options)
+    assert_array_equal(crops[::2], crop_and_resize(image, [sound, sound], 6, **options))
+    assert_allclose(crops[1].T, np.broadcast_to([0.2, 0.4, 0.6], (6, 6, 3)), rtol=1e-5)
+
+
 @pytest.mark.parametrize("regions", [[], np.zeros((0, 4)), np.zeros((0, 3, 3))])
 def test_no_regions(regions):
     assert crop_and_resize(np.zeros((9, 9, 3), "u1"), regions, (4, 5)).shape == (0, 3, 4, 5)
@@ -174,8 +193,6 @@ def test_extreme_regions_stay_within_memory(rng, isa, at_end):
         ({"regions": [1, 2, 3, 4]}, "regions must be 'xyxy' boxes"),
         ({"regions": [[1, 2, 3, np.nan]]}, "regions must be finite"),
         ({"regions": [[1, 2, 3, 1e20]]}, "regions must be within"),
-        ({"regions": np.zeros((1, 2, 3))}, r"regions\[0\] is a matrix with no inverse"),
-        ({"regions": [[0, 0, 1, 1, 2, 2, 0, 5]], "fmt": "xyxyxyxy"}, r"regions\[0\] has three corners on one line"),
         ({"regions": np.ones((1, 5)), "fmt": "xywhr", "antialias": True}, "antialias needs upright"),
         ({"antialias": True, "interpolation": "nearest"}, "antialias needs the interpolation"),
         ({"size": 0}, "size must be"),

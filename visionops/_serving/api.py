@@ -12,6 +12,7 @@ from .._warps import geometry
 from .frames import Frame
 
 MAX_COORDINATE = 2**30
+NOWHERE = (0.0, 0.0, -8.0, 0.0, 0.0, -8.0, 0.0, 0.0, 1.0)  # reads every pixel from well outside the image
 LETTERBOX_GREY = 114  # of 255, which YOLO's detectors are trained on
 
 
@@ -48,12 +49,11 @@ def _inverse(region: np.ndarray, fmt: str, source: Size, size: Size) -> Matrix:
 
 def _inverses(regions: np.ndarray, fmt: str, source: Size, size: Size) -> list[Matrix]:
     inverses = []
-    for index, region in enumerate(regions if regions.ndim == 3 else as_corners(regions, fmt)):
+    for region in regions if regions.ndim == 3 else as_corners(regions, fmt):
         try:
             inverses.append(_inverse(region, fmt, source, size))
-        except ValueError:
-            problem = "is a matrix with no inverse" if regions.ndim == 3 else "has three corners on one line"
-            raise ValueError(f"regions[{index}] {problem}: {region.tolist()}") from None
+        except ValueError:  # it is flat, as a detector's outputs sometimes are, and must not spoil the other crops
+            inverses.append(NOWHERE)
     return inverses
 
 
@@ -77,7 +77,8 @@ def crop_and_resize(
         image: an array `[H, W, C]`, a tensor `[C, H, W]`, or one plane. Integers have at most 16 bits, and are
             divided by their dtype's largest value.
         regions: boxes in the format `fmt`, which may overhang the image; or `[K, 2, 3]` or `[K, 3, 3]` matrices from
-            the image's points to a crop's, as `warp` takes them.
+            the image's points to a crop's, as `warp` takes them. A matrix with no inverse gives a crop that is all
+            fill, and so do four corners of which three lie on one line.
         size: each crop's `(height, width)`, or one integer for both.
         fmt: as in `box_iou`. The corners of "xyxyxyxy", as `[K, 8]` or `[K, 4, 2]`, go by a perspective to the crop's
             top left, top right, bottom right and bottom left.
