@@ -110,11 +110,15 @@ def test_opcheck(rng):
     torch.library.opcheck(torch.ops.visionops.nms.default, (*detections(rng, 9)[1:], 0.3, 5, "xyxy", "iou"))
 
 
-@either_exporter
-def test_onnxruntime_gives_our_results_on_other_inputs(rng, dynamo):
+@pytest.mark.parametrize(
+    ("dynamo", "examples"),
+    [(True, 20), pytest.param(False, 20, marks=needs_torchscript), pytest.param(False, 0, marks=needs_torchscript)],
+    ids=["dynamo", "torchscript", "torchscript with no detections"],
+)
+def test_onnxruntime_gives_our_results_on_other_inputs(rng, dynamo, examples):
     names = ["maps", "boxes", "scores", "classes"]
     counts = {"dynamic_shapes": any_count()} if dynamo else {"dynamic_axes": {name: [0] for name in names[1:]}}
-    session = onnx_session(Head(), detections(rng, 20), dynamo=dynamo, input_names=names, **counts)
+    session = onnx_session(Head(), detections(rng, examples), dynamo=dynamo, input_names=names, **counts)
     for count in (70, 1, 0):
         inputs = detections(rng, count)
         for result, expected in zip(run_session(session, inputs), Head()(*inputs), strict=True):

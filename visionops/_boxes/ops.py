@@ -43,6 +43,8 @@ torch.library.register_fake("visionops::nms", _shape, lib=_library)
 
 def _select_as_onnx(boxes: Tensor, scores: Tensor, limit: Tensor, threshold: Tensor, least: Tensor) -> Tensor:
     """Return what NonMaxSuppression gives for one image, but for the limit: rows of (image, class, box)."""
+    if scores.numel() == 0:  # with no boxes there is no class to take a maximum over
+        return scores.new_zeros((0, 3), dtype=torch.int64)
     best, classes = scores[0].max(0)
     kept = torch.ops.visionops.nms(boxes[0], best, classes, float(threshold), candidates.NO_LIMIT, "xyxy", "iou")
     return torch.stack([torch.zeros_like(kept), classes[kept], kept], 1)
