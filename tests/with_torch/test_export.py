@@ -1,6 +1,7 @@
 """NMS and pooling under torch.export, torch.compile, TorchScript and both ONNX exporters."""
 
 import io
+import itertools
 
 import pytest
 import torch
@@ -123,6 +124,26 @@ def test_onnxruntime_gives_our_results_on_other_inputs(rng, dynamo, examples):
         inputs = detections(rng, count)
         for result, expected in zip(run_session(session, inputs), Head()(*inputs), strict=True):
             assert_allclose(result, expected.numpy(), atol=1e-5, strict=True)
+
+
+class Pools(torch.nn.ModuleList):
+    def forward(self, maps, rois):
+        return [pool(maps, rois) for pool in self]
+
+
+@either_exporter
+def test_onnxruntime_pools_inverted_boxes_as_we_do(dynamo):
+    settings = itertools.product([-1, 2], [True, False], ["avg", "max_corner"])
+    aligns = [visionops.nn.RoIAlign(2, 1, ratio, aligned, mode=mode) for ratio, aligned, mode in settings]
+    model = Pools([*aligns, visionops.nn.RoIPool(2)])
+    inputs = (
+        torch.rand(1, 3, 9, 9) + 1,
+        torch.tensor([[0.0, 8, 1, 1, 8], [0, 1, 8, 8, 1], [0, 8, 8, 1, 1], [0, 1, 1, 8, 8]]),
+    )
+    results = run_session(onnx_session(model, inputs, dynamo=dynamo), inputs)
+    assert not results[0][:3].any()
+    for result, expected in zip(results, model(*inputs), strict=True):
+        assert_allclose(result, expected.numpy(), atol=1e-5, strict=True)
 
 
 @needs_torchscript

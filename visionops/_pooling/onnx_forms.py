@@ -41,5 +41,9 @@ def pool(spec: Spec, input: Tensor, rois: Tensor) -> Tensor:
         "output_width": spec.width,
         "sampling_ratio": max(spec.sampling_ratio, 0),
     }
-    inputs = [input, rois[:, 1:], rois[:, 0].long()]
+    boxes = rois[:, 1:]
+    if spec.binning == enums.SAMPLED_ALIGNED and spec.sampling_ratio <= 0:
+        # An inverted box has no samples. onnxruntime would count a negative number of them, and fail.
+        boxes = torch.cat([boxes[:, :2], torch.maximum(boxes[:, :2], boxes[:, 2:])], 1)
+    inputs = [input, boxes, rois[:, 0].long()]
     return onnx_nodes.node("RoiAlign", inputs, attributes, dtype=input.dtype, shape=shape, compute=pool_boxes)
