@@ -146,6 +146,15 @@ def test_onnxruntime_pools_inverted_boxes_as_we_do(dynamo):
         assert_allclose(result, expected.numpy(), atol=1e-5, strict=True)
 
 
+@either_exporter
+def test_onnxruntime_keeps_the_precision_of_boxes_on_a_float16_map(dynamo):
+    model = Pools([visionops.nn.RoIAlign(2, 1, 2, aligned=True), visionops.nn.RoIPool(2)])
+    inputs = torch.rand(1, 3, 4, 2200).half(), torch.tensor([[0, 1100.4, 0.3, 1103.6, 3], [0, 2101.2, 0, 2105.1, 3]])
+    results = run_session(onnx_session(model, inputs, dynamo=dynamo), inputs)
+    for result, expected in zip(results, model(*inputs), strict=True):
+        assert_allclose(result, expected.numpy(), atol=1e-3, strict=True)
+
+
 @needs_torchscript
 def test_an_old_opset_has_only_the_unaligned_form(rng):
     inputs = torch.rand(2, 3, 9, 9), torch.from_numpy(random_rois(rng, 5, 2, 9, 9))

@@ -18,6 +18,8 @@ _COORDINATES: dict[int, str] = {enums.SAMPLED: "output_half_pixel", enums.SAMPLE
 
 def pool(spec: Spec, input: Tensor, rois: Tensor) -> Tensor:
     """Add a RoiAlign or a MaxRoiPool to the model. Each row of `rois` is an image's index and a box."""
+    if input.dtype.itemsize < 4:  # ONNX gives the boxes the maps' dtype, and a half would move them
+        return pool(spec, input.float(), rois).to(input.dtype)
 
     def pool_rows(maps: Tensor, rows: Tensor) -> Tensor:
         return torch.ops.visionops.roi_pooling(maps, rows, *spec, False)[0]
