@@ -17,6 +17,11 @@ pytestmark = pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob
 
 # Defaults that have changed, each with an upgrade step in the changelog.
 NEW_DEFAULTS = {("visionops:letterbox", "fill"): "None"}
+# The results were stored on x86-64 with AVX2. Other CPUs fuse other steps, so their last bits differ. The maps hold
+# 0 to 100, and a wrong convention would move a result by whole numbers.
+ROUNDING = {"atol": 1e-4, "rtol": 1e-5}
+# A byte is promised within one level. One of the two pipelines then divides by a deviation of 0.25.
+LEVELS = {"compose": 1 / 255 / 0.25, "compose_v1": 1 / 255}
 
 
 def find(name):
@@ -48,8 +53,8 @@ def test_pickled_functions_and_classes_load(folder):
 
 def test_pickled_modules_give_their_results(folder):
     for name, (module, arguments, expected) in stored_calls(folder).items():
-        level = 1 / 255 if "compose" in name else 0  # a byte is promised within one, and a near tie may go either way
-        torch.testing.assert_close(module(*arguments), expected, atol=1e-5 + level, rtol=1e-5)
+        tolerance = ROUNDING | {"atol": ROUNDING["atol"] + LEVELS.get(name, 0)}
+        torch.testing.assert_close(module(*arguments), expected, **tolerance)
 
 
 def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):
@@ -60,18 +65,21 @@ def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):
     for name, operands in stored["operands"].items():
         _, (maps, rois), expected = stored_calls(folder)[name]
         if name == "roi_align_rotated":
-            assert torch.equal(ops.roi_align_rotated(maps, rois, *operands), expected)
+            result = ops.roi_align_rotated(maps, rois, *operands)
         else:
-            assert torch.equal(ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0], expected)
+            result = ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0]
+        torch.testing.assert_close(result, expected, **ROUNDING)
 
 
 def test_exported_programs_load_in_a_new_process_and_give_their_results(folder):
     if torch.__version__ < json.loads((folder / "ops.json").read_text())["torch"].split("+")[0]:
         pytest.skip("a newer torch wrote them")
-    code = """
+    code = f"""
         import pathlib, torch, visionops.nn
-        programs = {path.stem: torch.export.load(path).module() for path in pathlib.Path().glob("*.pt2")}
+        programs = {{path.stem: torch.export.load(path).module() for path in pathlib.Path().glob("*.pt2")}}
         calls = torch.load("modules.pt", weights_only=False)
-        print(sum(torch.equal(program(*calls[name][1]), calls[name][2]) for name, program in programs.items()))
+        for name, program in programs.items():
+            torch.testing.assert_close(program(*calls[name][1]), calls[name][2], **{ROUNDING})
+        print(len(programs))
     """
     assert int(run_code(code, cwd=folder).stdout) == len(list(folder.glob("*.pt2"))) > 0
