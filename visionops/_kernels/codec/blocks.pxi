@@ -1,16 +1,15 @@
-# Assembles an image, or a region of it, from blocks that arrive in the order of the file.
+# Assembles an image, or a region of it, from blocks of whole coefficients, in zigzag order and not yet dequantised.
 #
-# Every block's DC is checked and summed, since the next depends on it. Only the blocks of MCUs that the region needs
-# go further. They wait in a queue, one for each row of blocks in an MCU, until there are enough for a batch. The
-# batch's samples go to its component's strip, a few rows that are reused down the image. When a row of MCUs is
-# complete, its samples become pixels.
+# Nothing from here on knows how they were coded. Only the blocks of MCUs that the region needs are used. They wait in a
+# queue, one for each row of blocks in an MCU, until there are enough for a batch. The batch's samples go to its
+# component's strip, a few rows that are reused down the image. When a row of MCUs is complete, its samples become
+# pixels.
 #
 # With chroma of half the height, the last pixel row of an MCU also needs the next MCU's first chroma. That row waits,
 # so the strips then hold two rows of MCUs.
 
 cdef enum:
     MAX_QUEUES = 4  # two rows of luma, Cb and Cr
-    DC_RANGE = 2048  # no sound DC, and no difference of two, is further from 0. It is a power of 2.
 
 cdef struct Strip:
     uint8_t* samples  # the first is at the left of the first MCU that is needed
@@ -41,13 +40,11 @@ cdef struct Assembly:
     Queue[MAX_QUEUES] queues
     int queue_count
     Queue* queue_of_place[MAX_MCU_BLOCKS]  # NULL for chroma that is not needed
-    int[MAX_MCU_BLOCKS] component_of_place
     int16_t* chroma_sums  # scratch rows for upsampling
     uint8_t* wide_chroma[2]
 
     int mcu_row, mcu_column, place  # of the next block
     int64_t blocks_wanted  # until the region is complete
-    uint32_t[MAX_COMPONENTS] dcs  # the sums so far, modulo 2**32
     int next_row  # of pixels
     bint is_in_range  # as transform_batch says, for all batches so far
 
@@ -91,7 +88,6 @@ cdef void plan_assembly(
             add_queue(assembly, strip, 8)
 
     for i in range(header.mcu_blocks):
-        assembly.component_of_place[i] = component_of_block(header, i)
         if i < luma_blocks:
             assembly.queue_of_place[i] = &assembly.queues[i // header.luma_across]
         elif assembly.colours == AS_GREY:
@@ -225,36 +221,21 @@ cdef void keep_waiting_blocks(Assembly* assembly) noexcept nogil:
             i -= 1
 
 
-cdef inline void start_interval(Assembly* assembly) noexcept nogil:
-    memset(assembly.dcs, 0, sizeof(assembly.dcs))
+cdef inline void queue_block(Assembly* assembly, Queue* queue, const int16_t* block) noexcept nogil:
+    queue.blocks[queue.count] = block
+    queue.count += 1
+    if queue.count == BATCH_BLOCKS:
+        run_batch(assembly, queue)
 
 
-cdef bint place_blocks(Assembly* assembly, int16_t* blocks, Py_ssize_t count) noexcept nogil:
-    """Take the next blocks of the scan, and say whether they are sound.
-
-    Those after the region are checked too, since a block's damage shows in the DC of the next.
-    """
-    cdef int place = assembly.place, mcu_blocks = assembly.header.mcu_blocks, component
+cdef bint place_blocks(Assembly* assembly, const int16_t* blocks, Py_ssize_t count) noexcept nogil:
+    """Take the next blocks, in the order of their MCUs. Say whether all samples so far were in range."""
+    cdef int place = assembly.place, mcu_blocks = assembly.header.mcu_blocks
     cdef bint is_needed = is_mcu_needed(assembly)
-    cdef uint32_t difference, dc
-    cdef uint32_t bits_seen = 0  # in DCs and their differences, moved up by DC_RANGE so that none should be negative
-    cdef int16_t* block = blocks
-    cdef Queue* queue
+    cdef const int16_t* block = blocks
     for _ in range(count):
-        component = assembly.component_of_place[place]
-        difference = <uint32_t>(block[0] - DC_BIAS)
-        dc = assembly.dcs[component] + difference
-        assembly.dcs[component] = dc
-        bits_seen |= (difference + DC_RANGE) | (dc + DC_RANGE)
-
-        queue = assembly.queue_of_place[place]
-        if is_needed and queue != NULL:
-            block[0] = <int16_t>dc
-            queue.blocks[queue.count] = block
-            queue.count += 1
-            if queue.count == BATCH_BLOCKS:
-                run_batch(assembly, queue)
-
+        if is_needed and assembly.queue_of_place[place] != NULL:
+            queue_block(assembly, assembly.queue_of_place[place], block)
         block += COEFFICIENTS
         place += 1
         if place == mcu_blocks:
@@ -267,4 +248,4 @@ cdef bint place_blocks(Assembly* assembly, int16_t* blocks, Py_ssize_t count) no
     assembly.place = place
     assembly.blocks_wanted -= count
     keep_waiting_blocks(assembly)
-    return bits_seen < 2 * DC_RANGE and assembly.is_in_range
+    return assembly.is_in_range

@@ -33,6 +33,10 @@ cdef enum:
     TABLE_SLOTS = 4  # of each kind that a file may define
     MAX_CODE_BITS = 16
     COEFFICIENTS = 64  # of a block
+    BLOCK_BYTES = 2 * COEFFICIENTS
+    MAX_DC_SIZE = 11  # bits in the difference of two DCs
+    MAX_AC_SIZE = 10
+    DC_RANGE = 2048  # no sound DC, and no difference of two, is further from 0. It is a power of 2.
 
 cdef struct HuffmanCode:
     # A canonical code: each length's codes are consecutive numbers, which follow those of the shorter lengths.
@@ -68,6 +72,11 @@ cdef Obstacle DAMAGED_HEADER = "a damaged or unusual header"
 
 cdef inline int big_endian_pair(const uint8_t* p) noexcept nogil:
     return p[0] << 8 | p[1]
+
+
+cdef inline int component_of_block(const Header* header, int place) noexcept nogil:
+    """Say whose block has this place in an MCU."""
+    return max(0, place - header.luma_across * header.luma_down + 1)
 
 
 cdef Obstacle read_frame(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:

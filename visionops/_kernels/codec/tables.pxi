@@ -22,12 +22,9 @@ cdef enum:
     TABLE_ENTRIES = 1 << INDEX_BITS
     MAX_ENTRY_BITS = 18  # so that one refill serves three steps
     MAX_SYMBOL_BITS = 27  # the longest code, and the largest value
-    MAX_DC_SIZE = 11
-    MAX_AC_SIZE = 10
     MIN_RARE_BITS = MAX_ENTRY_BITS - MAX_DC_SIZE + 1  # every valid symbol with a shorter code is in the tables
     MAX_FIRST_RUN = 3  # of a pair's first symbol
     LAST_PAIR_START = COEFFICIENTS - MAX_FIRST_RUN - 2  # from here, the first symbol cannot fill the block
-    BLOCK_BYTES = 2 * COEFFICIENTS
     LAST_COEFFICIENT = BLOCK_BYTES - 2  # its offset, which is also a mask of every coefficient's offset
     DC_BIAS = 0x4000  # added to DC values, so that neither a zero nor an AC value can pass for one
     BURST_STEPS = 24  # between two checks of a stream. No step advances by more than a block.
@@ -158,11 +155,6 @@ cdef void fill_component_tables(Tables* tables, int first, const HuffmanCode* dc
     add_second_symbols(two_acs, one_ac, deciding_bits)
     tables.first_codes[first + DC_THEN_AC] = dc
     tables.first_codes[first + TWO_ACS] = tables.first_codes[first + ONE_AC] = ac
-
-
-cdef inline int component_of_block(const Header* header, int place) noexcept nogil:
-    """Say whose block has this place in an MCU."""
-    return max(0, place - header.luma_across * header.luma_down + 1)
 
 
 cdef inline bint have_same_codes(const Header* header, const Component* a, const Component* b) noexcept nogil:

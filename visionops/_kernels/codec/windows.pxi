@@ -26,20 +26,42 @@ cdef enum:
 cdef struct Interval:
     int64_t position, end  # of the bits that are left
     int64_t blocks_done, block_count
+    uint32_t[MAX_COMPONENTS] dcs  # each component's last, modulo 2**32
 
 
 cdef Interval interval_of(const Header* header, const Scan* scan, Py_ssize_t index) noexcept nogil:
     cdef int64_t mcus = <int64_t>header.mcus_across * header.mcus_down
     if header.restart_mcus:
         mcus = min(header.restart_mcus, mcus - index * header.restart_mcus)
-    return Interval(position=8 * <int64_t>scan.bounds[index], end=8 * <int64_t>scan.bounds[index + 1],
-                    blocks_done=0, block_count=mcus * header.mcu_blocks)
+    cdef Interval interval
+    interval.position, interval.end = 8 * <int64_t>scan.bounds[index], 8 * <int64_t>scan.bounds[index + 1]
+    interval.blocks_done, interval.block_count = 0, mcus * header.mcu_blocks
+    interval.dcs[:] = [0, 0, 0]
+    return interval
+
+
+cdef bint sum_dcs(const Header* header, Interval* interval, int16_t* blocks, Py_ssize_t count) noexcept nogil:
+    """Turn the differences that the next blocks hold into DCs. Say whether they are sound, and so are the blocks."""
+    cdef int mcu_blocks = header.mcu_blocks, place = <int>(interval.blocks_done % mcu_blocks), component
+    cdef uint32_t difference, dc
+    cdef uint32_t bits_seen = 0  # in DCs and their differences, moved up by DC_RANGE so that none should be negative
+    cdef Py_ssize_t i
+    for i in range(count):
+        component = component_of_block(header, place)
+        difference = <uint32_t>(blocks[i * COEFFICIENTS] - DC_BIAS)
+        dc = interval.dcs[component] + difference
+        interval.dcs[component] = dc
+        blocks[i * COEFFICIENTS] = <int16_t>dc
+        bits_seen |= (difference + DC_RANGE) | (dc + DC_RANGE)
+        place = 0 if place + 1 == mcu_blocks else place + 1
+    return bits_seen < 2 * DC_RANGE
 
 
 cdef bint hand_over(Stream* stream, uintptr_t end, Interval* interval, Assembly* assembly) noexcept nogil:
     """Finish a true stream's blocks up to the address `end`, and place them. Say whether all was well."""
     cdef Py_ssize_t count = (end - stream.first_block) // BLOCK_BYTES
-    if not step_to_address(stream, end, interval.end):
+    cdef int16_t* blocks = <int16_t*>stream.first_block
+    if not step_to_address(stream, end, interval.end) or not sum_dcs(assembly.header, interval, blocks, count):
         return False
     interval.position = position_of(&stream.cursor, stream)
     interval.blocks_done += count
@@ -47,7 +69,7 @@ cdef bint hand_over(Stream* stream, uintptr_t end, Interval* interval, Assembly*
         return False
     if interval.blocks_done == interval.block_count and interval.end - interval.position >= 8:
         return False  # whole bytes are left over
-    return place_blocks(assembly, <int16_t*>stream.first_block, count)
+    return place_blocks(assembly, blocks, count)
 
 
 cdef bint meet(Stream* stream, Stream* following) noexcept nogil:
@@ -106,7 +128,6 @@ cdef bint decode_long_interval(Stream* streams, Interval interval, Assembly* ass
     cdef double bits_per_block = <double>(interval.end - interval.position) / interval.block_count
     cdef Interval before
     cdef int64_t share
-    start_interval(assembly)
     while interval.blocks_done < interval.block_count and assembly.blocks_wanted > 0:
         before = interval
         share = choose_share(&interval, assembly.blocks_wanted, bits_per_block)
@@ -128,7 +149,6 @@ cdef bint decode_short_intervals(Stream* streams, Interval* intervals, int count
         start_stream(&streams[i], intervals[i].position, 0, intervals[i].end - TAIL_BITS)
     run_streams(streams, count)
     for i in range(count):
-        start_interval(assembly)
         end = streams[i].first_block + intervals[i].block_count * BLOCK_BYTES
         if not hand_over(&streams[i], end, &intervals[i], assembly):
             return False
