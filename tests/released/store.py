@@ -3,11 +3,14 @@
 Run it once for each release that changes a format, and never again for the same folder.
 """
 
+import functools
 import importlib
 import inspect
+import io
 import json
 import pickle
 import sys
+import zipfile
 from pathlib import Path
 
 import torch
@@ -20,7 +23,7 @@ import visionops.npu
 import visionops.transforms
 
 PUBLIC = ["visionops", "visionops.nn", "visionops.npu", "visionops.onnx", "visionops.transforms", "transforms_plugin"]
-OPS = ["roi_pooling", "roi_pooling_backward", "roi_align_rotated", "roi_align_rotated_backward"]
+OPS = ["roi_pooling", "roi_pooling_backward", "roi_align_rotated", "roi_align_rotated_backward", "nms"]
 
 
 def parameters(function):
@@ -58,6 +61,17 @@ def modules():
         "ps_roi_pool_rfcn": nn.PSRoIPool(2, 0.5, convention="rfcn"),
     }
     turned_rois = torch.tensor([[0, 6, 5, 9.5, 7, 30], [1, 8.5, 8, 23, 15.5, -100]])
+    boxes = torch.tensor([[0, 0, 9, 9], [1, 1, 9, 10], [2, 2, 5, 5], [20, 20, 26, 29], [21, 20, 26, 28.5]])
+    scores, classes = torch.tensor([0.5, 0.9, 0.4, 0.7, 0.8]), torch.tensor([0, 0, 0, 1, 2])
+    turned_boxes = torch.cat([boxes, 40 * scores[:, None]], 1)
+    suppression = {
+        "nms": (functools.partial(visionops.nms, iou_threshold=0.5), (boxes, scores)),
+        "nms_rotated": (functools.partial(visionops.nms, iou_threshold=0.3, fmt="cxcywhr"), (turned_boxes, scores)),
+        "nms_batched": (
+            functools.partial(visionops.batched_nms, iou_threshold=0.5, max_output=3, mode="ios"),
+            (boxes, scores, classes),
+        ),
+    }
     steps = [
         v2.RandomRotation((20, 20), InterpolationMode.BILINEAR),
         v2.Resize((5, 6)),
@@ -69,13 +83,32 @@ def modules():
     return {name: (module, (maps, rois)) for name, module in pooling.items()} | {
         "npu_ps_roi_pool": (visionops.npu.PSROIPool(2, 2, 0.5, 2, 2), (maps, rois.T[None].contiguous())),
         "roi_align_rotated": (nn.RoIAlignRotated((2, 3), 0.5, 2), (maps, turned_rois)),
+        **suppression,
         "compose": (visionops.transforms.Compose(steps), (maps[0, :3].byte(),)),
         "compose_v1": (visionops.transforms.Compose(v1_steps), (Image.fromarray(maps[0, 0].byte().numpy()),)),
     }
 
 
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arguments):
+        return self.function(*arguments)
+
+
+def save_scripted(module, path):
+    """Save a module as TorchScript, without the notes on its source, which hold this machine's paths."""
+    torch.jit.save(torch.jit.script(module), whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            if not name.endswith(".debug_pkl"):
+                target.writestr(name, source.read(name))
+
+
 def exported(module, arguments):
-    program = torch.export.export(module, arguments)
+    program = torch.export.export(module if isinstance(module, torch.nn.Module) else Calling(module), arguments)
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds this machine's paths
     program.example_inputs = None
@@ -95,7 +128,10 @@ def main(folder):
         if not name.startswith("compose"):
             program = exported(module, arguments)
             torch.export.save(program, folder / f"{name}.pt2")
-            operands[name] = next(node.args[2:] for node in program.graph.nodes if "visionops" in str(node.target))
+            call = next(node for node in program.graph.nodes if "visionops" in str(node.target))
+            operands[name] = call.args[3 if name.startswith("nms") else 2 :]
+        if type(module).__module__ == "visionops.nn":
+            save_scripted(module, folder / f"{name}.torchscript")
     schemas = [str(getattr(torch.ops.visionops, name).default._schema) for name in OPS]
     (folder / "ops.json").write_text(json.dumps({"torch": torch.__version__, "schemas": schemas, "operands": operands}))
 

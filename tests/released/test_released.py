@@ -63,12 +63,26 @@ def test_the_ops_keep_their_schemas_and_the_meaning_of_their_numbers(folder):
         name = schema.removeprefix("visionops::").partition("(")[0]
         assert str(getattr(ops, name).default._schema) == schema
     for name, operands in stored["operands"].items():
-        _, (maps, rois), expected = stored_calls(folder)[name]
+        _, arguments, expected = stored_calls(folder)[name]
+        if name.startswith("nms"):
+            boxes, scores, *classes = arguments
+            assert torch.equal(ops.nms(boxes, scores, *(classes or [None]), *operands), expected)
+            continue
+        maps, rois = arguments
         if name == "roi_align_rotated":
             result = ops.roi_align_rotated(maps, rois, *operands)
         else:
             result = ops.roi_pooling(maps, rois if rois.ndim == 2 else rois[0].T, *operands)[0]
         torch.testing.assert_close(result, expected, **ROUNDING)
+
+
+def test_scripted_modules_load_and_give_their_results(folder):
+    paths = list(folder.glob("*.torchscript"))
+    if not paths or not hasattr(torch.jit, "load"):
+        pytest.skip("this format or this torch has no TorchScript")
+    for path in paths:
+        module, arguments, _ = stored_calls(folder)[path.stem]
+        assert torch.equal(torch.jit.load(path)(*arguments), module(*arguments))
 
 
 def test_exported_programs_load_in_a_new_process_and_give_their_results(folder):
