@@ -182,7 +182,6 @@ def test_unusual_files_go_to_pillow_with_a_reason(rng):
     wide_sampling = bytearray(saved(image, "JPEG"))
     wide_sampling[find_segment(wide_sampling, 0xC0) + 11] = 0x41
     jpegs = {
-        "progressive": saved(image, "JPEG", progressive=True),
         "CMYK": saved(image.convert("CMYK"), "JPEG"),
         "narrow": saved(image.resize((4, 40)), "JPEG"),
         "sampling": bytes(wide_sampling),

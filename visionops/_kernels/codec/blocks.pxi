@@ -228,6 +228,18 @@ cdef inline void queue_block(Assembly* assembly, Queue* queue, const int16_t* bl
         run_batch(assembly, queue)
 
 
+cdef bint place_mcu_row(Assembly* assembly, const int16_t** rows) noexcept nogil:
+    """Take a whole row of MCUs, as a row of blocks for each queue. Say whether all samples so far were in range."""
+    cdef int q, across, i
+    if assembly.mcu_row >= assembly.mcu_rows.start:
+        for q in range(assembly.queue_count):
+            across = assembly.header.luma_across if q < assembly.header.luma_down else 1
+            for i in range(across * assembly.mcu_columns.start, across * assembly.mcu_columns.stop):
+                queue_block(assembly, &assembly.queues[q], rows[q] + i * COEFFICIENTS)
+    finish_mcu_row(assembly)
+    return assembly.is_in_range
+
+
 cdef bint place_blocks(Assembly* assembly, const int16_t* blocks, Py_ssize_t count) noexcept nogil:
     """Take the next blocks, in the order of their MCUs. Say whether all samples so far were in range."""
     cdef int place = assembly.place, mcu_blocks = assembly.header.mcu_blocks

@@ -4,8 +4,8 @@
 # `read_header` checks that a segment lies within the file, and each reader checks that its fields lie within the
 # segment. What later stages need is copied, so they never look at the header's bytes.
 #
-# We take 8-bit sequential Huffman files with one scan, in grey or YCbCr. A file is declined wherever libjpeg would
-# raise an error, warn, or have to guess.
+# We take 8-bit Huffman files in grey or YCbCr: baseline ones with one scan, and progressive ones. A file is declined
+# wherever libjpeg would raise an error, warn, or have to guess.
 #
 # The image is cut into MCUs ("minimum coded units"), left to right and then downwards. A grey MCU is one block of 8x8
 # samples. A colour MCU is 1, 2 or 4 blocks of luma, then one of Cb and one of Cr that cover the same pixels.
@@ -46,12 +46,22 @@ cdef struct HuffmanCode:
     int32_t[MAX_CODE_BITS + 1] count
     int32_t[MAX_CODE_BITS + 1] first_symbol  # an index into `symbols`
     uint8_t[256] symbols
+    uint16_t[MAX_CODE_BITS] limits  # 16 bits that are under limits[i] start with a code of at most i + 1 bits
 
 cdef struct Component:
     int identifier
-    int quantiser_slot, dc_slot, ac_slot
+    int quantiser_slot
+    int dc_slot, ac_slot  # in the last scan that named it
+
+cdef struct ScanHeader:  # what a scan holds. A baseline scan holds everything.
+    int component_count
+    int[MAX_COMPONENTS] components  # indices into the frame's, rising
+    int first, last  # its band of coefficients, in zigzag order
+    int shift  # the number of low bits of each that it leaves for later scans
+    int previous_shift  # what the scan before left, if this one refines. Otherwise 0.
 
 cdef struct Header:
+    bint is_progressive
     int width, height
     int component_count  # 0 until the frame has been read
     Component[MAX_COMPONENTS] components
@@ -64,10 +74,12 @@ cdef struct Header:
     bint is_jfif, is_adobe
     int adobe_transform
     bint has_metadata  # any application segment but JFIF's
-    Py_ssize_t scan_offset
+    ScanHeader scan  # the last that was read
+    Py_ssize_t offset  # in the file, of what has not been read
 
 cdef Obstacle TRUNCATED = "truncated"  # more of the file may help
 cdef Obstacle DAMAGED_HEADER = "a damaged or unusual header"
+cdef Obstacle NO_CODES = "no Huffman tables"
 
 
 cdef inline int big_endian_pair(const uint8_t* p) noexcept nogil:
@@ -150,6 +162,7 @@ cdef Obstacle read_codes(Header* header, const uint8_t* body, Py_ssize_t size) n
             symbol_count += code.count[length]
             if next_code >= 1 << length:  # too many codes for this length, where one of all ones is forbidden
                 return DAMAGED_HEADER
+            code.limits[length - 1] = <uint16_t>(next_code << (MAX_CODE_BITS - length))
             next_code *= 2
         body += 1 + MAX_CODE_BITS
         size -= 1 + MAX_CODE_BITS
@@ -163,6 +176,14 @@ cdef Obstacle read_codes(Header* header, const uint8_t* body, Py_ssize_t size) n
         body += symbol_count
         size -= symbol_count
     return NULL
+
+
+cdef inline int find_symbol(const HuffmanCode* code, uint64_t bits, int* length) noexcept nogil:
+    """Give the symbol whose code is at the top of `bits`, and set that code's length. Give -1 if there is none."""
+    length[0] = 1 + count_at_most(code.limits, <uint16_t>(bits >> (64 - MAX_CODE_BITS)))
+    if length[0] > MAX_CODE_BITS:
+        return -1
+    return code.symbols[code.first_symbol[length[0]] + <int>(bits >> (64 - length[0])) - code.first_code[length[0]]]
 
 
 cdef Obstacle read_application(Header* header, int marker, const uint8_t* body, Py_ssize_t size) noexcept nogil:
@@ -189,39 +210,66 @@ cdef bint is_ycbcr(const Header* header) noexcept nogil:
 
 
 cdef Obstacle read_scan_header(Header* header, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    """Read the scan's header.
+    """Read a scan's header.
 
-    The body: a count; each component's identifier and Huffman slots; three bytes that only progressive files use.
+    The body: a count; each component's identifier and Huffman slots; the band's ends; the two shifts.
     """
+    cdef ScanHeader* scan = &header.scan
     cdef Component* component
+    cdef int i, index = 0
+    if size < 1 or size != 4 + 2 * body[0] or not 1 <= body[0] <= header.component_count:
+        return DAMAGED_HEADER
+    scan.component_count = body[0]
+    scan.first, scan.last = body[size - 3], body[size - 2]
+    scan.previous_shift, scan.shift = body[size - 1] >> 4, body[size - 1] & 15
+
+    for i in range(scan.component_count):
+        while index < header.component_count and header.components[index].identifier != body[1 + 2 * i]:
+            index += 1
+        if index == header.component_count:
+            return DAMAGED_HEADER
+        scan.components[i] = index
+        component = &header.components[index]
+        component.dc_slot, component.ac_slot = body[2 + 2 * i] >> 4, body[2 + 2 * i] & 15
+        if max(component.dc_slot, component.ac_slot) >= TABLE_SLOTS:
+            return DAMAGED_HEADER
+        index += 1
+    return NULL
+
+
+cdef Obstacle check_components(const Header* header) noexcept nogil:
+    """Check what must be settled by the first scan."""
     cdef int i, k
-    if header.component_count == 0 or size < 1 or size != 4 + 2 * body[0]:
-        return DAMAGED_HEADER
-    if body[0] != header.component_count:
-        return "several scans"
-    if body[size - 3] != 0 or body[size - 2] != COEFFICIENTS - 1 or body[size - 1] != 0:
-        return DAMAGED_HEADER
     if header.component_count == 3 and not is_ycbcr(header):
         return "colours other than YCbCr"
-
     for i in range(header.component_count):
-        component = &header.components[i]
-        component.dc_slot, component.ac_slot = body[2 + 2 * i] >> 4, body[2 + 2 * i] & 15
-        if body[1 + 2 * i] != component.identifier or max(component.dc_slot, component.ac_slot) >= TABLE_SLOTS:
-            return DAMAGED_HEADER
-        if not (header.dc_codes[component.dc_slot].is_defined and header.ac_codes[component.ac_slot].is_defined):
-            return "no Huffman tables"
         for k in range(i):
-            if header.components[k].identifier == component.identifier:
+            if header.components[k].identifier == header.components[i].identifier:
                 return DAMAGED_HEADER
         for k in range(COEFFICIENTS):
-            if header.quantisers[component.quantiser_slot][k] == 0:
+            if header.quantisers[header.components[i].quantiser_slot][k] == 0:
                 return DAMAGED_HEADER
     return NULL
 
 
+cdef Obstacle check_baseline_scan(const Header* header) noexcept nogil:
+    cdef const ScanHeader* scan = &header.scan
+    cdef const Component* component
+    cdef int i
+    if scan.component_count != header.component_count:
+        return "several scans"
+    if scan.first != 0 or scan.last != COEFFICIENTS - 1 or scan.shift or scan.previous_shift:
+        return DAMAGED_HEADER
+    for i in range(header.component_count):
+        component = &header.components[i]
+        if not (header.dc_codes[component.dc_slot].is_defined and header.ac_codes[component.ac_slot].is_defined):
+            return NO_CODES
+    return NULL
+
+
 cdef Obstacle read_segment(Header* header, int marker, const uint8_t* body, Py_ssize_t size) noexcept nogil:
-    if marker == BASELINE_FRAME or marker == EXTENDED_FRAME:
+    if marker == BASELINE_FRAME or marker == EXTENDED_FRAME or marker == PROGRESSIVE_FRAME:
+        header.is_progressive = marker == PROGRESSIVE_FRAME
         return read_frame(header, body, size)
     if marker == QUANTISER_TABLES:
         return read_quantisers(header, body, size)
@@ -236,32 +284,44 @@ cdef Obstacle read_segment(Header* header, int marker, const uint8_t* body, Py_s
         return NULL
     if marker == COMMENT:
         return NULL
-    if marker == PROGRESSIVE_FRAME:
-        return "progressive"
     return DAMAGED_HEADER
 
 
-cdef Obstacle read_header(Header* header, const uint8_t* file, Py_ssize_t file_bytes) noexcept nogil:
-    """Fill `header` from the segments up to the start of the scan."""
-    cdef Py_ssize_t offset = 2, length
-    cdef int marker = 0
+cdef Obstacle read_up_to_scan(Header* header, const uint8_t* file, Py_ssize_t file_bytes) noexcept nogil:
+    """Read segments from the header's offset on, until a scan's bits are next."""
+    cdef bint is_between_scans = header.scan.component_count > 0
+    cdef const uint8_t* segment
+    cdef int marker = 0, length
     cdef Obstacle obstacle
+    while marker != START_OF_SCAN:
+        if header.offset + 4 > file_bytes:
+            return TRUNCATED
+        segment = file + header.offset
+        marker, length = segment[1], big_endian_pair(segment + 2)
+        if segment[0] != 0xFF or length < 2:
+            return DAMAGED_HEADER
+        if is_between_scans and marker not in (HUFFMAN_TABLES, RESTART_INTERVAL, COMMENT, START_OF_SCAN):
+            return "an unusual segment between scans"
+        if header.offset + 2 + length > file_bytes:
+            return TRUNCATED
+        obstacle = read_segment(header, marker, segment + 4, length - 2)
+        if obstacle != NULL:
+            return obstacle
+        header.offset += 2 + length
+    return NULL
+
+
+cdef Obstacle read_header(Header* header, const uint8_t* file, Py_ssize_t file_bytes) noexcept nogil:
+    """Fill `header` from the segments up to the first scan's bits."""
     memset(header, 0, sizeof(Header))
     if file_bytes < 2 or file[0] != 0xFF or file[1] != 0xD8:
         return "not a JPEG"
     if file_bytes > MAX_FILE_BYTES:
         return "a file of over 1 GiB"
-    while marker != START_OF_SCAN:
-        if offset + 4 > file_bytes:
-            return TRUNCATED
-        marker, length = file[offset + 1], big_endian_pair(file + offset + 2)
-        if file[offset] != 0xFF or length < 2:
-            return DAMAGED_HEADER
-        if offset + 2 + length > file_bytes:
-            return TRUNCATED
-        obstacle = read_segment(header, marker, file + offset + 4, length - 2)
-        if obstacle != NULL:
-            return obstacle
-        offset += 2 + length
-    header.scan_offset = offset
-    return NULL
+    header.offset = 2
+    cdef Obstacle obstacle = read_up_to_scan(header, file, file_bytes)
+    if obstacle == NULL:
+        obstacle = check_components(header)
+    if obstacle == NULL and not header.is_progressive:
+        obstacle = check_baseline_scan(header)
+    return obstacle

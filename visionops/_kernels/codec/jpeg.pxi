@@ -1,7 +1,8 @@
 # A JPEG file as Python sees it, and the memory that decoding it needs.
 #
-# That is a workspace of 1.2 MB, of which a file touches only what it uses; a copy of the scan; 4 bytes for each restart
-# marker; and rows of samples, which are under 4 MB for the widest image.
+# That is a workspace of 2.5 MB, of which a file touches only what it uses; a copy of the scans; 4 bytes for each
+# restart marker; and rows of samples, which are under 4 MB for the widest image. A progressive file adds a row of MCUs,
+# of up to 3.2 MB.
 
 cdef enum:
     MAX_SPARE_WORKSPACES = 8
@@ -21,6 +22,8 @@ cdef class Workspace:
     cdef Tables* tables
     cdef Assembly* assembly
     cdef Stream* streams
+    cdef Script* script
+    cdef Survey* survey
 
     def __cinit__(self):
         cdef uintptr_t unaligned
@@ -28,6 +31,8 @@ cdef class Workspace:
         self.parts = []
         self.tables = <Tables*>self.allocate(sizeof(Tables))
         self.assembly = <Assembly*>self.allocate(sizeof(Assembly))
+        self.script = <Script*>self.allocate(sizeof(Script))
+        self.survey = <Survey*>self.allocate(sizeof(Survey))
         self.streams = <Stream*>self.allocate(STREAMS * sizeof(Stream))
         for i in range(STREAMS):
             unaligned = <uintptr_t>self.allocate((BUFFER_BLOCKS + 1) * BLOCK_BYTES)
@@ -49,10 +54,13 @@ cdef Workspace borrow_workspace():
     return Workspace()
 
 
-cdef Py_ssize_t count_intervals(const Header* header) noexcept:
-    if header.restart_mcus == 0:
-        return 1
-    return divide_up(<Py_ssize_t>header.mcus_across * header.mcus_down, header.restart_mcus)
+cdef int64_t fewest_scan_bytes(const Header* header) noexcept:
+    """Count the bytes that the scans must have, so that a short file cannot make us allocate or do much."""
+    cdef int64_t mcus = <int64_t>header.mcus_across * header.mcus_down
+    if header.is_progressive:  # a DC takes at least a bit
+        return mcus * header.component_count // 8
+    # A block takes at least 2 bits, and a marker 2 bytes.
+    return mcus * header.mcu_blocks // 4 + 2 * count_intervals(mcus, header.restart_mcus)
 
 
 @cython.final
@@ -62,8 +70,8 @@ cdef class Jpeg:
     If `obstacle` is not None, it says why the file is left to the library, and nothing else here may be used.
     """
     cdef object file
-    cdef const uint8_t* scan_start
-    cdef Py_ssize_t scan_bytes
+    cdef const uint8_t* data
+    cdef Py_ssize_t size  # as far as the image may reach
     cdef Header header
     cdef readonly object obstacle
     cdef readonly int width, height, channels
@@ -72,20 +80,18 @@ cdef class Jpeg:
 
     def __cinit__(self, file not None):
         cdef Py_ssize_t size = len(file) if type(file) is bytes else (<View?>file).array.size
-        cdef const uint8_t* data = <const uint8_t*>packed_data(file, size)
+        self.data = <const uint8_t*>packed_data(file, size)
         self.file = file
-        self.obstacle = text_of(read_header(&self.header, data, size))
+        self.obstacle = text_of(read_header(&self.header, self.data, size))
         if self.obstacle is not None:
             return
         self.width, self.height, self.channels = self.header.width, self.header.height, self.header.component_count
         self.has_metadata = self.header.has_metadata
         self.is_4_4_0 = self.header.luma_across == 1 and self.header.luma_down == 2
-        self.scan_start, self.scan_bytes = data + self.header.scan_offset, size - self.header.scan_offset
-        # A block takes at least 2 bits, and a marker 2 bytes. So a short file cannot make us allocate much.
-        cdef int64_t blocks = <int64_t>self.header.mcus_across * self.header.mcus_down * self.header.mcu_blocks
-        if self.scan_bytes < blocks // 4 + 2 * count_intervals(&self.header):
+        if size - self.header.offset < fewest_scan_bytes(&self.header):
             self.obstacle = text_of(TRUNCATED)
-        self.scan_bytes = min(self.scan_bytes, blocks * MAX_BYTES_PER_BLOCK + MAX_OTHER_BYTES)
+        cdef int64_t blocks = <int64_t>self.header.mcus_across * self.header.mcus_down * self.header.mcu_blocks
+        self.size = min(size, self.header.offset + blocks * MAX_BYTES_PER_BLOCK + MAX_OTHER_BYTES)
 
     def decode(self, View target not None, int left=0, int top=0, *, bint bgr=False):
         """Write the pixels from (left, top) on into `target`. Return None, or an obstacle that the scan has shown.
@@ -98,31 +104,51 @@ cdef class Jpeg:
         require(image.channels == 1 or image.channels == 3 or image.channels == 4, "the wrong number of channels")
         require(0 <= left <= self.width - image.width and 0 <= top <= self.height - image.height, "a region outside")
         cdef Workspace workspace
+        cdef Scratch rows
         try:
             workspace = borrow_workspace()
             plan_assembly(workspace.assembly, &self.header, image, left, top, AS_BGR if bgr else AS_RGB)
-            obstacle = self.decode_with(workspace)
+            rows = Scratch(bytes_of_rows(workspace.assembly))
+            share_out_rows(workspace.assembly, <uint8_t*>rows.data)
+            obstacle = self.read_progressive(workspace) if self.header.is_progressive else self.read_baseline(workspace)
         except MemoryError:  # the library needs no copy of the file, so it may yet succeed
             return "out of memory"
         if len(spare_workspaces) < MAX_SPARE_WORKSPACES:
             spare_workspaces.append(workspace)
         return obstacle
 
-    cdef object decode_with(self, Workspace workspace):
-        cdef Py_ssize_t interval_count = count_intervals(&self.header)
-        cdef Scratch data = Scratch(self.scan_bytes + SCAN_PADDING)
-        cdef Scratch bounds = Scratch((interval_count + 1) * sizeof(uint32_t))
-        cdef Scratch rows = Scratch(bytes_of_rows(workspace.assembly))
-        cdef Scan scan = Scan(<uint8_t*>data.data, <uint32_t*>bounds.data, interval_count)
+    cdef object read_baseline(self, Workspace workspace):
+        cdef const Header* header = &self.header
+        cdef Py_ssize_t offset = header.offset
+        cdef Py_ssize_t intervals = count_intervals(<int64_t>header.mcus_across * header.mcus_down, header.restart_mcus)
+        cdef Scratch data = Scratch(self.size - offset + SCAN_PADDING)
+        cdef Scratch bounds = Scratch((intervals + 1) * sizeof(uint32_t))
+        cdef Scan scan = Scan(<uint8_t*>data.data, <uint32_t*>bounds.data, intervals)
         cdef Obstacle obstacle
         cdef int i
         for i in range(STREAMS):
             workspace.streams[i].scan_data = scan.data
-        share_out_rows(workspace.assembly, <uint8_t*>rows.data)
         with nogil:
-            obstacle = copy_scan(&scan, self.scan_start, self.scan_bytes)
+            obstacle = copy_scan(&scan, self.data, self.size, &offset)
+            if obstacle == NULL and not is_end_of_image(self.data + offset):
+                obstacle = DAMAGED_SCAN
             if obstacle == NULL:
-                fill_tables(workspace.tables, &self.header)
-                if not decode_scan(&self.header, &scan, workspace.streams, workspace.assembly):
+                fill_tables(workspace.tables, header)
+                if not decode_baseline(header, &scan, workspace.streams, workspace.assembly):
+                    obstacle = DAMAGED_SCAN
+        return text_of(obstacle)
+
+    cdef object read_progressive(self, Workspace workspace):
+        cdef Py_ssize_t scan_bytes = self.size - self.header.offset
+        cdef Scratch data = Scratch(scan_bytes + SCAN_PADDING)
+        cdef Scratch bounds = Scratch(most_bounds(scan_bytes) * sizeof(uint32_t))
+        cdef Scratch blocks = Scratch(bytes_of_mcu_row(&self.header))
+        cdef Script* script = workspace.script
+        cdef Obstacle obstacle
+        with nogil:
+            obstacle = read_script(script, &self.header, self.data, self.size, <uint8_t*>data.data,
+                                   <uint32_t*>bounds.data)
+            if obstacle == NULL:
+                if not decode_progressive(script, <int16_t*>blocks.data, workspace.survey, workspace.assembly):
                     obstacle = DAMAGED_SCAN
         return text_of(obstacle)

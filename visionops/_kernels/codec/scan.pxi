@@ -4,7 +4,7 @@
 #
 #     0x00            stuffing: the 0xFF is data, and the zero is dropped
 #     0xD0 to 0xD7    a restart marker, in rotation. It ends an interval, and the next starts on a whole byte.
-#     0xD9            the end of the image
+#     anything else   the marker that follows the scan
 #
 # Some cameras end the last interval with a restart marker too.
 #
@@ -41,9 +41,13 @@ cdef inline Py_ssize_t copy_plain_bytes(uint8_t* target, const uint8_t* source, 
     return done
 
 
-cdef Obstacle copy_scan(Scan* scan, const uint8_t* source, Py_ssize_t size) noexcept nogil:
-    """Fill the scan's data and bounds from the `size` bytes that follow the header."""
-    cdef Py_ssize_t read = 0, written = 0, interval = 0, plain
+cdef inline Py_ssize_t count_intervals(int64_t mcus, int restart_mcus) noexcept nogil:
+    return divide_up(mcus, restart_mcus) if restart_mcus else 1
+
+
+cdef Obstacle copy_scan(Scan* scan, const uint8_t* source, Py_ssize_t size, Py_ssize_t* offset) noexcept nogil:
+    """Fill the scan's data and bounds from the file at `offset`, and move that to the marker after the scan."""
+    cdef Py_ssize_t read = offset[0], written = 0, interval = 0, plain
     cdef int marker
     scan.bounds[0] = 0
     while True:
@@ -66,11 +70,14 @@ cdef Obstacle copy_scan(Scan* scan, const uint8_t* source, Py_ssize_t size) noex
             return DAMAGED_SCAN
         interval += 1
 
-    if FIRST_RESTART <= marker < FIRST_RESTART + 8:
-        if read + 2 > size:
-            return TRUNCATED
-        marker = source[read + 1] if source[read] == 0xFF else 0
-    if marker != END_OF_IMAGE:
-        return DAMAGED_SCAN
+    if not FIRST_RESTART <= marker < FIRST_RESTART + 8:
+        read -= 2
+    if read + 2 > size:
+        return TRUNCATED
+    offset[0] = read
     memset(scan.data + written, 0, SCAN_PADDING)
     return NULL
+
+
+cdef inline bint is_end_of_image(const uint8_t* marker) noexcept nogil:
+    return marker[0] == 0xFF and marker[1] == END_OF_IMAGE

@@ -22,7 +22,6 @@ cdef enum:
     TABLE_ENTRIES = 1 << INDEX_BITS
     MAX_ENTRY_BITS = 18  # so that one refill serves three steps
     MAX_SYMBOL_BITS = 27  # the longest code, and the largest value
-    MIN_RARE_BITS = MAX_ENTRY_BITS - MAX_DC_SIZE + 1  # every valid symbol with a shorter code is in the tables
     MAX_FIRST_RUN = 3  # of a pair's first symbol
     LAST_PAIR_START = COEFFICIENTS - MAX_FIRST_RUN - 2  # from here, the first symbol cannot fill the block
     LAST_COEFFICIENT = BLOCK_BYTES - 2  # its offset, which is also a mask of every coefficient's offset
@@ -80,16 +79,11 @@ cdef Entry rare_entry(const HuffmanCode* code, uint64_t bits) noexcept nogil:
     Bits that are no valid symbol cannot stop the stream, since one that guessed its start is bound to meet some. They
     skip a block's worth of coefficients instead. That leaves a DC at zero, which is noticed if the block is ever used.
     """
-    cdef int length, leading, rank, symbol
-    for length in range(MIN_RARE_BITS, MAX_CODE_BITS + 1):
-        leading = <int>(bits >> (64 - length))
-        rank = leading - code.first_code[length]
-        if 0 <= rank < code.count[length]:
-            symbol = code.symbols[code.first_symbol[length] + rank]
-            if not is_valid(symbol, code.is_dc):
-                break
-            return lone_entry(symbol, code.is_dc, leading, length, is_negative=(bits << length) >> 63 == 0)
-    return Entry(shift=63, first_advance=BLOCK_BYTES, advance=BLOCK_BYTES, end=0, first_value=0, excess=0)
+    cdef int length
+    cdef int symbol = find_symbol(code, bits, &length)
+    if symbol < 0 or not is_valid(symbol, code.is_dc):
+        return Entry(shift=63, first_advance=BLOCK_BYTES, advance=BLOCK_BYTES, end=0, first_value=0, excess=0)
+    return lone_entry(symbol, code.is_dc, <int>(bits >> (64 - length)), length, is_negative=(bits << length) >> 63 == 0)
 
 
 cdef void fill_lone_table(Entry* table, uint8_t* deciding_bits, const HuffmanCode* code) noexcept nogil:

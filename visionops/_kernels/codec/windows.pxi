@@ -155,7 +155,7 @@ cdef bint decode_short_intervals(Stream* streams, Interval* intervals, int count
     return True
 
 
-cdef bint decode_scan(const Header* header, const Scan* scan, Stream* streams, Assembly* assembly) noexcept nogil:
+cdef bint decode_baseline(const Header* header, const Scan* scan, Stream* streams, Assembly* assembly) noexcept nogil:
     """Decode blocks until the assembly has all that it wants. Say whether they were sound."""
     cdef bint are_short = scan.interval_count > 1 and header.restart_mcus * header.mcu_blocks <= MAX_SHORT_INTERVAL
     cdef Interval[STREAMS] intervals

@@ -16,6 +16,18 @@ PRIMITIVE int vb_find(vi a, uint8_t value) {
     return (int)trailing_zeros(matches | (uint64_t)1 << 32);
 }
 
+PRIMITIVE int count_at_most(const uint16_t *rising, uint16_t limit) {
+    vs excess = _mm256_subs_epu16(vi_load(rising), vs_splat((int16_t)limit));
+    uint64_t at_most = (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi16(excess, vs_splat(0)));
+    return (int)(trailing_zeros(~at_most) / 2);
+}
+
+/* Packing works within halves, so the quarters are put back in order. */
+PRIMITIVE uint32_t zeros_among(const int16_t *p) {
+    vi bytes = _mm256_permute4x64_epi64(_mm256_packs_epi16(vi_load(p), vi_load(p + 16)), 0xd8);
+    return (uint32_t)_mm256_movemask_epi8(vb_equal(bytes, vb_splat(0)));
+}
+
 /* Each half of `a` takes in the last byte of the same half of `before`:
  *     before   p[-15] ... p[0] | a0  ... a15
  *     a        a0     ... a15  | a16 ... a31
@@ -48,6 +60,14 @@ PRIMITIVE void vb_store_triples(void *p, vi r, vi g, vi b) {
 }
 
 #undef IN_BOTH_HALVES
+
+/* One shuffle fetches the byte that holds each bit, and another makes the mask for that bit. */
+PRIMITIVE vi vb_pick_bits(uint64_t word, vi indices) {
+    const vi masks = _mm256_set1_epi64x(0x0102040810204080);
+    vi byte_indices = vi_and(vs_shift_right(indices, 3), vb_splat(7));
+    vi bytes = _mm256_shuffle_epi8(_mm256_set1_epi64x((int64_t)reversed_bytes(word)), byte_indices);
+    return vb_min(vi_and(bytes, _mm256_shuffle_epi8(masks, indices)), vb_splat(1));
+}
 
 PRIMITIVE void vb_store_quads(void *p, vi r, vi g, vi b, vi a) {
     vs rg_low = vs_zip_low_bytes(r, g), rg_high = vs_zip_high_bytes(r, g);

@@ -27,6 +27,35 @@ PRIMITIVE int vb_find(vi a, uint8_t value) {
     return (int)(low ? trailing_zeros(low) / 4 : 16 + trailing_zeros(high) / 4);
 }
 
+/* A true comparison is -1. */
+PRIMITIVE int count_at_most(const uint16_t *rising, uint16_t limit) {
+    uint16x8_t limits = vdupq_n_u16(limit);
+    uint16x8_t both = vaddq_u16(vcleq_u16(vld1q_u16(rising), limits), vcleq_u16(vld1q_u16(rising + 8), limits));
+    return -vaddvq_s16(vreinterpretq_s16_u16(both));
+}
+
+/* Each lane's mask keeps its own bit of a byte, and three rounds of pairwise sums join eight lanes. */
+PRIMITIVE uint8x16_t zero_bits_of(const int16_t *p) {
+    uint8x16_t zeros = vuzp1q_u8(vreinterpretq_u8_u16(vceqzq_s16(vld1q_s16(p))),
+                                 vreinterpretq_u8_u16(vceqzq_s16(vld1q_s16(p + 8))));
+    return vandq_u8(zeros, vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201)));
+}
+PRIMITIVE uint32_t zeros_among(const int16_t *p) {
+    uint8x16_t sums = vpaddq_u8(zero_bits_of(p), zero_bits_of(p + 16));
+    sums = vpaddq_u8(sums, sums);
+    return vgetq_lane_u32(vreinterpretq_u32_u8(vpaddq_u8(sums, sums)), 0);
+}
+
+/* The look-up gives the byte that holds each bit, or 0 for an index past its table. A shift brings the bit to the top. */
+PRIMITIVE uint8x16_t picked_bits(uint8x16_t bytes, uint8x16_t indices) {
+    uint8x16_t holders = vqtbl1q_u8(bytes, vshrq_n_u8(indices, 3));
+    return vshrq_n_u8(vshlq_u8(holders, vreinterpretq_s8_u8(vandq_u8(indices, vdupq_n_u8(7)))), 7);
+}
+PRIMITIVE vi vb_pick_bits(uint64_t word, vi indices) {
+    uint8x16_t bytes = vreinterpretq_u8_u64(vdupq_n_u64(reversed_bytes(word)));
+    FROM_BYTES(picked_bits(bytes, BYTES(indices.low)), picked_bits(bytes, BYTES(indices.high)))
+}
+
 PRIMITIVE void vb_store_triples(void *p, vi r, vi g, vi b) {
     uint8x16x3_t low = {{BYTES(r.low), BYTES(g.low), BYTES(b.low)}};
     uint8x16x3_t high = {{BYTES(r.high), BYTES(g.high), BYTES(b.high)}};
