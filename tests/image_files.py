@@ -2,11 +2,13 @@
 
 import contextlib
 import io
+import re
 import struct
 import warnings
 import zlib
 
 import numpy as np
+import progressive_files
 from PIL import Image, ImageFile
 
 CONTENTS = ["smooth", "noise", "flat", "edges", "sky"]
@@ -20,6 +22,7 @@ PNG_KINDS = {
     "RGB": (8, 2, 3),
     "RGBA": (8, 6, 4),
 }
+SEGMENT_MARKER = re.compile(b"\xff[^\0\xd0-\xd7]")  # which is neither stuffing nor a restart
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 NO_FILTER, SUB, UP, AVERAGE, PAETH = FILTERS = range(5)
 
@@ -58,7 +61,7 @@ def make_jpeg(rng, height, width, sampling="4:2:0", content="smooth", **options)
     """Pillow cannot write 4:4:0. But a 4:2:2 file of the transposed size has as many MCUs, so it can be relabelled."""
     if sampling == "4:4:0":
         file = bytearray(make_jpeg(rng, width, height, "4:2:2", content, **options))
-        frame = find_segment(file, 0xC0)
+        frame = find_segment(file, 0xC2 if options.get("progressive") else 0xC0)
         file[frame + 5 : frame + 9] = struct.pack(">HH", height, width)
         file[frame + 11] = 0x12
         return bytes(file)
@@ -68,19 +71,36 @@ def make_jpeg(rng, height, width, sampling="4:2:0", content="smooth", **options)
     return saved(Image.fromarray(pixels), "JPEG", subsampling=sampling, **options)
 
 
-def random_jpeg(rng, largest_side=300):
+def random_jpeg(rng, largest_side=300, *, progressive=False):
     height, width = rng.integers(5, largest_side + 1, 2).tolist()
-    options = {"quality": int(rng.integers(1, 101)), "optimize": bool(rng.integers(2))}
+    options = {"quality": int(rng.integers(1, 101)), "optimize": bool(rng.integers(2)), "progressive": progressive}
     if rng.random() < 0.3:
         options["restart_marker_blocks"] = int(rng.choice([1, 2, 7, 40, 400]))
     return make_jpeg(rng, height, width, str(rng.choice(SAMPLINGS)), rng.choice(CONTENTS), **options)
 
 
+def scripted_jpeg(rng, height, width, sampling, content="smooth", make_script=None):
+    """Make a progressive file with our own encoder. `make_script` takes the number of components."""
+    count = 1 if sampling == "grey" else 3
+    script = make_script(count) if make_script else progressive_files.random_script(rng, count)
+    pixels = make_pixels(rng, height, width, content)
+    return progressive_files.encode(rng, pixels, sampling, script, coarseness=rng.choice([0, 1, 4, 20]))
+
+
+def random_progressive_jpeg(rng, largest_side=300):
+    if rng.random() < 0.7:
+        return random_jpeg(rng, largest_side, progressive=True)
+    height, width = rng.integers(5, min(largest_side, 50) + 1, 2).tolist()
+    return scripted_jpeg(rng, height, width, str(rng.choice(SAMPLINGS)), rng.choice(CONTENTS))
+
+
 def segments_of(jpeg):
-    """List the offsets of a sound JPEG's segments, up to the start of its scan."""
-    offsets = [2]
-    while jpeg[offsets[-1] + 1] != 0xDA:
-        offsets.append(offsets[-1] + 2 + struct.unpack_from(">H", jpeg, offsets[-1] + 2)[0])
+    """List the offsets of a sound JPEG's segments, up to the start of its last scan."""
+    offsets, offset = [], 2
+    while jpeg[offset + 1] != 0xD9:
+        offsets.append(offset)
+        offset += 2 + struct.unpack_from(">H", jpeg, offset + 2)[0]
+        offset = SEGMENT_MARKER.search(jpeg, offset).start()
     return offsets
 
 
@@ -123,7 +143,7 @@ def damaged(rng, file):
     """Return the file with one kind of damage. Half of it falls on the headers, where the lengths and tables are."""
     file = bytearray(file)
     is_jpeg = not file.startswith(PNG_SIGNATURE)
-    header_bytes = segments_of(file)[-1] + 14 if is_jpeg else 45
+    header_bytes = find_segment(file, 0xDA) + 14 if is_jpeg else 45
     place = int(rng.integers(header_bytes if rng.random() < 0.5 else len(file)))
     kind = rng.choice(["cut", "bit", "bit", "byte", "marker", "gap", "repeat", "field"])
     if kind == "cut":
@@ -139,7 +159,8 @@ def damaged(rng, file):
     elif kind == "repeat":
         file[place:place] = file[place : place + int(rng.integers(1, 100))]
     elif is_jpeg:  # a segment's length, or one of its first fields
-        file[int(rng.choice(segments_of(file))) + int(rng.integers(3, 10))] ^= 1 << int(rng.integers(5))
+        place = int(rng.choice(segments_of(file))) + int(rng.integers(3, 10))
+        file[min(place, len(file) - 1)] ^= 1 << int(rng.integers(5))
     else:  # a field of IHDR, under a checksum that fits
         body = file[16:29]
         body[int(rng.choice([3, 7, 8, 9, 10, 11, 12]))] ^= 1 << int(rng.integers(4))

@@ -1,5 +1,7 @@
 """A damaged file gives Pillow's pixels or Pillow's error, and the kernels stay within their memory."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,7 @@ from image_files import (
     png_of_rows,
     random_jpeg,
     random_png,
+    random_progressive_jpeg,
     segments_of,
 )
 from memory_guards import at_either_end, guarded, guarded_outputs, needs_mprotect
@@ -52,7 +55,7 @@ def guarded_view(array, at_end):
 
 @needs_mprotect
 @pytest.mark.usefixtures("_either_strictness")
-@pytest.mark.parametrize("random_file", [random_jpeg, random_png])
+@pytest.mark.parametrize("random_file", [random_jpeg, random_progressive_jpeg, random_png])
 def test_seeded_damage(rng, random_file):
     taken = []
     for index in range(40):
@@ -66,7 +69,8 @@ def test_seeded_damage(rng, random_file):
 
 @pytest.mark.usefixtures("_either_strictness")
 def test_every_cut(rng):
-    for file in make_jpeg(rng, 16, 24, optimize=True), make_png(rng, 5, 6, "RGB", chunk_bytes=40):
+    jpegs = make_jpeg(rng, 16, 24, optimize=True), make_jpeg(rng, 8, 9, "grey", progressive=True)
+    for file in *jpegs, make_png(rng, 5, 6, "RGB", chunk_bytes=40):
         for length in range(len(file)):
             assert not kernels_took(file[:length], note=length)
         assert kernels_took(file)
@@ -83,6 +87,19 @@ def test_flipped_bits_in_a_scan_of_several_windows(rng, sampling):
         taken += kernels_took(bytes(file), note=place)
         kernels_took(bytes(file), (0, 0, 420, int(rng.integers(1, 300))), note=place)
     assert 0 < taken < 30
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS)
+def test_flipped_bits_in_every_progressive_scan(rng, sampling):
+    sound = make_jpeg(rng, 40, 560, sampling, quality=85, progressive=True)
+    taken = []
+    for start, stop in itertools.pairwise([*segments_of(sound), len(sound) - 2]):
+        for place in rng.integers(start, stop, 6 if sound[start + 1] == 0xDA else 0):
+            file = bytearray(sound)
+            file[place] ^= 1 << int(rng.integers(8))
+            taken.append(kernels_took(bytes(file), note=place))
+            kernels_took(bytes(file), (0, 0, 560, int(rng.integers(1, 40))), note=place)
+    assert any(taken) and not all(taken)
 
 
 def test_coefficients_on_which_libjpegs_back_ends_disagree(rng):
@@ -114,19 +131,21 @@ def test_wrong_rows_in_a_sound_stream(rng):
     assert not kernels_took(png_of_rows(rows, 5, 6, "RGB", after=png_chunk(b"zTXt", b"note\0\7")))
 
 
-def test_a_short_file_cannot_claim_much_memory(rng):
-    file = bytearray(make_jpeg(rng, 16, 16))
-    frame = find_segment(file, 0xC0)
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_short_file_cannot_claim_much_memory(rng, progressive):
+    file = bytearray(make_jpeg(rng, 16, 16, progressive=progressive))
+    frame = find_segment(file, 0xC2 if progressive else 0xC0)
     file[frame + 5 : frame + 9] = b"\xff\x00\xff\x00"
     assert _kernels.active.codec.Jpeg(bytes(file)).obstacle == "truncated"
 
 
 @needs_mprotect
 @at_either_end
-def test_a_jpeg_is_read_and_written_within_bounds(rng, at_end):
+@pytest.mark.parametrize("random_file", [random_jpeg, random_progressive_jpeg])
+def test_a_jpeg_is_read_and_written_within_bounds(rng, at_end, random_file):
     decoded = 0
     for index in range(30):
-        sound = random_jpeg(rng, 100)
+        sound = random_file(rng, 100)
         for file in [sound, *(damaged(rng, sound) for _ in range(20))]:
             jpeg = _kernels.active.codec.Jpeg(guarded_view(np.frombuffer(file, "u1"), at_end))
             if jpeg.obstacle is None:

@@ -10,13 +10,14 @@ import pytest
 pytest.importorskip("PIL")
 
 from helpers import native_linux
-from image_files import make_jpeg, pillow_pixels, random_jpeg
+from image_files import make_jpeg, pillow_pixels, random_jpeg, random_progressive_jpeg
 from PIL import Image
 
 from visionops import _kernels
 from visionops._core.admission import readable
 
 pytestmark = pytest.mark.skipif(not _kernels.active.has("codec"), reason="needs vector kernels")
+either_coding = pytest.mark.parametrize("progressive", [False, True], ids=["baseline", "progressive"])
 
 
 def decoded(file, channels, **options):
@@ -26,9 +27,10 @@ def decoded(file, channels, **options):
     return pixels
 
 
-def test_blue_first_and_luma_alone(rng):
-    for _ in range(40):
-        file = random_jpeg(rng, 150)
+@pytest.mark.parametrize("random_file", [random_jpeg, random_progressive_jpeg])
+def test_blue_first_and_luma_alone(rng, random_file):
+    for _ in range(30):
+        file = random_file(rng, 150)
         assert np.array_equal(decoded(file, 3, bgr=True), pillow_pixels(file)[..., ::-1])
         assert np.array_equal(decoded(file, 4, bgr=True), pillow_pixels(file, "RGBA")[..., [2, 1, 0, 3]])
         luma = Image.open(io.BytesIO(file))
@@ -41,8 +43,9 @@ def obstacle_of(file):
     return jpeg.obstacle or jpeg.decode(readable(np.empty((jpeg.height, jpeg.width, 3), "u1"), "pixels"))
 
 
-def test_every_start_of_a_file_asks_for_more(rng):
-    file = make_jpeg(rng, 20, 40, restart_marker_blocks=2)
+@either_coding
+def test_every_start_of_a_file_asks_for_more(rng, progressive):
+    file = make_jpeg(rng, 20, 40, restart_marker_blocks=2, progressive=progressive)
     assert {obstacle_of(file[:length]) for length in range(2, len(file))} == {"truncated"}
 
 
@@ -70,10 +73,11 @@ def test_scratch_follows_the_image_and_its_lack_is_an_obstacle(rng, tmp_path, si
 
 
 @pytest.mark.parametrize("mcus", [0, 1, 5, 1000])
-def test_a_restart_marker_before_the_end_marker(rng, mcus):
-    sound = make_jpeg(rng, 70, 90, restart_marker_blocks=mcus)
+@either_coding
+def test_a_restart_marker_before_the_end_marker(rng, mcus, progressive):
+    sound = make_jpeg(rng, 70, 90, restart_marker_blocks=mcus, progressive=progressive)
     for marker in range(0xD0, 0xD8):
         file = sound[:-2] + bytes([0xFF, marker]) + sound[-2:]
         assert np.array_equal(decoded(file, 3), pillow_pixels(file))
     assert obstacle_of(sound[:-2] + b"\xff\xd0") == "truncated"
-    assert "damaged" in obstacle_of(sound[:-2] + b"\xff\xd0\x12" + sound[-2:])
+    assert "damaged" in obstacle_of(sound[:-2] + b"\xff\xd0junk" + sound[-2:])
