@@ -228,7 +228,9 @@ def run(containing: str = "", shown: int = 10) -> Iterator[Table]:
     transforms_plugin.stats(reset=True)
     for _, call in cases:
         call()
-    missed = {target.op for target in TARGETS if target.checks is not None} - set(transforms_plugin.stats())
+    missed = {target.op for target in TARGETS if target.checks is not None and target.is_the_op} - set(
+        transforms_plugin.stats()
+    )
     assert containing or not missed, f"the sweep lacks {missed}"
 
     results = _race_all(cases, rounds=1)

@@ -9,7 +9,7 @@ import zlib
 
 import numpy as np
 import progressive_files
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 CONTENTS = ["smooth", "noise", "flat", "edges", "sky"]
 SAMPLINGS = ["grey", "4:4:4", "4:2:2", "4:2:0", "4:4:0"]
@@ -168,9 +168,54 @@ def damaged(rng, file):
     return bytes(file)
 
 
-def pillow_pixels(file, mode="RGB", box=None):
-    image = Image.open(io.BytesIO(file)).convert(mode)
-    return np.asarray(image if box is None else image.crop(box))
+def exif_with(orientation, byte_order="<"):
+    """Make a camera's EXIF data, from the TIFF header on."""
+    exif = Image.Exif()
+    exif.endian = byte_order
+    exif.update({0x010F: "A maker of cameras", 0x011A: 72.0, 0x0128: 2, 0x0131: "Firmware 1.0"})
+    if orientation is not None:
+        exif[0x0112] = orientation
+    return exif.tobytes().removeprefix(b"Exif\0\0")
+
+
+def with_exif(file, exif):
+    """Put EXIF data into a JPEG or a PNG."""
+    if file.startswith(PNG_SIGNATURE):
+        return file[:33] + png_chunk(b"eXIf", exif) + file[33:]
+    return file[:2] + b"\xff\xe1" + struct.pack(">H", 8 + len(exif)) + b"Exif\0\0" + exif + file[2:]
+
+
+def pillow_pixels(file, mode="RGB", box=None, *, background=(255, 255, 255)):
+    """What decode_image must give for a JPEG or a PNG: upright, scaled to the mode, and laid over the background."""
+    image = Image.open(io.BytesIO(file))
+    image.load()
+    with contextlib.suppress(OSError, SyntaxError, TypeError, ValueError, struct.error):  # of unreadable EXIF data
+        orientation = image.getexif().get(0x0112)
+        bare = image.copy()  # exif_transpose writes the other tags out again, and may fail at that
+        bare.info = {key: value for key, value in image.info.items() if key == "transparency"}
+        bare.getexif()[0x0112] = int(orientation) if orientation in range(1, 9) else 1
+        image = ImageOps.exif_transpose(bare)
+
+    keeps_values = image.mode in ("I", "I;16") and mode in ("I", "I;16", "F")
+    if image.mode in ("I", "I;16") and not keeps_values:
+        values, transparent = np.asarray(image), image.info.get("transparency")
+        image = Image.fromarray((values >> 8).astype("u1"))
+        if isinstance(transparent, int):
+            image.putalpha(Image.fromarray(np.where(values == transparent, 0, 255).astype("u1")))
+    has_alpha = image.mode in ("LA", "RGBA") or "transparency" in image.info
+    if (
+        has_alpha
+        and background
+        and mode not in ("LA", "RGBA")
+        and not keeps_values
+        and (image.mode, mode) != ("P", "P")
+    ):
+        rgba = np.asarray(image.convert("RGBA"), float)
+        alpha = rgba[..., 3:] / 255
+        image = Image.fromarray(np.rint(rgba[..., :3] * alpha + np.array(background) * (1 - alpha)).astype("u1"))
+    image = image.convert("RGB" if mode == "BGR" else mode)
+    pixels = np.asarray(image if box is None else image.crop(box))
+    return pixels[..., ::-1] if mode == "BGR" else pixels
 
 
 def outcome(call):
@@ -201,3 +246,12 @@ def pillows_decoders_used():
         yield used
     finally:
         Image._getdecoder = original
+
+
+class CountingFile(io.BytesIO):
+    bytes_read = 0
+
+    def read(self, size=-1):
+        data = super().read(size)
+        self.bytes_read += len(data)
+        return data

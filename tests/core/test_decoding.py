@@ -146,7 +146,7 @@ class TestPng:
 
     def test_conversions_and_boxes(self, rng, mode):
         file = make_png(rng, 40, 50, mode)
-        for wanted in ["L", mode] if mode == "I;16" else ["RGB", "RGBA", "L", "1", mode]:
+        for wanted in "RGB", "BGR", "RGBA", "L", "LA", "F", "1", mode:
             for box in None, random_box(rng, file), (-3, 5, 60, 20):
                 check(file, wanted, box)
 
@@ -160,6 +160,13 @@ def test_paeth_on_every_left_and_above(rng):
     check(png_of_rows(rows.tobytes(), 2 * left.size, 2, "L"), "L")
 
 
+def test_indices_past_a_short_palette_are_black(rng):
+    file = make_png(rng, 20, 30, "P")
+    file = file[:33] + png_chunk(b"PLTE", rng.bytes(3 * 100)) + file[33 + 12 + 768 :]
+    for mode in "RGB", "RGBA", "L":
+        check(file, mode)
+
+
 @pytest.mark.parametrize("where", ["before", "after"])
 def test_transparency_reaches_the_conversion(rng, where):
     check(make_png(rng, 20, 30, "P", **{where: png_chunk(b"tRNS", bytes(range(200)))}), "RGBA")
@@ -168,11 +175,11 @@ def test_transparency_reaches_the_conversion(rng, where):
 def test_other_modes_and_boxes_of_a_jpeg(rng):
     for sampling in "grey", "4:2:0":
         file = make_jpeg(rng, 40, 50, sampling)
-        for mode in "L", "RGBA", "LA", "HSV", "YCbCr", "CMYK", "F":
+        for mode in "L", "BGR", "RGBA", "LA", "HSV", "YCbCr", "CMYK", "F":
             check(file, mode, (3, 4, 30, 21))
         check(file, box=[0.5, 1.5, 20.4, np.float32(30.6)])
-        check(file, "1", (3, 4, 30, 21), by_kernels=False)
-        check(file, box=(-5, 10, 60, 70), by_kernels=False)
+        check(file, "1", (3, 4, 30, 21))
+        check(file, box=(-5, 10, 60, 70))
         assert visionops.decode_image(file, box=(4, 4, 4, 9)).size == 0
 
 
@@ -197,24 +204,18 @@ def test_unusual_files_go_to_pillow_with_a_reason(rng):
     assert np.array_equal(visionops.decode_image(saved(image, "BMP")), image)
 
 
-def test_sources(rng, tmp_path):
-    file = make_jpeg(rng, 30, 40) + b"whatever follows the image is ignored"
-    path = tmp_path / "misnamed.png"
-    path.write_bytes(file)
-    for source in path, str(path), bytearray(file), memoryview(file):
-        with pillows_decoders_used() as used:
-            result = visionops.decode_image(source)
-        assert np.array_equal(result, pillow_pixels(file))
-        assert bool(used) != _kernels.active.has("codec")
-
-
 def test_bad_arguments(rng, tmp_path):
     file = make_jpeg(rng, 30, 40)
     (tmp_path / "empty.jpg").touch()
     for error, words, arguments in [
-        (TypeError, "source must be a path or bytes", {"source": 3}),
+        (TypeError, "source must be a path, a binary file or bytes", {"source": 3}),
+        (TypeError, "source is a text file", {"source": io.StringIO()}),
+        (TypeError, "as uint8, not float64", {"source": np.zeros(9)}),
+        (ValueError, "in one dimension", {"source": np.zeros((9, 9, 3), "u1")}),
+        (TypeError, "upright must be", {"upright": "no"}),
+        *[(ValueError, "background must be", {"background": bad}) for bad in ("whit", "#0008", 256, 0.5, (1, 2))],
         (FileNotFoundError, "missing.jpg", {"source": tmp_path / "missing.jpg"}),
-        (UnidentifiedImageError, "empty.jpg", {"source": tmp_path / "empty.jpg"}),
+        (UnidentifiedImageError, "image file '[^<]*empty.jpg'$", {"source": tmp_path / "empty.jpg"}),
         (ValueError, "mode must be one of", {"mode": "rgb"}),
         (ValueError, "box must be .left", {"box": (1, 2, 3)}),
         (ValueError, "box must be finite", {"box": (0, 0, np.nan, 3)}),

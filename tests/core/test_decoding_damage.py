@@ -9,7 +9,6 @@ pytest.importorskip("PIL")
 pytest.importorskip("deflate")
 
 from image_files import (
-    PNG_KINDS,
     SAMPLINGS,
     damaged,
     find_segment,
@@ -30,6 +29,8 @@ from PIL import Image, ImageFile
 
 import visionops
 from visionops import _kernels
+from visionops._codecs.orientation import turn_into
+from visionops._codecs.png import Png
 from visionops._core.admission import readable
 
 pytestmark = pytest.mark.skipif(not _kernels.active.has("codec"), reason="needs vector kernels")
@@ -156,15 +157,25 @@ def test_a_jpeg_is_read_and_written_within_bounds(rng, at_end, random_file):
 
 @needs_mprotect
 @at_either_end
-@pytest.mark.parametrize(("pixel_bytes", "channels"), [(1, 1), (2, 2), (2, 4), (3, 3), (3, 4), (4, 3), (4, 4)])
-def test_png_rows_are_read_and_written_within_bounds(rng, at_end, pixel_bytes, channels):
-    mode = next(mode for mode in ("L", "LA", "RGB", "RGBA") if PNG_KINDS[mode][2] == pixel_bytes)
-    for height, width in (1, 1), (33, 7), (5, 8), (64, 41):
-        rows = rng.integers(0, 256, (height, 1 + width * pixel_bytes), "u1")
-        rows[:, 0] %= 5
-        target = guarded_view(np.empty((height, width, channels), "u1"), at_end)
-        assert _kernels.active.codec.unfilter(guarded_view(rows, at_end), target, pixel_bytes, is_16_bit=False) is None
-        expected = pillow_pixels(
-            png_of_rows(rows.tobytes(), height, width, mode), ["L", "LA", "RGB", "RGBA"][channels - 1]
-        )
-        assert np.array_equal(target.data, expected.reshape(target.shape))
+@pytest.mark.parametrize("mode", ["L", "P", "LA", "RGB", "RGBA"])
+def test_png_rows_are_read_and_written_within_bounds(rng, monkeypatch, at_end, mode):
+    inflate = Png._inflate
+    monkeypatch.setattr(Png, "_inflate", lambda png: guarded(np.frombuffer(inflate(png), "u1"), at_end))
+    for height, width in (1, 1), (33, 7), (5, 8), (64, 41), (2, 10), (2, 11):
+        file = make_png(rng, height, width, mode)
+        for order in mode, "BGR", "RGBA":
+            target = guarded_view(np.empty((height, width, len(order)), "u1"), at_end)
+            assert Png(file).decode(target, order) is None
+            assert np.array_equal(target.data, pillow_pixels(file, order, background=None).reshape(target.shape))
+
+
+@needs_mprotect
+@at_either_end
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_pixels_are_turned_within_bounds(rng, at_end, channels):
+    for height, width in (1, 1), (1, 70), (65, 3), (130, 67):
+        stored = guarded(rng.integers(0, 256, (height, width, channels), "u1"), at_end)
+        for orientation, expected in (2, stored[:, ::-1]), (3, np.rot90(stored, 2)), (6, np.rot90(stored, -1)):
+            target = guarded_view(np.empty(expected.shape, "u1"), at_end)
+            turn_into(target, stored, orientation)
+            assert np.array_equal(target.data, expected)

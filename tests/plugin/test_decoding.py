@@ -11,6 +11,7 @@ from image_files import (
     PNG_KINDS,
     SAMPLINGS,
     damaged,
+    exif_with,
     make_jpeg,
     make_pixels,
     make_png,
@@ -18,17 +19,22 @@ from image_files import (
     png_chunk,
     random_jpeg,
     random_png,
+    random_progressive_jpeg,
     saved,
+    with_exif,
 )
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 from plugin_helpers import assert_same, check, falls_back, fast, stock
 from torchvision import io as tv_io
+from torchvision.datasets import folder
 from torchvision.datasets.folder import pil_loader
 
 import transforms_plugin
 from transforms_plugin._pillow import decoding
 from transforms_plugin._shared import check_files
 from visionops import _kernels
+from visionops._codecs.jpeg import Jpeg
+from visionops._codecs.png import Png
 
 pytestmark = [
     pytest.mark.skipif(not _kernels.active.has("codec"), reason="needs vector kernels"),
@@ -65,6 +71,7 @@ def photograph(rng, mode="RGB"):
 def test_seeded_files_load_as_in_stock(rng):
     for _ in range(60):
         check_loading(random_jpeg(rng), "decode_jpeg")
+        check_loading(random_progressive_jpeg(rng), "decode_jpeg")
         check_loading(random_png(rng), "decode_png")
 
 
@@ -128,6 +135,23 @@ def test_pil_loader_copies_no_rgb_image(rng, tmp_path, monkeypatch, kind, mode):
         assert pil_loader(path).mode == "RGB"
 
 
+@pytest.mark.parametrize(
+    "finish", [lambda image: ImageOps.exif_transpose(image).convert("RGB"), lambda image: image.convert("RGBA")]
+)
+def test_a_pil_loader_that_does_something_else_is_noticed(rng, tmp_path, monkeypatch, finish):
+    def later_loader(path):
+        with open(path, "rb") as file:
+            return finish(Image.open(file))
+
+    monkeypatch.setattr(decoding._PIL_LOADER, "original", later_loader)
+    monkeypatch.setattr(folder._visionops_pil_loader, "original", later_loader)
+    monkeypatch.setattr("transforms_plugin._shared.targets._warned", set())
+    path = tmp_path / "picture"
+    path.write_bytes(with_exif(saved(photograph(rng), "JPEG"), exif_with(6)))
+    with pytest.warns(RuntimeWarning, match="its results differ from ours"):
+        assert_same(pil_loader(path), later_loader(path))
+
+
 def test_what_is_left_to_pillow(rng):
     picture = photograph(rng)
 
@@ -138,7 +162,6 @@ def test_what_is_left_to_pillow(rng):
 
     animation = saved(picture, "PNG", save_all=True, append_images=[photograph(rng)])
     for call, op, reason in [
-        (lambda: loaded(saved(picture, "JPEG", progressive=True)), "decode_jpeg", "progressive"),
         (lambda: loaded(saved(picture.convert("CMYK"), "JPEG")), "decode_jpeg", "mode CMYK"),
         (lambda: loaded(saved(picture.crop((0, 0, 16, 16)), "JPEG")), "decode_jpeg", "a tiny file"),
         (drafted, "decode_jpeg", "drafted"),
@@ -168,7 +191,10 @@ def test_closed_files_and_bombs_keep_their_errors(rng, monkeypatch):
 
 @pytest.mark.usefixtures("without_floors")
 @pytest.mark.parametrize("truncated_allowed", [False, True])
-@pytest.mark.parametrize(("random_file", "op"), [(random_jpeg, "decode_jpeg"), (random_png, "decode_png")])
+@pytest.mark.parametrize(
+    ("random_file", "op"),
+    [(random_jpeg, "decode_jpeg"), (random_progressive_jpeg, "decode_jpeg"), (random_png, "decode_png")],
+)
 def test_damaged_files_fare_as_in_stock(rng, monkeypatch, random_file, op, truncated_allowed):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", truncated_allowed)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 500_000)  # damage to a size must not take seconds
@@ -198,7 +224,7 @@ def test_a_pillow_on_another_libjpeg_is_noticed(rng, monkeypatch):
     file = saved(photograph(rng), "JPEG")
     with pytest.warns(RuntimeWarning, match="leaves decode_jpeg to Pillow"):
         falls_back(lambda: loaded(file), "decode_jpeg", "its results differ from ours")
-    assert len(check_files.jpegs()) == len(SAMPLINGS)
+    assert len(check_files.jpegs()) == len([*SAMPLINGS, "progressive"])
 
 
 def test_decoding_can_be_skipped(rng):
@@ -210,8 +236,9 @@ def test_decoding_can_be_skipped(rng):
 
 @has_decoders
 @pytest.mark.parametrize("sampling", SAMPLINGS)
-def test_torchvisions_jpegs(rng, sampling):
-    data = as_tensor(make_jpeg(rng, 201, 217, sampling, quality=90))
+@pytest.mark.parametrize("progressive", [False, True])
+def test_torchvisions_jpegs(rng, sampling, progressive):
+    data = as_tensor(make_jpeg(rng, 201, 217, sampling, quality=90, progressive=progressive))
     if sampling == "4:4:0":
         left = falls_back(lambda: tv_io.decode_image(data), "decode_jpeg", "4:4:0 sampling")
         assert_same(left, stock(lambda: tv_io.decode_image(data)))
@@ -247,16 +274,16 @@ def test_torchvision_turns_a_photograph_itself(rng):
 
 @has_decoders
 @pytest.mark.usefixtures("without_floors")
-@pytest.mark.parametrize("random_file", [random_jpeg, random_png])
+@pytest.mark.parametrize("random_file", [random_jpeg, random_progressive_jpeg, random_png])
 def test_what_we_take_of_damaged_files_is_torchvisions(rng, random_file):
     """torchvision is asked only about the files that we take, since some others make it allocate gigabytes."""
     from transforms_plugin._torchvision import decoding as ours
 
-    run, taken = ours.run_jpeg if random_file is random_jpeg else ours.run_png, 0
+    kind, taken = Png if random_file is random_png else Jpeg, 0
     for _ in range(30):
         sound = random_file(rng)
         for file in [sound, *(damaged(rng, sound) for _ in range(30))]:
-            result = run(ours.plan(as_tensor(file), 0), None)
+            result = ours.run(kind, ours.plan(as_tensor(file), 0), None)
             if isinstance(result, torch.Tensor):
                 assert_same(result, stock(lambda: tv_io.decode_image(as_tensor(file))))
                 taken += 1

@@ -5,18 +5,22 @@ it reads what follows the pixels, and closes the file. A file that we decline is
 """
 
 import io
+import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from PIL import Image, ImageFile
 from torchvision.datasets import folder
 
 from visionops._codecs import engine, pillow
-from visionops._codecs.png import KINDS, Png
+from visionops._codecs.decoder import OWN_ORDERS, Decoder
+from visionops._codecs.jpeg import Jpeg
+from visionops._codecs.png import Png
 from visionops._core.pictures import view_of
 
 from .._shared import check_files
-from .._shared.decoding import check_size
+from .._shared.decoding import check_size, declines_without_memory, read_header_from
 from .._shared.guard import Floor
 from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline
@@ -28,14 +32,10 @@ _PIL_LOADER = Function(folder, "pil_loader(path)", sees_tensors=False)
 
 _JPEG_PIXELS_FLOOR = Floor(128 * 128)
 _PNG_SAMPLES_FLOOR = Floor(6000)
-# An image may be followed by gigabytes of something else. We read only so much, and a longer one seems truncated.
-_MOST_BYTES_PER_PIXEL = 8
-_MOST_METADATA_BYTES = 2**24
 # An image is known by the module of its class, since a subclass from elsewhere may load in its own way.
 _JPEG_MODULES = ("PIL.JpegImagePlugin", "PIL.MpoImagePlugin")  # cameras write MPO
 _PNG_MODULE = "PIL.PngImagePlugin"
 _PNG_RAW_MODES = ("L", "P", "LA", "RGB", "RGBA", "I;16B")
-_DISAGREEMENT = Decline("Pillow reads its header in another way")
 
 
 def _check_loading(image: Any, decoder: str) -> Decline | None:
@@ -44,8 +44,8 @@ def _check_loading(image: Any, decoder: str) -> Decline | None:
         return Decline("drafted")
     if len(image.tile) != 1 or image.tile[0][0] != decoder or decoder in Image.DECODERS:
         return Decline("another decoder")
-    if not isinstance(image.fp, io.IOBase):
-        return Decline("an unusual file object")
+    if not engine.can_be_read_twice(image.fp):
+        return Decline("a file that cannot be read twice")
     attributes = vars(image)
     if attributes.get("_im", attributes.get("im")) is not None:  # Pillow 11 renamed it
         return Decline("not the first frame")
@@ -59,14 +59,10 @@ def plan_jpeg(image: Any) -> ImageFile.ImageFile | Decline:
     decline = check_size(width * height, _JPEG_PIXELS_FLOOR) or _check_loading(image, "jpeg")
     if decline is not None:
         return decline
-    if image.info.get("progressive"):
-        return Decline("progressive")
     if image.mode not in ("RGB", "L"):
         return Decline(f"mode {image.mode}")
-    _, extents, offset, arguments = image.tile[0]
-    if offset != 0:
-        return Decline("not the first frame")
-    return image if (extents, arguments) == ((0, 0, *image.size), (image.mode, "")) else _DISAGREEMENT
+    _, _, offset, _ = image.tile[0]
+    return image if offset == 0 else Decline("not the first frame")
 
 
 def plan_png(image: Any) -> ImageFile.ImageFile | Decline:
@@ -79,59 +75,28 @@ def plan_png(image: Any) -> ImageFile.ImageFile | Decline:
     return image if image.tile[0][3] in _PNG_RAW_MODES else Decline("16-bit colour, or under 8 bits")
 
 
-def _contents(image: Any) -> bytes | Decline:
-    """Read an image's file from its start."""
-    file, (width, height) = image.fp, image.size
-    most = _MOST_BYTES_PER_PIXEL * width * height + _MOST_METADATA_BYTES
-    try:
-        if type(file) is io.BufferedReader:  # which allocates as much as it is asked for
-            most = min(most, file.seek(0, io.SEEK_END))
-        file.seek(0)
-        return bytes(file.read(most))
-    except (OSError, ValueError):
-        return Decline("the file cannot be read")
-
-
-def run_jpeg(image: Any, variant: None) -> object:
-    contents = _contents(image)
-    if isinstance(contents, Decline):
-        return contents
-    jpeg = engine.read_jpeg(contents)
-    if jpeg.obstacle is not None:
-        return Decline(jpeg.obstacle)
-    if (jpeg.width, jpeg.height, jpeg.channels) != (*image.size, len(image.mode)):
-        return _DISAGREEMENT
-    core = Image.core.new(image.mode, (jpeg.width, jpeg.height))
+@declines_without_memory
+def _fill(kind: type[Decoder], image: Any) -> Decline | None:
+    """Give an image its pixels, and leave it ready for Pillow to finish loading."""
+    decoder = read_header_from(kind, image.fp)
+    if isinstance(decoder, Decline):
+        return decoder
+    if not pillow.agrees(image, decoder):
+        return Decline("Pillow reads its header in another way")
+    core = Image.core.new(decoder.mode, (decoder.width, decoder.height))
     pixels = view_of(core, writable=True)
     if pixels is None:
         return UNREADABLE
-    obstacle = jpeg.decode(pixels)
+    obstacle = decoder.decode(pixels, pillow.ORDERS_IN_MEMORY[decoder.mode])
     if obstacle is not None:
         return Decline(obstacle)
     image.im = core
-    pillow.skip_decoding(image, len(contents))
-    return _LOAD.original(image)
+    pillow.skip_decoding(image, decoder)
+    return None
 
 
-def run_png(image: Any, variant: None) -> object:
-    contents = _contents(image)
-    if isinstance(contents, Decline):
-        return contents
-    png = Png(contents)
-    if png.obstacle is not None:
-        return Decline(png.obstacle)
-    if not pillow.agrees_with_png(image, png):
-        return _DISAGREEMENT
-    core = Image.core.new(png.mode, (png.width, png.height))
-    pixels = view_of(core, writable=True)
-    if pixels is None:
-        return UNREADABLE
-    obstacle = engine.decode_png(png, pixels)
-    if obstacle is not None:
-        return Decline(obstacle)
-    image.im = core
-    pillow.skip_png_decoding(image, png)
-    return _LOAD.original(image)
+def run(kind: type[Decoder], image: Any, variant: None) -> object:
+    return _fill(kind, image) or _LOAD.original(image)
 
 
 def _observe_loading(load: Callable[..., Any], file: bytes) -> object:
@@ -146,7 +111,7 @@ def _jpeg_checks() -> list[tuple[bytes]]:
 
 
 def _png_checks() -> list[tuple[bytes]]:
-    files = [(check_files.png(mode), mode) for mode, _ in KINDS.values()]
+    files = [(check_files.png(mode), mode) for mode in OWN_ORDERS]
     # Old Pillows widen 16 bits to mode I, and we then decline such a file.
     return [(file,) for file, mode in files if Image.open(io.BytesIO(file)).mode == mode]
 
@@ -156,26 +121,40 @@ def _is_png(image: ImageFile.ImageFile) -> bool:
 
 
 def plan_loader(path: Any) -> Any:
-    does_more = _PIL_LOADER.original.__code__.co_names != ("open", "Image", "convert")  # in a later release
-    return NO_GAIN if does_more else path
+    return path
 
 
 def run_loader(path: Any, variant: None) -> Image.Image:
     """Do as torchvision's pil_loader does, without the copy that `convert` makes of an image that is RGB already."""
     with open(path, "rb") as file:
         image: Any = folder.Image.open(file)
-        if (
-            type(image).__module__ in (*_JPEG_MODULES, _PNG_MODULE)
-            and check_picture(image) is None
-            and image.mode == "RGB"
-        ):
+        is_ordinary = type(image).__module__ in (*_JPEG_MODULES, _PNG_MODULE) and check_picture(image) is None
+        if is_ordinary and image.mode == "RGB":
             image.load()
             return image._new(image.im)
         return image.convert("RGB")
 
 
+def _observe_loader(load: Callable[..., Any], file: bytes) -> object:
+    """Give a loader a check's file as the descriptor of a pipe, which it opens and closes as it would a path."""
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(file)
+    return load(reading)
+
+
+def _loader_checks() -> list[tuple[bytes]]:
+    """List files that would show a release turning a photograph, or treating grey or alpha in its own way."""
+    colour = check_files.jpeg("4:2:0")
+    files = [colour, check_files.turned(colour, 6), check_files.jpeg("grey")]
+    return [(file,) for file in [*files, check_files.png("RGB"), check_files.png("RGBA")]]
+
+
+_loading = partial(Target, library=PILLOW, observe=_observe_loading)
 TARGETS = [
-    Target("decode_jpeg", _LOAD, plan_jpeg, run_jpeg, _jpeg_checks, library=PILLOW, observe=_observe_loading),
-    Target("decode_png", _LOAD, plan_png, run_png, _png_checks, library=PILLOW, observe=_observe_loading, when=_is_png),
-    Target("pillow", _PIL_LOADER, plan_loader, run_loader, None, counts=Counts.NOTHING),
+    _loading("decode_jpeg", _LOAD, plan_jpeg, partial(run, Jpeg), _jpeg_checks),
+    _loading("decode_png", _LOAD, plan_png, partial(run, Png), _png_checks, when=_is_png),
+    Target(
+        "pillow", _PIL_LOADER, plan_loader, run_loader, _loader_checks, counts=Counts.NOTHING, observe=_observe_loader
+    ),
 ]

@@ -4,11 +4,13 @@ import base64
 import struct
 import zlib
 
-from visionops._codecs.png import KINDS, SIGNATURE
+from visionops._codecs.jpeg import EXIF_MARKER, EXIF_NAME
+from visionops._codecs.orientation import ORIENTATION_TAG
+from visionops._codecs.png import HEADER, KINDS, SIGNATURE
 
 from .self_check import pattern
 
-# Noise of 19x11 pixels, in each sampling that we take.
+# Noise of 19x11 pixels, in each sampling that we take, and progressive in 4:2:0.
 _JPEGS = {
     "grey": (
         "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDABcQERQRDhcUEhQaGBcbIjklIh8fIkYyNSk5UkhXVVFIUE5bZoNvW2F8Yk5QcptzfIeLkpSSWG2g"
@@ -49,12 +51,26 @@ _JPEGS = {
         "maYPfn8OtCzPGojjD2oAoujqceBoIECe0ZoL2Ss3BI6/NqNy+2QxDFhYQQMUWvnnn37aMzSjEc9qcKrLQfedUtgQdM4NKKICqM+qjp2LruMF"
         "LkNm0cK1MfEad41WR1BYBWKgXHABoNZOJiraiqXAEIAGw5+a/9k="
     ),
+    "progressive": (
+        "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDABcQERQRDhcUEhQaGBcbIjklIh8fIkYyNSk5UkhXVVFIUE5bZoNvW2F8Yk5QcptzfIeLkpSSWG2g"
+        "rJ+OqoOPko3/2wBDARgaGiIeIkMlJUONXlBejY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY2NjY3/wgAR"
+        "CAALABMDASIAAhEBAxEB/8QAFwABAQEBAAAAAAAAAAAAAAAAAAIBA//EABcBAAMBAAAAAAAAAAAAAAAAAAABAgP/2gAMAwEAAhADEAAAAcIZ"
+        "TsnP/8QAGBAAAgMAAAAAAAAAAAAAAAAAATEQESH/2gAIAQEAAQUCvJKC/8QAFxEAAwEAAAAAAAAAAAAAAAAAAAECQf/aAAgBAwEBPwF4OpP/"
+        "xAAVEQEBAAAAAAAAAAAAAAAAAAAQEf/aAAgBAgEBPwGH/8QAFxAAAwEAAAAAAAAAAAAAAAAAARAxYf/aAAgBAQAGPwJUIbV//8QAHhAAAgMA"
+        "AQUAAAAAAAAAAAAAAREAITFxQWGB8PH/2gAIAQEAAT8hOpfvyBhqh3A2N3pdudPJEreajlsAJxP/2gAMAwEAAgADAAAAENwP/8QAGREBAAID"
+        "AAAAAAAAAAAAAAAAAQARIVGh/9oACAEDAQE/EBhbuDaR5P/EABYRAQEBAAAAAAAAAAAAAAAAAAERAP/aAAgBAgEBPxAqmrv/xAAeEAEAAgIC"
+        "AwEAAAAAAAAAAAABESEAMUGRUWGBof/aAAgBAQABPxBVKCwIqS9SzQ+Vh3QSShQGmLYG/WI0XgTu+K6xCZaAJZgUI6xKyQKVWQnNL4P5n//Z"
+    ),
 }
 
 
+def jpeg(kind: str) -> bytes:
+    return base64.b64decode(_JPEGS[kind])
+
+
 def jpegs(*, without: str | None = None) -> list[bytes]:
-    """Return a JPEG of each sampling, but for the one named."""
-    return [base64.b64decode(text) for sampling, text in _JPEGS.items() if sampling != without]
+    """Return a JPEG of each kind, but for the one named."""
+    return [jpeg(kind) for kind in _JPEGS if kind != without]
 
 
 def _chunk(name: bytes, body: bytes) -> bytes:
@@ -63,9 +79,9 @@ def _chunk(name: bytes, body: bytes) -> bytes:
 
 def png(mode: str) -> bytes:
     """Make a PNG that has every filter, two chunks of pixels, and a chunk after those."""
-    (bits, colour_type), pixel_bytes = next((key, size) for key, (name, size) in KINDS.items() if name == mode)
+    (bits, colour_type), order = next((key, order) for key, (name, order) in KINDS.items() if name == mode)
     width, height = 19, 11
-    rows = pattern(height, 1 + width * pixel_bytes, dtype="uint8")
+    rows = pattern(height, 1 + width * len(order), dtype="uint8")
     rows[:, 0] = [row % 5 for row in range(height)]
     stream = zlib.compress(rows.tobytes())
     chunks = [_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0))]
@@ -74,3 +90,14 @@ def png(mode: str) -> bytes:
     chunks += [_chunk(b"IDAT", stream[:50]), _chunk(b"IDAT", stream[50:])]
     chunks += [_chunk(b"tEXt", b"note\0late"), _chunk(b"IEND", b"")]
     return SIGNATURE + b"".join(chunks)
+
+
+def turned(file: bytes, orientation: int) -> bytes:
+    """Give a JPEG or a PNG an EXIF orientation."""
+    directory = struct.pack(">HHHIHHI", 1, ORIENTATION_TAG, 3, 1, orientation, 0, 0)  # one entry, of one short
+    exif = b"MM\0*" + struct.pack(">I", 8) + directory
+    if file.startswith(SIGNATURE):
+        after_header = len(SIGNATURE) + len(_chunk(b"IHDR", bytes(HEADER.size)))
+        return file[:after_header] + _chunk(b"eXIf", exif) + file[after_header:]
+    body = EXIF_NAME + exif
+    return file[:2] + struct.pack(">BBH", 0xFF, EXIF_MARKER, 2 + len(body)) + body + file[2:]

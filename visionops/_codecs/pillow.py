@@ -8,55 +8,40 @@ from typing import Any
 
 from PIL import Image, ImageFile
 
+from .decoder import OWN_ORDERS, Decoder
 from .png import Png
 
 IDLE_DECODER = "visionops.idle"
 FINISHED = (-1, 0)  # how a decoder says that it has read all that it needs, without an error
+ORDERS_IN_MEMORY = OWN_ORDERS | {"LA": "LLLA", "RGB": "RGBA"}  # Pillow gives a pixel of several bands 4 bytes
 
 
-class IdleDecoder:
-    """The part of a decoder's interface that `ImageFile.load` uses."""
+class IdleDecoder(ImageFile.PyDecoder):
+    _pulls_fd = True  # or Pillow would read the file for it
 
-    pulls_fd = True  # or Pillow would read the file for it
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def setimage(self, *arguments: Any) -> None:
-        pass
-
-    def setfd(self, file: Any) -> None:
-        pass
-
-    def decode(self, buffer: bytes) -> tuple[int, int]:
+    def decode(self, buffer: Any) -> tuple[int, int]:
         return FINISHED
 
-    def cleanup(self) -> None:
-        pass
+
+Image.register_decoder(IDLE_DECODER, IdleDecoder)
 
 
-Image.register_decoder(IDLE_DECODER, IdleDecoder)  # type: ignore[arg-type]
-
-
-def skip_decoding(image: ImageFile.ImageFile, offset: int) -> None:
-    """Have the image's `load` leave its pixels alone, and carry on from this offset in its file."""
-    image.tile = [(IDLE_DECODER, (0, 0, *image.size), offset, None)]  # type: ignore[list-item]
-
-
-def skip_png_decoding(image: ImageFile.ImageFile, png: Png) -> None:
-    """Do as skip_decoding does, but let the chunks after the pixels reach `info`.
-
-    Pillow first passes over what it has not read of the first IDAT, which is all of it. That must end where the last
-    IDAT does.
-    """
-    first, last = png.pixel_chunks[0], png.pixel_chunks[-1]
-    skip_decoding(image, last.stop - (first.stop - first.start))
-
-
-def agrees_with_png(image: ImageFile.ImageFile, png: Png) -> bool:
+def agrees(image: ImageFile.ImageFile, decoder: Decoder) -> bool:
     """Say whether Pillow is about to decode just what we found in the file."""
-    raw_mode = "I;16B" if png.mode == "I;16" else png.mode
-    expected = ("zip", (0, 0, png.width, png.height), png.pixel_chunks[0].start, raw_mode)
-    if image.tile != [expected] or image.info.get("interlace"):  # a text chunk can have that name
+    size, mode = (decoder.width, decoder.height), decoder.mode
+    if image.mode != mode or image.size != size:
         return False
-    return image.mode == png.mode and image.size == (png.width, png.height)
+    if not isinstance(decoder, Png):
+        return image.tile == [("jpeg", (0, 0, *size), 0, (mode, ""))]
+    expected = ("zip", (0, 0, *size), decoder.pixel_chunks[0].start, "I;16B" if mode == "I;16" else mode)
+    return image.tile == [expected] and not image.info.get("interlace")  # a text chunk can have that name
+
+
+def skip_decoding(image: ImageFile.ImageFile, decoder: Decoder) -> None:
+    """Have the image's `load` leave its pixels alone, and still let what follows them reach `info`."""
+    offset = 0
+    if isinstance(decoder, Png):
+        # Pillow passes over what it has not read of the first IDAT, which is all of it. That must end with the last.
+        first, last = decoder.pixel_chunks[0], decoder.pixel_chunks[-1]
+        offset = last.stop - (first.stop - first.start)
+    image.tile = [(IDLE_DECODER, (0, 0, *image.size), offset, ())]  # type: ignore[list-item]

@@ -12,5 +12,16 @@ class Jpeg:
     def __init__(self, file: bytes | View) -> None: ...
     def decode(self, target: View, left: int = 0, top: int = 0, *, bgr: bool = False) -> str | None: ...
 
-def unfilter(filtered: View, target: View, pixel_bytes: int, *, is_16_bit: bool) -> str | None: ...
+def unfilter(
+    filtered: View,
+    shape: tuple[int, int, int],
+    target: View,
+    left: int,
+    top: int,
+    picks: bytes,
+    *,
+    palette: bytes | None = None,
+    background: bytes | None = None,
+    makes_grey: bool = False,
+) -> str | None: ...
 def copy_pixels(source: View, target: View) -> None: ...

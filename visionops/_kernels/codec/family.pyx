@@ -27,7 +27,10 @@ The rest is the same for both:
     idct.pxi        coefficients to samples, 16 blocks at a time
     colour.pxi      samples to pixels
 
-jpeg.pxi holds the class that Python sees. png.pxi stands alone.
+jpeg.pxi holds the class that Python sees.
+
+A PNG passes through png.pxi, which undoes its filters, and channels.pxi, which writes its rows. turning.pxi sets the
+pixels of either format upright.
 """
 
 cimport cython
@@ -56,5 +59,6 @@ include "refinement.pxi"
 include "script.pxi"
 include "progressive.pxi"
 include "jpeg.pxi"
+include "channels.pxi"
 include "png.pxi"
 include "turning.pxi"

@@ -30,14 +30,16 @@ cdef enum:
 
 cdef struct Unfiltering:
     const uint8_t* filtered
-    Image target
+    Py_ssize_t height
     int pixel_bytes
-    bint is_16_bit
+    Image target
+    Py_ssize_t left, top  # of the target, in the image
+    RowWriting writing
     Py_ssize_t row_bytes  # without the filter's byte
     Py_ssize_t steps  # that take a whole band through its rows, in whole tiles
     uint8_t* band  # BAND_ROWS rows of `band_stride`
     Py_ssize_t band_stride
-    uint8_t* row_above  # the last that was finished, with a vector of margin before it
+    uint8_t* row_above  # the last that was finished, with a vector of margin on both sides
 
 cdef struct FilterMasks:  # 255 in the lanes of the rows that use each
     vi sub, up, average, paeth
@@ -114,31 +116,11 @@ cdef void unfilter_band(const Unfiltering* job, const uint8_t* filters) noexcept
 
 
 cdef void write_png_row(const Unfiltering* job, const uint8_t* row, Py_ssize_t y) noexcept nogil:
-    """Copy an unfiltered row to the target, in the form of the target's pixels."""
-    cdef uint8_t* target = <uint8_t*>row_address(&job.target, y)
-    cdef Py_ssize_t width = job.target.width, whole = width - width % LANES, vector, x
-    if job.is_16_bit:  # from big-endian
-        for x in range(width):
-            target[2 * x], target[2 * x + 1] = row[2 * x + 1], row[2 * x]
-    elif job.target.channels == job.pixel_bytes:
-        memcpy(target, row, job.row_bytes)
-    elif job.pixel_bytes == 2:  # grey and alpha, as Pillow holds them
-        for x in range(width):
-            target[4 * x] = target[4 * x + 1] = target[4 * x + 2] = row[2 * x]
-            target[4 * x + 3] = row[2 * x + 1]
-    elif job.pixel_bytes == 3:  # RGB gains an opaque byte
-        for vector in range(whole // LANES):
-            x = vector * LANES
-            vi_store(target + 4 * x, vi_or(vi_load_triples(row + 3 * x), vi_shift_left(vi_splat(OPAQUE), 24)))
-        for x in range(whole, width):
-            memcpy(target + 4 * x, row + 3 * x, 3)
-            target[4 * x + 3] = OPAQUE
-    else:  # RGBA loses its alpha
-        for vector in range(whole // LANES):
-            x = vector * LANES
-            vi_store_triples(target + 3 * x, vi_load(row + 4 * x))
-        for x in range(whole, width):
-            memcpy(target + 3 * x, row + 4 * x, 3)
+    """Write the part of an unfiltered row that lies in the target."""
+    cdef uint8_t* target
+    if 0 <= y - job.top < job.target.height:
+        target = <uint8_t*>row_address(&job.target, y - job.top)
+        write_pixels(&job.writing, row + job.left * job.pixel_bytes, target, job.target.width)
 
 
 cdef inline const uint8_t* filtered_row(const Unfiltering* job, Py_ssize_t y) noexcept nogil:
@@ -180,9 +162,9 @@ cdef Obstacle unfilter_rows(const Unfiltering* job) noexcept nogil:
     cdef Py_ssize_t band, top
     cdef int count, i
     cdef bint looks_left
-    for band in range(divide_up(job.target.height, BAND_ROWS)):
+    for band in range(divide_up(job.height, BAND_ROWS)):
         top = band * BAND_ROWS
-        count = <int>min(job.target.height - top, <Py_ssize_t>BAND_ROWS)
+        count = <int>min(job.height - top, <Py_ssize_t>BAND_ROWS)
         memset(filters, NO_FILTER, BAND_ROWS)
         looks_left = False
         for i in range(count):
@@ -198,31 +180,36 @@ cdef Obstacle unfilter_rows(const Unfiltering* job) noexcept nogil:
     return NULL
 
 
-def unfilter(View filtered not None, View target not None, int pixel_bytes, *, bint is_16_bit):
-    """Write the pixels of a PNG's inflated rows into `target`, which is [H, W, C]. Return None, or an obstacle.
+def unfilter(
+    View filtered not None, tuple shape not None, View target not None, int left, int top, bytes picks not None,
+    *, bytes palette=None, bytes background=None, bint makes_grey=False,
+):
+    """Write the pixels of a PNG's inflated rows, from (left, top) on, into `target`. Return None, or an obstacle.
 
-    C is `pixel_bytes`, the size of a pixel in the file. It may also be 4 for grey with alpha and for RGB, which gives
-    Pillow's layout, or 3 for RGBA. 16-bit grey becomes little-endian.
+    `shape` is the image's height, its width and the bytes of a pixel. The target is [H, W, C], with a pick for each of
+    C. channels.pxi explains the picks and the options.
     """
     cdef Unfiltering job
-    job.target = image_to_fill(target)
-    job.pixel_bytes, job.is_16_bit = pixel_bytes, is_16_bit
-    cdef Py_ssize_t channels = job.target.channels
-    require(1 <= pixel_bytes <= MAX_PIXEL_BYTES and (not is_16_bit or pixel_bytes == channels == 2), "unknown pixels")
-    require(channels == pixel_bytes or (channels == 4 and pixel_bytes > 1) or (channels == 3 and pixel_bytes == 4),
-            "the wrong number of channels")
-    if job.target.width > MAX_DECODED_SIDE:
+    cdef int height, width, pixel_bytes
+    height, width, pixel_bytes = shape
+    job.height, job.pixel_bytes, job.target, job.left, job.top = height, pixel_bytes, image_to_fill(target), left, top
+    require(1 <= pixel_bytes <= MAX_PIXEL_BYTES and len(picks) == job.target.channels, "the wrong number of channels")
+    require(0 <= left <= width - job.target.width and 0 <= top <= height - job.target.height, "a region outside")
+    if width > MAX_DECODED_SIDE:
         return "a very wide image"
-    job.row_bytes = job.target.width * pixel_bytes
-    job.filtered = <const uint8_t*>packed_data(filtered, job.target.height * (1 + job.row_bytes))
+    plan_row_writing(&job.writing, pixel_bytes, picks, palette, background, makes_grey)
+    job.row_bytes = width * pixel_bytes
+    job.filtered = <const uint8_t*>packed_data(filtered, job.height * (1 + job.row_bytes))
     job.steps = divide_up(job.row_bytes + (BAND_ROWS - 1) * pixel_bytes, TILE_STEPS) * TILE_STEPS
     job.band_stride = (divide_up(job.steps, CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread the rows over the cache
 
-    cdef Scratch band = Scratch(BAND_ROWS * job.band_stride)
-    cdef Scratch row_above = Scratch(VECTOR_BYTES + job.steps)
+    cdef Scratch band = Scratch(BAND_ROWS * job.band_stride + VECTOR_BYTES)
+    cdef Scratch row_above = Scratch(job.steps + 2 * VECTOR_BYTES)
+    cdef Scratch words = Scratch(WORD_BYTES * width + VECTOR_BYTES)
     cdef Obstacle obstacle
-    memset(row_above.data, 0, VECTOR_BYTES + job.steps)
+    memset(row_above.data, 0, job.steps + 2 * VECTOR_BYTES)
     job.band, job.row_above = <uint8_t*>band.data, <uint8_t*>row_above.data + VECTOR_BYTES
+    job.writing.scratch = <uint8_t*>words.data
     with nogil:
         obstacle = unfilter_rows(&job)
     return text_of(obstacle)
