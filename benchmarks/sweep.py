@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch import Tensor
-from torchvision import ops
+from torchvision import ops, tv_tensors
 from torchvision.models.detection.roi_heads import paste_masks_in_image
-from torchvision.transforms import InterpolationMode
+from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
 from torchvision.transforms.v2 import functional as F2
 
@@ -20,7 +20,7 @@ import transforms_plugin
 from transforms_plugin._patching import TARGETS
 
 from .inputs import photograph, random_boxes, rotated_boxes
-from .timing import Call, Table, patched, race, stock, times, us
+from .timing import Call, Table, patched, race, seeded, stock, times, us
 
 BILINEAR, NEAREST = InterpolationMode.BILINEAR, InterpolationMode.NEAREST
 # A call is too slow only if it passes both.
@@ -189,6 +189,17 @@ def detector_cases() -> Iterator[Case]:
     for count, size in [(1, (32, 32)), (20, (200, 300))]:
         masks, boxes = torch.rand(count, 1, 28, 28), torch.from_numpy(random_boxes(count, *size))
         yield f"paste_masks_in_image, {count}", partial(paste_masks_in_image, masks, boxes, size)
+    for count, side, dtype in [
+        (1, 32, torch.float32),
+        (1, 128, torch.float32),
+        (7, 480, torch.int32),
+        (500, 64, torch.float32),
+    ]:
+        corners, masks = torch.from_numpy(random_boxes(count, side, side)), torch.ones(count, side, side).byte()
+        boxes = tv_tensors.BoundingBoxes(corners.to(dtype), format="XYXY", canvas_size=(side, side))
+        sample, kind = (Image.new("L", (side, side)), boxes, tv_tensors.Mask(masks)), f"{count} at {side}×{side}"
+        yield f"RandomIoUCrop, {kind}", partial(seeded, partial(v2.RandomIoUCrop(), sample))
+        yield f"SanitizeBoundingBoxes, {kind}", partial(v2.SanitizeBoundingBoxes(labels_getter=None), sample)
     for shape in [(1, 8, 7, 7), (1, 64, 40, 40), (8, 2048, 7, 7), (1, 2048, 25, 34)]:
         norm, maps = ops.FrozenBatchNorm2d(shape[1]), torch.rand(shape)
         yield f"FrozenBatchNorm2d, {shape}", partial(norm, maps)

@@ -2,6 +2,7 @@
 
 from . import (
     blur,
+    box_steps,
     boxes,
     colour,
     conversions,
@@ -26,6 +27,7 @@ _FILES = [
     blur,
     conversions,
     policies,
+    box_steps,
     boxes,
     rotated_boxes,
     pooling,
