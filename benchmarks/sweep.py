@@ -118,6 +118,7 @@ PICTURE_OPS: dict[str, Callable[[Image.Image], Any]] = {
     "adjust_brightness": lambda picture: F1.adjust_brightness(picture, 0.7),
     "adjust_hue": lambda picture: F1.adjust_hue(picture, 0.1),
     "rgb_to_grayscale": F1.rgb_to_grayscale,
+    "permute_channels": lambda picture: F2.permute_channels(picture, [1, 2, 0]),
     "solarize": ImageOps.solarize,
     "equalize": ImageOps.equalize,
     "autocontrast": ImageOps.autocontrast,

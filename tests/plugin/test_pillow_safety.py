@@ -216,6 +216,7 @@ def test_kernels_beside_guard_pages(rng, isa, mode, at_end):
         pixels.grey_total(source), pixels.equalizing_table(source), pixels.stretching_table(source)
         if mode == "RGB":
             pixels.convert(pixel_enums.SHIFT_HUE, source, target, None, 9)
+            pixels.convert(pixel_enums.REORDER, source, target, bytes([2, 0, 1]))
             pixels.convert(pixel_enums.TO_GREY, source, fenced(width, height, "L"))
         pixels.convert(pixel_enums.LOOK_UP, source, target, bytes(range(256)) * len(mode))
         assert np.array_equal(np.asarray(source)[..., :3], np.asarray(target)[..., :3])

@@ -22,6 +22,7 @@ cpdef enum PixelOp:  # on a Pillow image
     SHIFT_HUE  # by an amount, in 255ths of a turn
     TO_GREY
     DESATURATE  # to grey and back
+    REORDER  # the channels, by 3 bytes that name the source of each
     LOOK_UP  # in a table of 256 bytes for each channel
     DROP_PADDING  # to a tensor of interleaved bytes
     TO_UNIT_PLANES  # to a tensor of float32 planes, from 0 to 1

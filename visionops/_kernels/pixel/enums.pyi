@@ -24,6 +24,7 @@ SCALE: PixelOp
 SHIFT_HUE: PixelOp
 TO_GREY: PixelOp
 DESATURATE: PixelOp
+REORDER: PixelOp
 LOOK_UP: PixelOp
 DROP_PADDING: PixelOp
 TO_UNIT_PLANES: PixelOp

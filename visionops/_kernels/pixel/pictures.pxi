@@ -14,7 +14,7 @@ cdef bint takes_pixels(PixelOp op, Py_ssize_t pixel_bytes, Py_ssize_t bands) noe
     cdef bint is_grey = pixel_bytes == 1 and bands == 1, is_padded = pixel_bytes == 4 and bands == 3
     if op in (BLEND, FUSED_BLEND, SCALE, LOOK_UP):
         return is_grey or is_padded
-    if op in (SHIFT_HUE, TO_GREY, DESATURATE):
+    if op in (SHIFT_HUE, TO_GREY, DESATURATE, REORDER):
         return is_padded
     if op in (PREMULTIPLY, PREMULTIPLY_GREY, UNDO_PREMULTIPLYING):
         return pixel_bytes == 4 and bands == 4
@@ -23,12 +23,24 @@ cdef bint takes_pixels(PixelOp op, Py_ssize_t pixel_bytes, Py_ssize_t bands) noe
     return makes_tensor(op) and (is_grey or (pixel_bytes == 4 and 2 <= bands <= 4))
 
 
+cdef inline void reorder_channels(
+    const char* source, char* target, Py_ssize_t vectors, const uint8_t* order
+) noexcept nogil:
+    """Give channel c of each padded pixel the value of its channel order[c]. The padding becomes 255."""
+    cdef int32_t first = order[0] | order[1] << 8 | order[2] << 16, step = 0x040404
+    cdef vi pattern = byte_pattern(first, first + step, first + 2 * step, first + 3 * step)
+    cdef vi padding = vi_shift_left(vi_splat(255), 24)
+    cdef Py_ssize_t size = sizeof(vi), i
+    for i in range(vectors):
+        vi_store(target + i * size, vi_or(vi_shuffle_bytes(vi_load(source + i * size), pattern), padding))
+
+
 @cython.final
 cdef class Pixels(Job):
     """Applies an op to an [H, W, bytes of a pixel], such as a view of a Pillow image. A unit is a row.
 
     The target is another, except that TO_UNIT_PLANES and DROP_PADDING write [C, H, W]. It may be the source itself.
-    `second` is the other image of a blend, or the bytes of LOOK_UP's table.
+    `second` is the other image of a blend, or the bytes of LOOK_UP's table or of REORDER's order.
     """
     cdef PixelOp op
     cdef Image source, second, target
@@ -68,6 +80,9 @@ cdef class Pixels(Job):
             self.levels = <const uint8_t*>packed_data(second, 256 * bands)
             for i in range(256 * bands):
                 self.table[i] = <uint32_t>self.levels[i] << 8 * (i >> 8)
+        elif op == REORDER:
+            require(type(second) is bytes and len(second) == 3 and max(second) < 3, "the order is wrong")
+            self.levels = <const uint8_t*>packed_data(second, 3)
         self.join_rows()
         self.units = self.source.height
         self.nanoseconds = source.array.size * (0.5 if op == SHIFT_HUE else 0.15)
@@ -137,6 +152,8 @@ cdef class Pixels(Job):
         elif self.op == DESATURATE:
             for i in range(vectors):
                 vi_store(target + i * size, from_grey(grey_of(source + i * size)))
+        elif self.op == REORDER:
+            reorder_channels(source, target, vectors, self.levels)
         elif self.op == LOOK_UP and is_grey:
             look_up_plane(<const uint8_t*>source, 1, target, count, self.levels)
         elif self.op == LOOK_UP:
