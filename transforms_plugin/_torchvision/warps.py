@@ -10,7 +10,9 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode, functional
 
 from visionops._warps import stock
+from visionops._warps.requests import Maps
 
+from .. import _state
 from .._shared.places import Function
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Counts, Target
@@ -21,28 +23,34 @@ from .warp_plans import Fill, Planned, Points, WarpPlan
 _FUSINGS = [stock.Fusing(*flags) for flags in itertools.product([True, False], repeat=3)]
 
 
-def _call(plan: WarpPlan, fusing: stock.Fusing | None) -> stock.Call:
-    has_gaps = fusing is not None and plan.result is not None and not plan.result.is_contiguous()
-    return stock.Call(plan.image, plan.api.version, plan.is_bilinear, plan.fill, fusing, has_gaps)
-
-
-def _with_planned_strides(result: Tensor, plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
-    """Give the sides of 1 the strides that stock gives them. The others have them already."""
-    if fusing is None or plan.result is None or result.stride() == plan.result.strides:
+def _resample(plan: WarpPlan, maps: Maps, fusing: stock.Fusing | None) -> Tensor:
+    layout = plan.result if _state.exact else None
+    result = stock.resample(
+        plan.image,
+        maps,
+        plan.size,
+        fusing,
+        version=plan.api.version,
+        bilinear=plan.is_bilinear,
+        fill=plan.fill,
+        spare_plane=layout is not None and not layout.is_contiguous(),
+    )
+    if layout is None or result.stride() == layout.strides:
         return result
-    return result.as_strided(plan.result.shape, plan.result.strides)
+    return result.as_strided(layout.shape, layout.strides)  # only the strides of the sides of 1 change
 
 
 def run_affine(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
-    return _with_planned_strides(stock.affine(_call(plan, fusing), plan.geometry, plan.size), plan, fusing)
+    source = plan.image.shape[-2], plan.image.shape[-1]
+    return _resample(plan, stock.affine_maps(plan.geometry, source, plan.size, fusing), fusing)
 
 
 def run_perspective(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
-    return _with_planned_strides(stock.perspective(_call(plan, fusing), plan.geometry), plan, fusing)
+    return _resample(plan, *stock.perspective_maps(plan.geometry, plan.size, fusing))
 
 
 def run_elastic(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
-    return _with_planned_strides(stock.elastic(_call(plan, fusing), plan.geometry), plan, fusing)
+    return _resample(plan, stock.elastic_maps(plan.geometry, fusing), fusing)
 
 
 def run_coefficients(corners: tuple[Points, Points], variant: None) -> list[float]:

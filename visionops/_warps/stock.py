@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,36 +26,22 @@ class Fusing(NamedTuple):
     small_grid: bool
 
 
-@dataclass(slots=True)
-class Call:
-    """What a torchvision call asks for, besides its geometry."""
-
-    image: View  # [..., C, H, W]
-    version: int  # of the transforms API
-    bilinear: bool
-    fill: tuple[float, ...] | None  # one value, or one per channel
-    fusing: Fusing | None  # None asks for visionops' own arithmetic
-    spare_plane: bool = False  # whether to leave a gap of one channel after each image
+def affine_maps(centred: Sequence[float], source: Size, size: Size, fusing: Fusing | None) -> Maps:
+    """Say where each pixel of an affine warp comes from. `centred` is the inverse, about the images' middles."""
+    if fusing is None:
+        return engine.one_matrix(geometry.snapped(geometry.uncentred(centred, source, size)), enums.MAP_AFFINE)
+    return engine.one_matrix((*centred, 0.0, 0.0, 1.0), enums.MAP_AFFINE)
 
 
-def affine(call: Call, centred: Sequence[float], size: Size) -> Tensor:
-    if call.fusing is None:
-        matrix = geometry.snapped(geometry.uncentred(centred, _size(call), size))
-    else:
-        matrix = (*centred, 0.0, 0.0, 1.0)
-    return _resample(call, engine.one_matrix(matrix, enums.MAP_AFFINE), size)
+def perspective_maps(coefficients: Sequence[float], size: Size, fusing: Fusing | None) -> tuple[Maps, Fusing | None]:
+    """Say where each pixel of a perspective comes from, and in which arithmetic to sample it.
 
-
-def perspective(call: Call, coefficients: Sequence[float]) -> Tensor:
-    """Warp by a perspective. torchvision draws a mirror image past the horizon, which only its own arithmetic does."""
+    torchvision draws a mirror image past the horizon, which only its own arithmetic does.
+    """
     matrix = (*coefficients, 1.0)
-    if call.fusing is None and geometry.crosses_horizon(matrix, *_size(call)):
-        call = replace(call, fusing=Fusing(sampler=False, grid=False, small_grid=False))
-    return _resample(call, engine.one_matrix(matrix, enums.MAP_PROJECTIVE), _size(call))
-
-
-def _size(call: Call) -> Size:
-    return call.image.shape[-2], call.image.shape[-1]
+    if fusing is None and geometry.crosses_horizon(matrix, *size):
+        fusing = Fusing(sampler=False, grid=False, small_grid=False)
+    return engine.one_matrix(matrix, enums.MAP_PROJECTIVE), fusing
 
 
 def perspective_coefficients(startpoints: Sequence[Sequence[int]], endpoints: Sequence[Sequence[int]]) -> list[float]:
@@ -75,17 +60,17 @@ def _identity_grid(side: int) -> np.ndarray:
     return torch.linspace((1 - side) / side, (side - 1) / side, side, dtype=torch.float32, device="cpu").numpy()
 
 
-def elastic(call: Call, displacement: View) -> Tensor:
-    """Warp by a field of shifts. displacement is [1, H, W, 2], in units of half the image."""
-    height, width = _size(call)
+def elastic_maps(displacement: View, fusing: Fusing | None) -> Maps:
+    """Say where each pixel comes from. `displacement` is [1, H, W, 2], in units of half the image."""
+    _, height, width, _ = displacement.shape
     shift = (displacement if displacement.dtype is FLOAT32 else displacement.converted(FLOAT32)).numpy()[0]
     with np.errstate(all="ignore"):
-        if call.fusing is None:
+        if fusing is None:
             x = shift[..., 0] * np.float32(width / 2) + np.arange(0.5, width, dtype=np.float32)
             y = shift[..., 1] * np.float32(height / 2) + np.arange(0.5, height, dtype=np.float32)[:, None]
         else:
             x, y = shift[..., 0] + _identity_grid(width), shift[..., 1] + _identity_grid(height)[:, None]
-    return _resample(call, engine.field(x, y), (height, width))
+    return engine.field(x, y)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -113,8 +98,22 @@ def _arithmetic(fusing: Fusing, *, is_small: bool, filling: enums.Filling) -> Ar
     return Arithmetic(positions, enums.FUSED_WEIGHTS if fusing.sampler else enums.WEIGHTS, filling)
 
 
-def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
-    image, version, bilinear, fill, fusing = call.image, call.version, call.bilinear, call.fill, call.fusing
+def resample(
+    image: View,
+    maps: Maps,
+    size: Size,
+    fusing: Fusing | None,
+    *,
+    version: int,
+    bilinear: bool,
+    fill: tuple[float, ...] | None,
+    spare_plane: bool = False,
+) -> Tensor:
+    """Warp [..., C, H, W] as this `version` of torchvision's transforms does.
+
+    A `fusing` of None asks for visionops' own arithmetic. `fill` has one value, or one for each channel. `spare_plane`
+    leaves a gap of one channel after each image.
+    """
     fills: Sequence[float] = ()
     filling = enums.ZERO_TAPS
     if fill is not None:
@@ -132,6 +131,6 @@ def _resample(call: Call, maps: Maps, size: Size) -> Tensor:
         if fusing is None
         else _arithmetic(fusing, is_small=size[0] * size[1] < _SMALLEST_BLAS_PIXELS, filling=filling),
         Rounding.TORCH_V1 if version == 1 else Rounding.TORCH_V2,
-        call.spare_plane,
+        spare_plane,
     )
     return engine.resample(image, channels_last=False, request=request, tensor=True)  # type: ignore[return-value]

@@ -110,9 +110,9 @@ def _shows_fill(steps: list[Step], size: Size) -> bool:
 def _past_horizon(image: Tensor, step: Step, kind: type, *, is_mask: bool) -> Tensor:
     planes = View(image if image.ndim > 2 else image[None])
     fill = tuple(_fill(step, kind, image, planes.shape[-3]))
-    result = stock.perspective(
-        stock.Call(planes, 2, step.taps != NEAREST and not is_mask, fill, None), step.inverse[:8]
-    )
+    size, bilinear = (image.shape[-2], image.shape[-1]), step.taps != NEAREST and not is_mask
+    maps, fusing = stock.perspective_maps(step.inverse[:8], size, None)
+    result = stock.resample(planes, maps, size, fusing, version=2, bilinear=bilinear, fill=fill)
     return result.reshape(image.shape)
 
 
