@@ -157,6 +157,7 @@ def test_a_warp_that_does_not_match_still_avoids_what_breaks_torchvision(edit):
     assert_same(F1.rotate(IMAGE.half(), 30, BILINEAR), expected.half())
     with torch.autocast("cpu"):
         assert_same(F1.rotate(IMAGE.half().float(), 30, BILINEAR), expected)
+    assert 0.1 < F1.rotate(IMAGE, 30, BILINEAR, fill=[math.nan]).isnan().float().mean() < 0.3
     with pytest.raises(ValueError, match="finite"):
         F1.rotate(IMAGE, 30, center=[math.nan, 0])
     transforms_plugin.patch(exact=False)

@@ -250,6 +250,31 @@ def test_non_finite_geometry_is_refused(F, dtype, bad):
 
 
 @both_apis
+@pytest.mark.parametrize("fill", [[math.nan], [math.inf], [0.5, -math.inf, math.nan]], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_fill_that_is_not_finite_goes_only_where_it_contributes(rng, F, fill, dtype):
+    """The other pixels are stock's for a fill of 0. Stock shows the fill's weight when it warps a black image."""
+    image, finite = noise(rng, 2, 3, 30, 40, dtype=dtype), [value if math.isfinite(value) else 0 for value in fill]
+    marks = torch.tensor(fill, dtype=dtype)[:, None, None].expand(image.shape)
+    warps = zip(*(each_warp(F, BILINEAR, values) for values in (fill, finite, [1.0])))
+    for (op, warp), (_, finite_warp), (_, weigh) in warps:
+        result = fast(lambda: warp(image), op) if dtype is torch.float32 else warp(image)
+        expected, weights = stock(lambda: finite_warp(image)), stock(lambda: weigh(image * 0))
+        is_marked = ~result.isfinite()
+        assert is_marked[(weights > 1e-4) & ~marks.isfinite()].all() and is_marked.any()
+        assert not is_marked[(weights < 1e-7) | marks.isfinite()].any()
+        assert_same(result, expected.copy_(torch.where(is_marked, marks, expected)))
+
+
+@both_apis
+def test_a_nan_fill_spares_the_images_that_would_go_to_torchvision(rng, F):
+    for image in (noise(rng, 400, 3, 7, 7, dtype=torch.float32), noise(rng, 3, 7, 7, dtype=torch.float16)):
+        result = F.rotate(image, 30, BILINEAR, fill=[math.nan])
+        assert result[..., 0, 0].isnan().all() and result[..., 2:5, 2:5].isfinite().all()
+        assert F.affine(image, 0, [0, 0], 1, [0, 0], BILINEAR, fill=[math.nan]).isfinite().all()
+
+
+@both_apis
 def test_inexact_mode_uses_visionops_arithmetic(rng, F):
     flat, image = torch.full((3, 30, 40), 128, dtype=torch.uint8), noise(rng, 3, 30, 40, dtype=torch.float32)
     assert F.rotate(flat, 30, BILINEAR, fill=128).min() < 100

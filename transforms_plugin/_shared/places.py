@@ -111,20 +111,20 @@ class Function(Place):
         super().__init__()
         self.module, self.signature, self.helpers, self.sees_tensors = module, signature, helpers, sees_tensors
         self.floor = floor
+        self.path, self.parameters = _parse(signature)
 
     def _replace(self, attempt: Attempt) -> Callable[[], None]:
         function = _find(self.module, self.signature)
-        path, parameters = _parse(self.signature)
         if not isinstance(function, types.FunctionType) or function.__closure__ or hasattr(function, "__wrapped__"):
-            raise TypeError(f"{path} is not a plain function")
+            raise TypeError(f"{self.path} is not a plain function")
         for helper in self.helpers:
             _find(self.module, helper)
 
         self.original = original = _copy(function)
         route = f"_visionops_{function.__qualname__.replace('.', '_')}"
-        above_floor = "" if self.floor is None else f" and not {route}.floor.excludes({parameters[0]})"
+        above_floor = "" if self.floor is None else f" and not {route}.floor.excludes({self.parameters[0]})"
         source = _TRAMPOLINE.format(
-            name=function.__name__, parameters=", ".join(parameters), route=route, above_floor=above_floor
+            name=function.__name__, parameters=", ".join(self.parameters), route=route, above_floor=above_floor
         )
         made: dict[str, Any] = {}
         exec(compile(source, "<transforms_plugin>", "exec"), made)

@@ -43,6 +43,8 @@ class WarpPlan:
     is_bilinear: bool
     fill: tuple[float, ...] | None  # one value, or one per channel
     result: Layout | None  # None if it is a new contiguous tensor, as most are
+    # A bilinear warp's own fill, if any of it is NaN or infinite. `fill` then has 0 in those places.
+    marks: tuple[float, ...] | None = None
 
 
 Planned = WarpPlan | Decline
@@ -56,6 +58,7 @@ _MAX_CORNER = 2**26  # products of two are exact in float64
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 _MATRIX_NAME = "the matrix made from angle, center, translate, scale and shear"
 _MANY_FIELDS_FLOOR = Floor(1024)  # pixels, of each of many grey images that take one displacement
+IN_FLOAT64 = Decline("float64")
 _QUARTER_TURN = Decline("whole quarter turn")  # v2 copies it
 _OTHER_DEFAULT_DTYPE = Decline("another default dtype")
 
@@ -95,8 +98,18 @@ def _is_many_tiny(image: View) -> bool:
     return pixels < 200 and image.size > 64 * pixels
 
 
-def is_broken_in_stock(image: View) -> bool:
-    return image.data.dtype in HALVES or torch.is_autocast_enabled("cpu")
+def _would_spread(mode: str, fill: Fill) -> bool:
+    """Tell whether a fill would make every pixel NaN. torchvision weighs it by 0 where it does not contribute."""
+    if mode != "bilinear" or fill is None:
+        return False
+    values = fill if isinstance(fill, (list, tuple)) else [fill]
+    return not all(math.isfinite(_number(value) or 0) for value in values)
+
+
+def _may_decline(image: View, mode: str, fill: Fill) -> bool:
+    """Tell whether torchvision's result is a right one, and the one that was asked for."""
+    is_corrupted = image.data.dtype in HALVES or torch.is_autocast_enabled("cpu")
+    return _state.exact and not is_corrupted and not _would_spread(mode, fill)
 
 
 def _layout_with_fill(api: Api, image: View, size: Size, *, is_bilinear: bool) -> Layout | None:
@@ -115,11 +128,12 @@ def _layout_with_fill(api: Api, image: View, size: Size, *, is_bilinear: bool) -
 
 def _plan(api: Api, image: View, geometry: object, size: Size, mode: str, fill: Fill) -> Planned:
     """Finish any warp's plan. This comes last, since float64 is right in torchvision for a finite geometry."""
-    if image.dtype is FLOAT64:
-        return Decline("float64")
+    would_spread = _would_spread(mode, fill)
+    if image.dtype is FLOAT64 and not would_spread:
+        return IN_FLOAT64
     if torch.get_default_dtype().itemsize < 4:
         return _OTHER_DEFAULT_DTYPE
-    if image.dtype is FLOAT32 and _is_many_tiny(image) and _state.exact and not is_broken_in_stock(image):
+    if image.dtype is FLOAT32 and _is_many_tiny(image) and _may_decline(image, mode, fill):
         return Decline("many tiny images")
     is_bilinear = mode == "bilinear"
     if fill is None:
@@ -128,6 +142,9 @@ def _plan(api: Api, image: View, geometry: object, size: Size, mode: str, fill: 
     if None in values or len(values) not in (1, image.shape[-3]):
         return unusual("fill")
     layout = _layout_with_fill(api, image, size, is_bilinear=is_bilinear)
+    if would_spread:
+        finite = tuple(value if math.isfinite(value) else 0.0 for value in values)
+        return WarpPlan(api, image, geometry, size, is_bilinear, finite, layout, marks=values)
     return WarpPlan(api, image, geometry, size, is_bilinear, values, layout)
 
 
@@ -137,7 +154,7 @@ def _check_grid(api: Api, image: View, matrix: object, coefficients: object, mod
         return Decline("unsupported interpolation")
     api.module._assert_grid_transform_inputs(image.data, matrix, mode, fill, _MODES, coefficients)
     rough = check_products()
-    if rough is not None and _state.exact and not is_broken_in_stock(image):
+    if rough is not None and _may_decline(image, mode, fill):
         return rough
     return None
 
@@ -179,9 +196,9 @@ def _plan_elastic(api: Api, image: View, displacement: Tensor, mode: str, fill: 
     if api is _V1 and torch.get_default_dtype() is not torch.float32:
         return _OTHER_DEFAULT_DTYPE
     if api is _V1 and shifts.dtype is FLOAT64:
-        return Decline("float64")
+        return IN_FLOAT64
     is_many_small = image.shape[-3] == 1 and _MANY_FIELDS_FLOOR.excludes(size[0] * size[1]) and image.size > 64 * 1024
-    if is_many_small and image.dtype is FLOAT32 and _state.exact and not is_broken_in_stock(image):
+    if is_many_small and image.dtype is FLOAT32 and _may_decline(image, mode, fill):
         return Decline("many tiny images")  # we find the taps anew for each
     return _plan(api, image, shifts, size, mode, fill)
 

@@ -1,6 +1,8 @@
 """Runs torchvision's warps, which warp_plans.py plans. A variant is a Fusing, or None for our own arithmetic."""
 
+import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,17 +11,23 @@ import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode, functional
 
+from visionops._core.types import FLOAT64
+from visionops._core.views import View
 from visionops._warps import stock
 from visionops._warps.requests import Maps
 
 from .. import _state
 from .._shared.places import Function
+from .._shared.plans import Decline
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Counts, Target
 from . import warp_plans as plans
 from .images import V1, V2_GEOMETRY
 from .warp_plans import Fill, Planned, Points, WarpPlan
 
+Warp = Callable[[WarpPlan, stock.Fusing | None], Tensor]
+
+_ROUNDING_OF_WEIGHTS = 1e-6  # by which the four weights of a pixel may fall short of 1
 _FUSINGS = [stock.Fusing(*flags) for flags in itertools.product([True, False], repeat=3)]
 
 
@@ -40,16 +48,16 @@ def _resample(plan: WarpPlan, maps: Maps, fusing: stock.Fusing | None) -> Tensor
     return result.as_strided(layout.shape, layout.strides)  # only the strides of the sides of 1 change
 
 
-def run_affine(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
+def _warp_affine(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
     source = plan.image.shape[-2], plan.image.shape[-1]
     return _resample(plan, stock.affine_maps(plan.geometry, source, plan.size, fusing), fusing)
 
 
-def run_perspective(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
+def _warp_perspective(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
     return _resample(plan, *stock.perspective_maps(plan.geometry, plan.size, fusing))
 
 
-def run_elastic(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
+def _warp_elastic(plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor:
     return _resample(plan, stock.elastic_maps(plan.geometry, fusing), fusing)
 
 
@@ -57,12 +65,33 @@ def run_coefficients(corners: tuple[Points, Points], variant: None) -> list[floa
     return stock.perspective_coefficients(*corners)
 
 
-def _in_float32(place: Function, plan: WarpPlan, image: Tensor, *rest: object) -> Tensor:
-    """Leave a warp to torchvision, but keep half precision and autocast from it, on which it corrupts the image."""
-    if not plans.is_broken_in_stock(plan.image):
-        return place.original(image, *rest)
+def _marked(result: Tensor, plan: WarpPlan, warp: Warp) -> Tensor:
+    """Write a fill that is NaN or infinite into the pixels that it contributes to."""
+    if plan.marks is None or not result.is_floating_point():
+        return result
+    blank = View(torch.zeros(1, *plan.image.shape[-2:], dtype=torch.float32, device="cpu"))
+    weights = warp(dataclasses.replace(plan, image=blank, fill=(1.0,), result=None), None)[0]
+    is_reached = weights > _ROUNDING_OF_WEIGHTS
+    for plane, value in zip(result.unbind(-3), itertools.cycle(plan.marks)):
+        if not math.isfinite(value):
+            plane.masked_fill_(is_reached, value)
+    return result
+
+
+def _run(warp: Warp, plan: WarpPlan, fusing: stock.Fusing | None) -> Tensor | Decline:
+    if plan.image.dtype is FLOAT64:  # it was planned only for the sake of its fill
+        return plans.IN_FLOAT64
+    return _marked(warp(plan, fusing), plan, warp)
+
+
+def _leave_safely(place: Function, warp: Warp, plan: WarpPlan, *arguments: Any) -> Tensor:
+    """Leave a warp to torchvision, but keep from it what it corrupts: half precision, autocast, and a NaN fill."""
+    image, *rest = arguments
+    if plan.marks is not None:
+        rest[place.parameters.index("fill") - 1] = list(plan.fill or ())
     with torch.autocast("cpu", enabled=False):
-        return place.original(image.float() if image.dtype in plans.HALVES else image, *rest).to(image.dtype)
+        result = place.original(image.float() if image.dtype in plans.HALVES else image, *rest)
+    return _marked(result.to(image.dtype), plan, warp)
 
 
 _MATRIX = [0.7512641, -0.6600017, 0.3141593, 0.6600017, 0.7512641, -0.2718282]
@@ -75,7 +104,7 @@ def _shifts(image: Tensor) -> Tensor:
 
 
 def _target(
-    op: str, place: Function, plan: Callable[..., Planned], run: Callable[..., Tensor], arguments: Callable[..., Any]
+    op: str, place: Function, plan: Callable[..., Planned], warp: Warp, arguments: Callable[..., Any]
 ) -> Target:
     """Build a warp's target. `arguments` makes the rest of a check from an image, an interpolation and a fill."""
 
@@ -91,7 +120,7 @@ def _target(
         ]:
             yield image, *arguments(image, mode if place.module is V1 else InterpolationMode(mode), fill)
 
-    safely = partial(_in_float32, place)
+    run, safely = partial(_run, warp), partial(_leave_safely, place, warp)
     return Target(op, place, plan, run, checks, _FUSINGS, has_own_arithmetic=True, fallback=safely)
 
 
@@ -117,7 +146,7 @@ TARGETS = [
         "rotate",
         Function(V1, "rotate(img, matrix, interpolation, expand, fill)", helpers=[_CHECK_V1, _SIZE]),
         plans.plan_rotate_v1,
-        run_affine,
+        _warp_affine,
         lambda image, mode, fill: (_MATRIX, mode, _expands(fill), fill),
     ),
     _target(
@@ -128,14 +157,14 @@ TARGETS = [
             helpers=[_CHECK_V2, _MODE, _SIZE, _INVERSE],
         ),
         plans.plan_rotate_v2,
-        run_affine,
+        _warp_affine,
         lambda image, mode, fill: (-41.3, mode, _expands(fill), _centre(fill), fill),
     ),
     _target(
         "affine",
         Function(V1, "affine(img, matrix, interpolation, fill)", helpers=[_CHECK_V1]),
         plans.plan_affine_v1,
-        run_affine,
+        _warp_affine,
         lambda image, mode, fill: (_MATRIX, mode, fill),
     ),
     _target(
@@ -146,14 +175,14 @@ TARGETS = [
             helpers=[_CHECK_V2, _MODE, _PARSE, _INVERSE],
         ),
         plans.plan_affine_v2,
-        run_affine,
+        _warp_affine,
         lambda image, mode, fill: (41.3, [0.7, -1.2], 0.9, [5.0, -3.0], mode, fill, _centre(fill)),
     ),
     _target(
         "perspective",
         Function(V1, "perspective(img, perspective_coeffs, interpolation, fill)", helpers=[_CHECK_V1]),
         plans.plan_perspective_v1,
-        run_perspective,
+        _warp_perspective,
         lambda image, mode, fill: (_COEFFICIENTS, mode, fill),
     ),
     _target(
@@ -164,7 +193,7 @@ TARGETS = [
             helpers=[_CHECK_V2, _MODE, _SOLVE],
         ),
         plans.plan_perspective_v2,
-        run_perspective,
+        _warp_perspective,
         lambda image, mode, fill: (None, None, mode, fill, _COEFFICIENTS),
     ),
     Target(
@@ -180,14 +209,14 @@ TARGETS = [
         "elastic",
         Function(V1, "elastic_transform(img, displacement, interpolation, fill)"),
         plans.plan_elastic_v1,
-        run_elastic,
+        _warp_elastic,
         lambda image, mode, fill: (_shifts(image), mode, fill),
     ),
     _target(
         "elastic",
         Function(V2_GEOMETRY, "elastic_image(image, displacement, interpolation, fill)", helpers=[_MODE]),
         plans.plan_elastic_v2,
-        run_elastic,
+        _warp_elastic,
         lambda image, mode, fill: (_shifts(image), mode, fill),
     ),
 ]
