@@ -100,6 +100,8 @@ def test_pooling(rng, op, options, dtype):
     for channels in (20, 240):
         maps = torch.from_numpy(rng.normal(size=(2, channels, 13, 17))).to(dtype).requires_grad_()
         rois = torch.from_numpy(random_rois(rng, 20, 2, 13 / 0.3, 17 / 0.3, 0)).to(dtype)
+        if op == "ps_roi_pool":  # stock's gradient is wrong for a box that reaches the last row or column
+            rois[:, 1:].clamp_(max=10 / 0.3)
 
         def train():
             pooled = getattr(ops, op)(maps, rois, (4, 5), 0.3, **options)

@@ -9,7 +9,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision import ops
 
 import transforms_plugin
-import visionops
 from visionops._core.jobs import SpecialPath, switch_off
 
 NAMES = ["roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool"]
@@ -36,8 +35,11 @@ def test_outputs_and_gradients_equal_stock(rng, isa, name, threads):
         rois = torch.from_numpy(random_rois(rng, pick(rng, 1, 5, 60), 2, maps.shape[2] / scale, maps.shape[3] / scale))
         options = [pick(rng, -1, 1, 2, 3), pick(rng, False, True)][: {"roi_align": 2, "ps_roi_align": 1}.get(name, 0)]
         arguments = (maps, rois.to(dtype), size, scale, *options)
-        check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward")
         check(lambda: getattr(ops, name)(*arguments), name)
+        if name == "ps_roi_pool":  # stock's gradient is wrong for a box that reaches the last row or column
+            arguments = (torch.nn.functional.pad(maps, (0, 4, 0, 4)), *arguments[1:])
+            arguments[1][:, 1:].clamp_(max=torch.tensor([maps.shape[3], maps.shape[2]] * 2) / scale)
+        check(lambda: value_and_gradient(getattr(ops, name), *arguments), name, f"{name}_backward")
 
 
 @pytest.mark.parametrize(("name", "options"), [("roi_align", (2, True)), ("roi_pool", ())])
@@ -183,14 +185,12 @@ def test_stock_keeps_its_own_errors():
     )
 
 
-def test_inexact_mode_gives_the_true_gradient_at_the_border():
-    def gradient(function):
-        torch.manual_seed(0)
-        return value_and_gradient(function, MAPS, ROIS, 2)[1]
-
-    assert not torch.equal(gradient(ops.ps_roi_pool), gradient(visionops.ps_roi_pool))
-    transforms_plugin.patch(exact=False)
-    assert torch.equal(fast(lambda: gradient(ops.ps_roi_pool), "ps_roi_pool_backward"), gradient(visionops.ps_roi_pool))
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("box", [(2, 2, 8, 8), (-3, 1, 20, 5), (7, 7, 9, 9), (1, 1, 5, 6)], ids=str)
+def test_ps_roi_pool_has_the_gradient_of_its_forward_at_the_border_too(box, exact):
+    transforms_plugin.patch(exact=exact)
+    maps, rois = MAPS[:1, :4, :8, :8].double().requires_grad_(), torch.tensor([[0, *box]], dtype=torch.float64)
+    assert fast(lambda: torch.autograd.gradcheck(lambda x: ops.ps_roi_pool(x, rois, 2), maps), "ps_roi_pool_backward")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -222,4 +222,4 @@ def test_patching_prints_nothing_and_unpatching_restores_the_kernel():
 def test_results_are_stocks_without_each_special_path(name, path):
     switch_off(path)
     check(lambda: getattr(ops, name)(MAPS, ROIS, 2), name)
-    check(lambda: value_and_gradient(getattr(ops, name), MAPS, ROIS, 2), name, f"{name}_backward")
+    check(lambda: value_and_gradient(getattr(ops, name), MAPS, ROIS, 2, 0.5), name, f"{name}_backward")
