@@ -1,4 +1,8 @@
-"""torchvision's IoU of rotated boxes. Its own kernel still measures each pair that may overlap, so the bits are its."""
+"""torchvision's IoU of rotated boxes.
+
+Its own kernel still measures each pair that may overlap, so the bits are its. That kernel can be far off where edges
+nearly coincide, so each result is compared with ours in float64, which takes the place of one that is wrong.
+"""
 
 from collections.abc import Iterator
 
@@ -19,9 +23,12 @@ from .._shared.self_check import pattern
 from .._shared.targets import Target
 
 _LARGEST_VALUE = 1e7  # the margin of doubtful_pairs allows for torchvision's rough pi up to this angle
+_TOLERANCE = 0.001  # a result of torchvision's that is this near the truth stays
 _PAIRS_PER_CALL = 80  # that torchvision's kernel rejects in the time that it takes to call it
 _PAIRS_PER_BLOCK = 2**20
 _PAIRS_FLOOR = Floor(4000)  # that repay the search
+_FEW_BOXES = Decline("few boxes")
+_IOU = engine.Metric(enums.CXCYWHR, enums.IOU)
 
 _KERNEL = Kernel("box_iou_rotated(boxes1, boxes2)")
 
@@ -31,27 +38,46 @@ def plan(boxes1: Tensor, boxes2: Tensor) -> tuple[Tensor, Tensor] | Decline:
         return Decline("unsupported dtype")
     if boxes1.shape[1:] != (5,) or boxes2.shape[1:] != (5,):
         return unusual("shape of boxes")
-    count1, count2 = boxes1.shape[0], boxes2.shape[0]
-    # exact=False corrects torchvision's results, so it takes any number.
-    is_few = _state.exact and (count2 < _PAIRS_PER_CALL or _PAIRS_FLOOR.excludes(count1 * count2))
-    if is_few or count1 * count2 == 0:
-        return Decline("few boxes")
-    return boxes1.detach(), boxes2.detach()
+    return (boxes1.detach(), boxes2.detach()) if len(boxes1) and len(boxes2) else _FEW_BOXES
 
 
 def run(boxes: tuple[Tensor, Tensor], variant: None) -> Array | Decline:
     boxes1, boxes2 = boxes
+    if _state.exact and (len(boxes2) < _PAIRS_PER_CALL or _PAIRS_FLOOR.excludes(len(boxes1) * len(boxes2))):
+        return _FEW_BOXES
     first, second = View(boxes1), View(boxes2)
     if not all(abs(each.numpy()).max() < _LARGEST_VALUE for each in (first, second)):
         return Decline("very large or not finite")
     if not _state.exact:
-        return engine.overlap(first, second, FLOAT32, engine.Metric(enums.CXCYWHR, enums.IOU)).data
+        return engine.overlap(first, second, FLOAT32, _IOU).data
     result = boxes1.new_zeros(len(boxes1), len(boxes2), dtype=torch.float32)
     others, height = engine.rotated(second, enums.CXCYWHR, "boxes2"), max(_PAIRS_PER_BLOCK // len(boxes2), 1)
     for block, part in zip(boxes1.split(height), result.split(height)):
         rows, cols = engine.doubtful_pairs(engine.rotated(View(block), enums.CXCYWHR, "boxes1"), others)
         _measure(block, boxes2, rows, cols, part)
+    return _corrected(result, boxes1, boxes2)
+
+
+def _measure_all(boxes: tuple[Tensor, Tensor], *arguments: object) -> Tensor:
+    return _corrected(_KERNEL.original(*boxes), *boxes)
+
+
+def _corrected(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """Replace torchvision's wrong results. A box that is not finite, or has no area, keeps whatever it got."""
+    theirs = View(result).numpy()
+    first, second = _finite_or_empty(boxes1), _finite_or_empty(boxes2)
+    truth = engine.overlap(View(first), View(second), FLOAT32, _IOU).numpy()
+    is_near = abs(theirs - truth) <= _TOLERANCE
+    if not is_near.all():
+        has_area1, has_area2 = ((boxes[:, 2:4] > 0).all(1) for boxes in (first, second))
+        np.copyto(theirs, truth, where=~is_near & has_area1[:, None] & has_area2)
     return result
+
+
+def _finite_or_empty(boxes: Tensor) -> np.ndarray:
+    values = View(boxes).numpy()
+    is_finite = np.isfinite(values)
+    return values if is_finite.all() else np.where(is_finite.all(1, keepdims=True), values, 0)
 
 
 def _measure(boxes1: Tensor, boxes2: Tensor, rows: np.ndarray, cols: np.ndarray, result: Tensor) -> None:
@@ -73,4 +99,4 @@ def _checks() -> Iterator[tuple[Tensor, Tensor]]:
 
 TARGETS = []
 if hasattr(torch.ops.torchvision, "box_iou_rotated"):  # torchvision 0.24 has no such op
-    TARGETS.append(Target("box_iou", _KERNEL, plan, run, _checks, has_own_arithmetic=True))
+    TARGETS.append(Target("box_iou", _KERNEL, plan, run, _checks, has_own_arithmetic=True, fallback=_measure_all))
