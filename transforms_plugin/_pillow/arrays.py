@@ -8,13 +8,14 @@ from torchvision import tv_tensors
 
 from visionops._core.limits import MAX_SIDE
 from visionops._core.types import FLOAT32, UINT8, Array
-from visionops._core.views import View, allocate
+from visionops._core.views import View
 from visionops._filters import engine as filters
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
 from .._shared.guard import Floor, check_modes
-from .._shared.plans import NO_GAIN, Decline
+from .._shared.layouts import contiguous
+from .._shared.plans import NO_GAIN, Decline, ImagePlan
 from .._shared.self_check import pattern
 from .common import UNREADABLE
 
@@ -23,7 +24,7 @@ _DTYPES = (UINT8, FLOAT32)
 
 
 def _interleaved(array: np.ndarray) -> View | Decline:
-    """Return a view of an array of 3 or 4 adjacent channels. One channel needs no copy, so stock is quick on that."""
+    """Return a view, as [C, H, W], of an array of 3 or 4 adjacent channels. Stock does not copy one channel."""
     if array.ndim != 3 or array.shape[2] == 1 or _PIXELS_FLOOR.excludes(array.shape[0] * array.shape[1]):
         return NO_GAIN
     height, width, channels = array.shape
@@ -40,64 +41,46 @@ def _interleaved(array: np.ndarray) -> View | Decline:
         and array.strides[0] >= width * array.strides[1]
     ):
         return Decline("unusual strides")
-    return pixels
+    return View(array.transpose(2, 0, 1))
 
 
-def plan_to_image(value: object) -> View | Decline:
+def plan_to_image(value: object) -> ImagePlan | Decline:
     if type(value) is not np.ndarray:
         return NO_GAIN
-    return check_modes() or _interleaved(value)
+    image = check_modes() or _interleaved(value)
+    return image if isinstance(image, Decline) else ImagePlan(image, contiguous(image.shape, image.dtype))
 
 
-def plan_to_tensor(array: np.ndarray) -> View | Decline:
+def plan_to_tensor(array: np.ndarray) -> ImagePlan | Decline:
     if torch.get_default_dtype() is not torch.float32:
         return Decline("another default dtype")
-    return plan_to_image(array)
+    plan = plan_to_image(array)
+    return plan if isinstance(plan, Decline) else ImagePlan(plan.image, plan.result.to(FLOAT32))
 
 
-def _new_planes(pixels: View, dtype: Any) -> View:
-    if not pixels.numpy().flags.writeable:
-        torch.from_numpy(pixels.numpy())  # for torch's warning, which stock gives too
-    height, width, channels = pixels.shape
-    return allocate((channels, height, width), dtype, tensor=True)
-
-
-def _channels_first(pixels: View) -> View:
-    return View(pixels.numpy().transpose(2, 0, 1))
-
-
-def _split(pixels: View) -> Array:
-    """Copy interleaved pixels into a tensor of planes."""
-    planes = _new_planes(pixels, pixels.dtype)
-    rows, cols = (np.arange(side, dtype=np.int64) for side in pixels.shape[:2])
-    filters.pick(_channels_first(pixels), planes, channels_last=False, rows=rows, cols=cols)
+def run_to_tensor(plan: ImagePlan, variant: None) -> Array:
+    """Copy interleaved pixels into a tensor of planes. Bytes that become floats are scaled."""
+    array, planes = plan.image.numpy(), plan.result.allocate()
+    if not array.flags.writeable:
+        torch.from_numpy(array)  # for torch's warning, which stock gives too
+    if planes.dtype == array.dtype:
+        rows, cols = (np.arange(side, dtype=np.int64) for side in array.shape[1:])
+        filters.pick(plan.image, planes, channels_last=False, rows=rows, cols=cols)
+    else:
+        engine.convert(enums.TO_UNIT_PLANES, View(array.transpose(1, 2, 0)), planes)
     return planes.data
 
 
-def run_to_image(pixels: View, variant: None) -> Any:
-    return tv_tensors.Image(_split(pixels))
+def run_to_image(plan: ImagePlan, variant: None) -> Any:
+    return tv_tensors.Image(run_to_tensor(plan, variant))
 
 
-def run_to_tensor(pixels: View, variant: None) -> Array:
-    if pixels.dtype != UINT8:
-        return _split(pixels)
-    planes = _new_planes(pixels, FLOAT32)
-    engine.convert(enums.TO_UNIT_PLANES, pixels, planes)
-    return planes.data
-
-
-def plan_to_picture(array: np.ndarray, mode: str | None) -> View | Decline:
+def rgb_image(array: np.ndarray, mode: str | None) -> View | Decline:
+    """Return a view of an array that is worth copying into a PIL image."""
     if array.ndim != 3 or array.shape[2] != 3:  # Pillow shares the memory of 1 or 4 channels
         return NO_GAIN
-    if array.dtype != UINT8 or mode not in (None, "RGB"):
-        return Decline("not uint8 RGB")
-    pixels = _interleaved(array)
-    return pixels if isinstance(pixels, Decline) else _channels_first(pixels)
+    return _interleaved(array) if array.dtype == UINT8 and mode in (None, "RGB") else Decline("not uint8 RGB")
 
 
 def checks() -> list[tuple[Any, ...]]:
     return [(pattern(5, 38, channels, dtype=dtype)[:, 1:],) for channels in (3, 4) for dtype in ("uint8", "float32")]
-
-
-def picture_checks() -> list[tuple[Any, ...]]:
-    return [(pattern(5, 37, 3, dtype="uint8"), mode) for mode in (None, "RGB")]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from visionops._core.pictures import new, read
+from visionops._core.pictures import read
 from visionops._core.views import View
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
@@ -17,16 +17,14 @@ from .._shared.guard import applies_floors
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Answer, Decline, real, unusual
 from .._shared.targets import Counts, Target
-from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
+from .common import MODES, NO_INFO, PILLOW, UNREADABLE, PicturePlan, check_picture, sample
 
 _TORCHVISION = private_module("torchvision.transforms._functional_pil")
 
 
 @dataclass(slots=True)
-class PixelPlan:
-    picture: Image.Image
+class PixelPlan(PicturePlan):
     op: enums.PixelOp
-    mode: str  # of the result
     keeps_info: bool
     amount: float = 0.0
     table: bytes | None = None
@@ -39,7 +37,7 @@ def run(plan: PixelPlan, variant: None) -> Image.Image | Decline:
     source = read(plan.picture)
     if source is None:
         return UNREADABLE
-    result, pixels = new(plan.picture if plan.keeps_info else NO_INFO, plan.mode, plan.picture.size)
+    result, pixels = plan.allocate(plan.picture if plan.keeps_info else NO_INFO)
     engine.convert(plan.op, source, pixels, plan.table, plan.amount)
     return result
 
@@ -53,7 +51,7 @@ def plan_brightness(picture: Image.Image, factor: float) -> Planned:
         return unusual("brightness_factor")
     if amount in (0, 1) and applies_floors():  # Pillow then copies an image
         return NO_GAIN
-    return PixelPlan(picture, enums.SCALE, picture.mode, keeps_info=False, amount=amount)
+    return PixelPlan(picture, picture.mode, None, enums.SCALE, keeps_info=False, amount=amount)
 
 
 def plan_grey(picture: Image.Image, num_output_channels: int) -> Planned:
@@ -63,9 +61,9 @@ def plan_grey(picture: Image.Image, num_output_channels: int) -> Planned:
     if picture.mode == "L":
         return Decline("mode L")
     if num_output_channels == 1:
-        return PixelPlan(picture, enums.TO_GREY, "L", keeps_info=True)
+        return PixelPlan(picture, "L", None, enums.TO_GREY, keeps_info=True)
     if num_output_channels == 3:
-        return PixelPlan(picture, enums.DESATURATE, "RGB", keeps_info=False)
+        return PixelPlan(picture, "RGB", None, enums.DESATURATE, keeps_info=False)
     return unusual("num_output_channels")
 
 
@@ -82,7 +80,7 @@ def plan_hue(picture: Image.Image, factor: float) -> Planned:
         return unusual("hue_factor")
     if picture.mode == "L":
         return Answer(picture)
-    return PixelPlan(picture, enums.SHIFT_HUE, "RGB", keeps_info=False, amount=int(factor * 255) % 256)
+    return PixelPlan(picture, "RGB", None, enums.SHIFT_HUE, keeps_info=False, amount=int(factor * 255) % 256)
 
 
 def _table(lut: Any, length: int) -> bytes | None:
@@ -109,11 +107,11 @@ def plan_point(picture: Image.Image, lut: Any, mode: str | None) -> Planned:
     table = _table(lut, 256 * len(picture.mode))
     if table is None:
         return unusual("lut")
-    return PixelPlan(picture, enums.LOOK_UP, picture.mode, keeps_info=True, table=table)
+    return PixelPlan(picture, picture.mode, None, enums.LOOK_UP, keeps_info=True, table=table)
 
 
 def _plan_stretch(picture: Image.Image) -> Planned:
-    return check_picture(picture) or PixelPlan(picture, enums.LOOK_UP, picture.mode, keeps_info=True)
+    return check_picture(picture) or PixelPlan(picture, picture.mode, None, enums.LOOK_UP, keeps_info=True)
 
 
 def plan_equalize(picture: Image.Image, mask: object) -> Planned:

@@ -6,12 +6,14 @@ A plan looks at an image's mode and size alone. Only `run` loads it, through `pi
 import functools
 import operator
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 from PIL import Image
 
 from visionops._core.limits import MAX_SIDE
-from visionops._core.pictures import find_layout
+from visionops._core.pictures import find_layout, new
+from visionops._core.views import View
 
 from .._shared.plans import NO_GAIN, Decline, unusual
 from .._shared.self_check import pattern
@@ -41,6 +43,19 @@ _BYPASSED = [
     "split",
     "tobytes",
 ]
+
+
+@dataclass(slots=True)
+class PicturePlan:
+    """What every plan of an op on a PIL image says. Each op adds its own numbers."""
+
+    picture: Image.Image
+    mode: str  # of the result
+    size: tuple[int, int] | None  # of the result. None is the picture's once it has loaded, which may turn it.
+
+    def allocate(self, like: Image.Image) -> tuple[Image.Image, View]:
+        """Return the result, with the info of `like`, and a view through which to write it."""
+        return new(like, self.mode, self.size or self.picture.size)
 
 
 @functools.cache

@@ -20,16 +20,27 @@ from .._shared.guard import Floor, any_image, check_modes
 from .._shared.layouts import SCALAR, Layout, elementwise, ordered
 from .._shared.places import Function, private_module
 from .._shared.plans import Decline
-from .._shared.self_check import tensor_pattern
+from .._shared.self_check import pattern, tensor_pattern
 from .._shared.targets import Target
 from . import arrays
 from .common import MODES_WITH_ALPHA, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(width: int, height: int, bands: int, op: enums.PixelOp) -> Layout:
+    permuted = ordered((bands, height, width), UINT8, (1, 2, 0))
+    return permuted if op == enums.DROP_PADDING else elementwise(permuted.contiguous().to(FLOAT32), SCALAR)
 
 
 @dataclass(slots=True)
 class TensorPlan:
     picture: Image.Image
     op: enums.PixelOp
+
+    @property
+    def result(self) -> Layout:
+        """The layout of stock's tensor. It follows the picture, which may turn as it loads."""
+        return _layout(*self.picture.size, len(self.picture.mode), self.op)
 
 
 def plan_to_tensor(picture: Any) -> TensorPlan | Decline:
@@ -42,33 +53,33 @@ def plan_pil_to_tensor(picture: Any) -> TensorPlan | Decline:
     return check_picture(picture, MODES_WITH_ALPHA) or check_modes() or TensorPlan(picture, enums.DROP_PADDING)
 
 
-@functools.lru_cache(maxsize=64)
-def _layout(height: int, width: int, bands: int, op: enums.PixelOp) -> Layout:
-    """Give the layout of stock's tensor. It waits for the pixels, since an image may turn as it loads."""
-    permuted = ordered((bands, height, width), UINT8, (1, 2, 0))
-    return permuted if op == enums.DROP_PADDING else elementwise(permuted.contiguous().to(FLOAT32), SCALAR)
-
-
 def run_to_tensor(plan: TensorPlan, variant: None) -> Array | Decline:
     source = read(plan.picture)
     if source is None:
         return UNREADABLE
-    height, width, _ = source.shape
-    result = _layout(height, width, len(plan.picture.mode), plan.op).allocate()
+    result = plan.result.allocate()
     engine.convert(plan.op, source, result)
     return result.data
 
 
-def plan_to_picture(value: object, mode: str | None) -> View | Decline:
-    image = any_image(value)
-    if isinstance(image, View) and (image.dtype is not UINT8 or image.shape[:-2] != (3,) or mode not in (None, "RGB")):
+@dataclass(slots=True)
+class ToPicturePlan:
+    image: View  # [3, H, W]
+    size: tuple[int, int]  # of the result, whose mode is RGB
+
+
+def plan_to_picture(value: Any, mode: str | None) -> ToPicturePlan | Decline:
+    image = arrays.rgb_image(value, mode) if type(value) is np.ndarray else any_image(value)
+    if isinstance(image, Decline):
+        return image
+    if image.dtype is not UINT8 or image.shape[:-2] != (3,) or mode not in (None, "RGB"):
         return Decline("not uint8 RGB")
-    return image
+    return ToPicturePlan(image, (image.shape[2], image.shape[1]))
 
 
-def run_to_picture(image: View, variant: None) -> Image.Image:
-    result, pixels = new(NO_INFO, "RGB", (image.shape[2], image.shape[1]))
-    engine.fill_picture(image, pixels)
+def run_to_picture(plan: ToPicturePlan, variant: None) -> Image.Image:
+    result, pixels = new(NO_INFO, "RGB", plan.size)
+    engine.fill_picture(plan.image, pixels)
     return result
 
 
@@ -76,8 +87,9 @@ def _picture_checks() -> list[tuple[Any, ...]]:
     return [(sample(mode, 37, 19),) for mode in MODES_WITH_ALPHA]
 
 
-def _tensor_checks() -> list[tuple[Any, ...]]:
-    return [(tensor_pattern(3, 5, 37, dtype="uint8"), mode) for mode in (None, "RGB")]
+def _to_picture_checks() -> list[tuple[Any, ...]]:
+    images = tensor_pattern(3, 5, 37, dtype="uint8"), pattern(5, 37, 3, dtype="uint8")
+    return [(image, mode) for image in images for mode in (None, "RGB")]
 
 
 _TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)", floor=Floor(sys.maxsize, of_bytes=0, needs_colour=True))
@@ -92,10 +104,7 @@ def _is_array(value: object, *_: object) -> bool:
 
 _target = functools.partial(Target, library=PILLOW)
 TARGETS = [
-    _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _tensor_checks),
-    _target(
-        "to_pil_image", _TO_PIL_IMAGE, arrays.plan_to_picture, run_to_picture, arrays.picture_checks, when=_is_array
-    ),
+    _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _to_picture_checks),
     _target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks),
     _target("to_tensor", _TO_TENSOR, arrays.plan_to_tensor, arrays.run_to_tensor, arrays.checks, when=_is_array),
     _target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks),

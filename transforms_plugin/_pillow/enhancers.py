@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image, ImageEnhance
 
-from visionops._core.pictures import new, read
+from visionops._core.pictures import read
 from visionops._kernels.pixel import enums
 from visionops._pixels import engine
 
@@ -15,7 +15,7 @@ from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Counts, Target
-from .common import MODES, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
+from .common import MODES, NO_INFO, PILLOW, UNREADABLE, PicturePlan, check_picture, sample
 
 _BRIGHTNESS_FLOOR = Floor(3500)  # pixels
 _OPS: dict[type, str] = {
@@ -28,9 +28,10 @@ _TRANSPARENCY = Decline("transparency in its info")  # Pillow converts that too
 
 
 @dataclass(slots=True)
-class EnhancerPlan:
+class EnhancerPlan(PicturePlan):
+    """The plan of a blend, or of a constructor, whose result is the degenerate image."""
+
     enhancer: Any
-    picture: Image.Image
     factor: float = 0.0
 
 
@@ -51,7 +52,7 @@ def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
         return unusual("factor")
     if amount in (0, 1) and applies_floors():  # Pillow then copies one of the two
         return NO_GAIN
-    return EnhancerPlan(enhancer, enhancer.image, amount)
+    return EnhancerPlan(enhancer.image, enhancer.image.mode, None, enhancer, amount)
 
 
 def run_enhance(plan: EnhancerPlan, blend: enums.PixelOp) -> Image.Image | Decline:
@@ -61,7 +62,7 @@ def run_enhance(plan: EnhancerPlan, blend: enums.PixelOp) -> Image.Image | Decli
         return UNREADABLE
     if start.shape != end.shape:
         return Decline("images that do not match")
-    result, pixels = new(degenerate, degenerate.mode, degenerate.size)
+    result, pixels = plan.allocate(degenerate)
     engine.convert(blend, start, pixels, end, plan.factor)
     return result
 
@@ -77,18 +78,18 @@ def _enhance_checks() -> Iterator[tuple[object, ...]]:
             yield from ((enhancer, factor) for factor in (0.3, 1.1, -0.7))
 
 
+def plan_constructor(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
+    return check_picture(picture) or EnhancerPlan(picture, picture.mode, None, enhancer)
+
+
 def plan_brightness(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return NO_GAIN if _is_small(picture) else check_picture(picture) or EnhancerPlan(enhancer, picture)
+    return NO_GAIN if _is_small(picture) else plan_constructor(enhancer, picture)
 
 
 def prepare_brightness(plan: EnhancerPlan, variant: None) -> None:
     """Make the black image without filling it, since a new one is black already."""
     plan.enhancer.image = plan.picture
-    plan.enhancer.degenerate = new(NO_INFO, plan.picture.mode, plan.picture.size)[0]
-
-
-def plan_contrast(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return check_picture(picture) or EnhancerPlan(enhancer, picture)
+    plan.enhancer.degenerate = plan.allocate(NO_INFO)[0]
 
 
 def prepare_contrast(plan: EnhancerPlan, variant: None) -> Decline | None:
@@ -105,7 +106,7 @@ def prepare_contrast(plan: EnhancerPlan, variant: None) -> Decline | None:
 
 
 def plan_colour(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return check_picture(picture) or (EnhancerPlan(enhancer, picture) if picture.mode == "RGB" else NO_GAIN)
+    return plan_constructor(enhancer, picture) if getattr(picture, "mode", None) == "RGB" else NO_GAIN
 
 
 def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
@@ -116,7 +117,7 @@ def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
     if "transparency" in picture.info:
         return _TRANSPARENCY
     plan.enhancer.image, plan.enhancer.intermediate_mode = picture, "L"
-    plan.enhancer.degenerate, pixels = new(picture, "RGB", picture.size)
+    plan.enhancer.degenerate, pixels = plan.allocate(picture)
     engine.convert(enums.DESATURATE, source, pixels)
     return None
 
@@ -153,6 +154,6 @@ TARGETS = [
     _blend(ImageEnhance.Color),
     _blend(ImageEnhance.Sharpness, is_usual=True),
     _constructor(ImageEnhance.Brightness, plan_brightness, prepare_brightness),
-    _constructor(ImageEnhance.Contrast, plan_contrast, prepare_contrast),
+    _constructor(ImageEnhance.Contrast, plan_constructor, prepare_contrast),
     _constructor(ImageEnhance.Color, plan_colour, prepare_colour),
 ]

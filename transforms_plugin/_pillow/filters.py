@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 from torchvision.transforms import InterpolationMode, functional
 
 from visionops._core.limits import MAX_SIDE
-from visionops._core.pictures import crop, new, read
+from visionops._core.pictures import crop, read
 from visionops._filters import engine
 from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
@@ -17,7 +17,7 @@ from visionops._pixels.engine import premultiplied, undo_premultiplying
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.targets import Counts, Target
-from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
+from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, PicturePlan, check_picture, output_size, sample
 
 _NAMED = {
     "BOX": enums.BOX_KERNEL,
@@ -45,10 +45,9 @@ _NO_CHANGE_OF_SCALE = Decline("no change of scale")
 
 
 @dataclass(slots=True)
-class ResizePlan:
-    picture: Image.Image
-    before: tuple[int, int]  # the width and height of the picture, or of its crop
+class ResizePlan(PicturePlan):
     size: tuple[int, int]
+    before: tuple[int, int]  # the width and height of the picture, or of its crop
     kernel: enums.Kernel
     box: engine.Box
     corner: tuple[int, int] | None = None  # the left and top of a crop
@@ -90,7 +89,9 @@ def plan_resize(picture: Image.Image, size: Any, resample: Any, box: Any, reduci
     if box is None and size == (width, height):
         return _NO_CHANGE_OF_SCALE
     box = (0, 0, width, height) if box is None else _box(box, picture, size)
-    return box if isinstance(box, Decline) else ResizePlan(picture, (width, height), size, _KERNELS[resample], box)
+    if isinstance(box, Decline):
+        return box
+    return ResizePlan(picture, picture.mode, size, (width, height), _KERNELS[resample], box)
 
 
 def plan_resized_crop(
@@ -117,7 +118,7 @@ def plan_resized_crop(
     if (new_height, new_width) == (height, width):
         return _NO_CHANGE_OF_SCALE
     box = (0, 0, width, height)
-    return ResizePlan(picture, (width, height), (new_width, new_height), _MODES[mode], box, (left, top))
+    return ResizePlan(picture, picture.mode, (new_width, new_height), (width, height), _MODES[mode], box, (left, top))
 
 
 def run_resize(plan: ResizePlan, goes_down_first: PassOrder) -> Image.Image | Decline:
@@ -128,10 +129,10 @@ def run_resize(plan: ResizePlan, goes_down_first: PassOrder) -> Image.Image | De
         return Decline("a crop of a very large image")
     if source.shape[:2] != (height, width):
         return Decline("its size changed as it loaded")
-    mode = plan.picture.mode
+    mode = plan.mode
     if mode in PREMULTIPLIED:
         source = premultiplied(source, is_grey=mode == "LA")
-    result, pixels = new(plan.picture, mode, plan.size)
+    result, pixels = plan.allocate(plan.picture)
     down_first = goes_down_first(width, height, *plan.size)
     engine.resize(source, pixels, channels_last=True, kernel=plan.kernel, box=plan.box, down_first=down_first)
     if mode in PREMULTIPLIED:
@@ -159,8 +160,7 @@ def _crop_checks(*rest: object) -> Iterator[tuple[object, ...]]:
 
 
 @dataclass(slots=True)
-class FilterPlan:
-    picture: Image.Image
+class FilterPlan(PicturePlan):
     sigmas: tuple[float, float] | None  # of a blur, for x and y; None to smooth
 
 
@@ -171,7 +171,7 @@ def plan_smooth(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
         return unusual("filter")
     if picture.width < 3 or picture.height < 3:
         return Decline("all rim")
-    return check_picture(picture) or FilterPlan(picture, None)
+    return check_picture(picture) or FilterPlan(picture, picture.mode, None, None)
 
 
 def plan_blur(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
@@ -186,14 +186,14 @@ def plan_blur(picture: Image.Image, filter: Any) -> FilterPlan | Decline:
         return unusual("radius")
     if not all(1e-3 < sigma < 1e6 and engine.can_box_blur(sigma) for sigma in sigmas):
         return Decline("very large or small radius")
-    return FilterPlan(picture, sigmas)
+    return FilterPlan(picture, picture.mode, None, sigmas)
 
 
 def run_filter(plan: FilterPlan, variant: None) -> Image.Image | Decline:
     source = read(plan.picture)
     if source is None:
         return UNREADABLE
-    result, pixels = new(plan.picture, plan.picture.mode, plan.picture.size)
+    result, pixels = plan.allocate(plan.picture)
     if plan.sigmas is None:
         engine.smooth(source, pixels)
     else:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from visionops._core.pictures import new, read
+from visionops._core.pictures import read
 from visionops._kernels.warp import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 from visionops._warps import engine, requests
@@ -19,7 +19,7 @@ from .._shared.places import Function
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Target
-from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, check_picture, output_size, sample
+from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, PicturePlan, check_picture, output_size, sample
 
 _AFFINE, _PERSPECTIVE = Image.Transform.AFFINE.value, Image.Transform.PERSPECTIVE.value
 _NEAREST = Image.Resampling.NEAREST.value
@@ -33,9 +33,7 @@ _ROTATE = Image.Image.rotate.__code__
 
 
 @dataclass(slots=True)
-class TransformPlan:
-    picture: Image.Image
-    size: tuple[int, int]
+class TransformPlan(PicturePlan):
     coefficients: Sequence[float]  # 6 for an affine warp, or 8
     interpolation: enums.Interpolation
     fill: Any
@@ -96,7 +94,7 @@ def plan(
     if coefficients is None:
         return unusual("data")
     decline = _check_reach(coefficients, size, is_nearest=is_nearest)
-    return decline or TransformPlan(picture, size, coefficients, _INTERPOLATIONS[resample], fillcolor)
+    return decline or TransformPlan(picture, picture.mode, size, coefficients, _INTERPOLATIONS[resample], fillcolor)
 
 
 def _new_pixel(mode: str, colour: Any) -> bytes:
@@ -108,13 +106,13 @@ _known_pixel = functools.lru_cache(maxsize=64)(_new_pixel)
 
 
 def run(plan: TransformPlan, arithmetic: requests.Arithmetic) -> Image.Image | Decline:
-    picture, mode = plan.picture, plan.picture.mode
+    picture, mode = plan.picture, plan.mode
     premultiplies = mode in PREMULTIPLIED and plan.interpolation != enums.NEAREST
     pixel_of = _new_pixel if type(plan.fill) is float else _known_pixel  # a cache cannot tell -0.0 from 0
     outside = pixel_of(PREMULTIPLIED[mode] if premultiplies else mode, plan.fill)  # Pillow takes it as premultiplied
     if premultiplies:
         picture.load()  # which may add to the info. Otherwise Pillow copies that first.
-    result, pixels = new(picture, mode, plan.size)
+    result, pixels = plan.allocate(picture)
     source = read(picture)
     if source is None or source.size > 4 * _MOST_PIXELS:
         return UNREADABLE

@@ -1,8 +1,20 @@
-"""What an adapter's `plan` may return in place of a plan, and the tests that many plans share."""
+"""What an adapter's `plan` returns, and the tests that many plans share."""
 
 from dataclasses import dataclass
 
 import numpy as np
+
+from visionops._core.views import View
+
+from .layouts import Layout
+
+
+@dataclass(slots=True)
+class ImagePlan:
+    """What every plan of an op on an image tensor says. Each op adds its own numbers."""
+
+    image: View  # [..., C, H, W]
+    result: Layout  # the shape, dtype and strides that stock's result would have
 
 
 @dataclass(slots=True)

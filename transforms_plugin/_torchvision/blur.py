@@ -21,7 +21,7 @@ from .. import _state
 from .._shared.guard import Floor, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NO_GAIN, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, ImagePlan, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
 from .._shared.targets import Counts, Target
 from .images import (
@@ -52,9 +52,7 @@ _thread = _Thread()
 
 
 @dataclass(slots=True)
-class BlurPlan:
-    image: View
-    result: Layout
+class BlurPlan(ImagePlan):
     across: tuple[int, float]  # the count of taps, and sigma
     down: tuple[int, float]
 

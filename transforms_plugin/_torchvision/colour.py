@@ -18,7 +18,7 @@ from visionops._pixels import engine
 from .._shared.guard import Floor, numeric_image
 from .._shared.layouts import Layout, layout_of
 from .._shared.places import Function
-from .._shared.plans import Answer, Decline, unusual
+from .._shared.plans import Answer, Decline, ImagePlan, unusual
 from .._shared.targets import Target
 from . import colour_layouts as layouts
 from .conversions import TO_BYTES, TO_FLOATS
@@ -29,7 +29,6 @@ from .images import (
     UNUSUAL_STRIDES,
     V1,
     V2_COLOUR,
-    ImagePlan,
     batch_of_one,
     has_many_interleaved_channels,
     keeps_order,
@@ -38,8 +37,14 @@ from .images import (
 )
 from .precision import check_convolution, check_products
 
+
+@dataclasses.dataclass(slots=True)
+class ColourPlan(ImagePlan):
+    amount: float = 0.0
+
+
 Retrace = Callable[[Layout], Layout]  # from the image's layout to that of stock's result
-Planned = ImagePlan | Answer | Decline
+Planned = ColourPlan | Answer | Decline
 
 _TORCH_GRAIN = 32768  # it gives fewer elements than this to one thread
 _GREY_PIXELS_FLOOR = Floor(4096)  # of an image of one channel, whose contrast is ours
@@ -53,7 +58,7 @@ def _colour_image(value: object) -> View | Decline:
     return image
 
 
-def _plan_with_factor(retrace: Retrace, value: object, factor: object, name: str) -> ImagePlan | Decline:
+def _plan_with_factor(retrace: Retrace, value: object, factor: object, name: str) -> ColourPlan | Decline:
     """Plan an op that has a factor which is not negative, and whose result is in the image's order."""
     image = _colour_image(value)
     if isinstance(image, Decline):
@@ -61,7 +66,7 @@ def _plan_with_factor(retrace: Retrace, value: object, factor: object, name: str
     if not (isinstance(factor, (float, int)) and 0 <= factor < 1e6):
         return unusual(name)
     result = retrace(layout_of(image))
-    return ImagePlan(image, result, float(factor)) if keeps_order(image, result) else UNUSUAL_STRIDES
+    return ColourPlan(image, result, float(factor)) if keeps_order(image, result) else UNUSUAL_STRIDES
 
 
 def plan_grey(retrace: Retrace, value: Tensor, num_output_channels: int) -> Planned:
@@ -73,10 +78,10 @@ def plan_grey(retrace: Retrace, value: Tensor, num_output_channels: int) -> Plan
     if num_output_channels not in (1, 3):
         return unusual("num_output_channels")
     result = retrace(layout_of(image))
-    return ImagePlan(image, result, num_output_channels) if result.is_contiguous() else UNUSUAL_STRIDES
+    return ColourPlan(image, result, num_output_channels) if result.is_contiguous() else UNUSUAL_STRIDES
 
 
-def run_grey(plan: ImagePlan, fuses: bool) -> Array:
+def run_grey(plan: ColourPlan, fuses: bool) -> Array:
     result = plan.result.allocate()
     engine.mix_colours(enums.GREY, plan.image, result, 0, is_v1=False, fuses=fuses)
     plane: Any = result.data
@@ -93,7 +98,7 @@ def plan_brightness_v2(value: Tensor, factor: float) -> Planned:
     return _plan_with_factor(layouts.blend_v2, value, factor, "brightness_factor")
 
 
-def run_brightness(op: enums.ElementOp, plan: ImagePlan, fuses: bool) -> Array:
+def run_brightness(op: enums.ElementOp, plan: ColourPlan, fuses: bool) -> Array:
     result = plan.result.allocate()
     engine.map_elements(op, plan.image, result, pair(0, plan.amount), 1 - plan.amount)
     return result.data
@@ -101,14 +106,14 @@ def run_brightness(op: enums.ElementOp, plan: ImagePlan, fuses: bool) -> Array:
 
 def plan_contrast(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     plan = _plan_with_factor(retrace, value, factor, "contrast_factor")
-    if isinstance(plan, ImagePlan):
+    if isinstance(plan, ColourPlan):
         channels, height, width = plan.image.shape[-3:]
         if channels == 1 and _GREY_PIXELS_FLOOR.excludes(height * width):  # torch finds the mean in any case
             return Decline("small grey images")
     return plan
 
 
-def run_contrast(plan: ImagePlan, fuses: bool) -> Array:
+def run_contrast(plan: ColourPlan, fuses: bool) -> Array:
     image, amount = plan.image, plan.amount
     means = _grey_means(image, fuses=fuses)
     if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or engine.fusing_shows(means, amount)):
@@ -141,12 +146,12 @@ def _grey_means(image: View, *, fuses: bool) -> list[float]:
 
 def plan_saturation(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     plan = _plan_with_factor(retrace, value, factor, "saturation_factor")
-    if isinstance(plan, ImagePlan) and plan.image.shape[-3] == 1:
+    if isinstance(plan, ColourPlan) and plan.image.shape[-3] == 1:
         return Answer(value)
     return plan
 
 
-def run_saturation(plan: ImagePlan, fuses: bool) -> Array:
+def run_saturation(plan: ColourPlan, fuses: bool) -> Array:
     result = plan.result.allocate()
     engine.mix_colours(enums.SATURATION, plan.image, result, plan.amount, is_v1=False, fuses=fuses)
     return result.data
@@ -160,16 +165,16 @@ def plan_hue(retrace: Retrace, value: Tensor, factor: float) -> Planned:
         return unusual("hue_factor")
     if image.shape[-3] == 1:
         return Answer(value)
-    return ImagePlan(image, retrace(layout_of(image)), factor)
+    return ColourPlan(image, retrace(layout_of(image)), factor)
 
 
 def plan_hue_v1(value: Tensor, factor: float) -> Planned:
     """Plan v1's hue. v1 picks each channel by a matrix product."""
     plan = plan_hue(layouts.hue_v1, value, factor)
-    return (check_products() or plan) if isinstance(plan, ImagePlan) else plan
+    return (check_products() or plan) if isinstance(plan, ColourPlan) else plan
 
 
-def run_hue(plan: ImagePlan, fuses: bool, *, is_v1: bool) -> Array:
+def run_hue(plan: ColourPlan, fuses: bool, *, is_v1: bool) -> Array:
     result = plan.result.allocate()
     engine.mix_colours(enums.HUE, plan.image, result, plan.amount, is_v1=is_v1, fuses=False)
     return result.data
@@ -188,7 +193,7 @@ def plan_sharpness(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     return plan
 
 
-def _sharpen(plan: ImagePlan, op: enums.ElementOp, rim_amount: float | None) -> Array:
+def _sharpen(plan: ColourPlan, op: enums.ElementOp, rim_amount: float | None) -> Array:
     """Smooth the image into the result, and then mix the two. The rim is not smoothed."""
     image, result = plan.image, plan.result.allocate()
     if image.dtype is UINT8:
@@ -201,11 +206,11 @@ def _sharpen(plan: ImagePlan, op: enums.ElementOp, rim_amount: float | None) -> 
     return result.data
 
 
-def run_sharpness_v1(plan: ImagePlan, fuses: bool) -> Array:
+def run_sharpness_v1(plan: ColourPlan, fuses: bool) -> Array:
     return _sharpen(plan, enums.MIXTURE_WITH_TARGET, plan.amount)
 
 
-def run_sharpness_v2(plan: ImagePlan, fuses: bool) -> Array:
+def run_sharpness_v2(plan: ColourPlan, fuses: bool) -> Array:
     return _sharpen(plan, enums.FUSED_STEP_TO_TARGET if fuses else enums.STEP_TO_TARGET, None)
 
 
@@ -215,12 +220,12 @@ def _brightest(image: View) -> int:
 
 def plan_solarize(retrace: Retrace, value: Tensor, threshold: float) -> Planned:
     plan = _plan_with_factor(retrace, value, threshold, "threshold")
-    if isinstance(plan, ImagePlan) and threshold > _brightest(plan.image):
+    if isinstance(plan, ColourPlan) and threshold > _brightest(plan.image):
         return unusual("threshold")  # torchvision then raises its own error
     return plan
 
 
-def run_solarize(plan: ImagePlan, fuses: bool) -> Array:
+def run_solarize(plan: ColourPlan, fuses: bool) -> Array:
     result = plan.result.allocate()
     engine.map_elements(enums.FOLD, plan.image, result, pair(plan.amount, _brightest(plan.image)), clamps=False)
     return result.data
@@ -231,10 +236,10 @@ def plan_autocontrast(retrace: Retrace, value: Tensor) -> Planned:
     if isinstance(image, Decline):
         return image
     result = retrace(layout_of(image))
-    return ImagePlan(image, result) if keeps_order(image, result) else UNUSUAL_STRIDES
+    return ColourPlan(image, result) if keeps_order(image, result) else UNUSUAL_STRIDES
 
 
-def run_autocontrast(plan: ImagePlan, fuses: bool, *, is_v1: bool) -> Array:
+def run_autocontrast(plan: ColourPlan, fuses: bool, *, is_v1: bool) -> Array:
     ranges = engine.extremes(plan.image)
     if plan.image.dtype is FLOAT32 and np.isnan(ranges).any():  # which zero is the least depends on torch's order
         image: Any = plan.image.data
@@ -252,7 +257,7 @@ def plan_equalize_v1(value: Tensor) -> Planned:
         return Decline("unsupported dtype")
     if len(image.shape) > 4:
         return Decline("unsupported number of dimensions")
-    return ImagePlan(image, layouts.equalize_v1(layout_of(image)))
+    return ColourPlan(image, layouts.equalize_v1(layout_of(image)))
 
 
 def plan_equalize_v2(value: Tensor) -> Planned:
@@ -265,10 +270,10 @@ def plan_equalize_v2(value: Tensor) -> Planned:
     if image.dtype is FLOAT32:
         levels = layouts.scaled(levels).to(UINT8)
     result = layouts.equalize_v2(levels).to(image.dtype)
-    return ImagePlan(image, result) if result.is_contiguous() else UNUSUAL_STRIDES
+    return ColourPlan(image, result) if result.is_contiguous() else UNUSUAL_STRIDES
 
 
-def run_equalize(plan: ImagePlan, fuses: bool) -> Array:
+def run_equalize(plan: ColourPlan, fuses: bool) -> Array:
     image, result = plan.image, plan.result.allocate()
     if image.dtype is UINT8:
         engine.equalize(image, result)

@@ -17,7 +17,7 @@ from visionops._pixels import engine
 from .._shared.guard import Floor, dense_tensor, numeric_image
 from .._shared.layouts import SCALAR, Layout, contiguous, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NO_GAIN, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, ImagePlan, unusual
 from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
@@ -45,11 +45,10 @@ _V2_FLOOR = Floor(2**14, of_bytes=2**18)  # v2 scales bytes in place, which cost
 
 
 @dataclass(slots=True)
-class ElementsPlan:
-    image: View
-    result: Layout | None  # None to change the image itself
+class ElementsPlan(ImagePlan):
     op: ElementOp
     numbers: bytes
+    is_in_place: bool = False
 
 
 def _planned(image: View, result: Layout, op: ElementOp, numbers: bytes) -> ElementsPlan | Decline:
@@ -57,9 +56,9 @@ def _planned(image: View, result: Layout, op: ElementOp, numbers: bytes) -> Elem
 
 
 def run(plan: ElementsPlan, variant: None) -> Array:
-    result = plan.image if plan.result is None else plan.result.allocate()
+    result = plan.image if plan.is_in_place else plan.result.allocate()
     engine.map_elements(plan.op, plan.image, result, plan.numbers, clamps=False)
-    if plan.result is None:
+    if plan.is_in_place:
         changed: Any = result.data
         torch.autograd.graph.increment_version((changed, changed))  # stock takes two steps
     return result.data
@@ -147,7 +146,7 @@ def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones:
     if inplace:
         if value.is_inference() or value.requires_grad or 0 in image.strides:
             return Decline("cannot be changed in place")
-        return ElementsPlan(image, None, QUOTIENT, numbers)
+        return ElementsPlan(image, layout_of(image), QUOTIENT, numbers, is_in_place=True)
     if clones:
         return _planned(image, layout_of(image).clone(), QUOTIENT, numbers)
     subtracted = SCALAR if isinstance(mean, (float, int)) else contiguous((len(means), 1, 1), FLOAT32)

@@ -17,9 +17,9 @@ from visionops._kernels.pixel.enums import MIXTURE
 from visionops._pixels import engine as pixels
 
 from .._shared.guard import Floor, dense_tensor, numeric_image, plain
-from .._shared.layouts import Layout, contiguous, elementwise, layout_of
+from .._shared.layouts import contiguous, elementwise, layout_of
 from .._shared.places import Function, private_module
-from .._shared.plans import NO_GAIN, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, ImagePlan, unusual
 from .._shared.self_check import tensor_pattern
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES
@@ -94,9 +94,7 @@ def _paste_checks() -> Iterator[tuple[object, ...]]:
 
 
 @dataclass(slots=True)
-class NormPlan:
-    image: View
-    result: Layout
+class NormPlan(ImagePlan):
     statistics: list[np.ndarray]  # the weight, the bias, the mean and the variance
     epsilon: float
 

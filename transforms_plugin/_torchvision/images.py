@@ -1,7 +1,6 @@
 """What the adapters for image tensors share."""
 
 import struct
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -27,15 +26,6 @@ MOST_INTERLEAVED_CHANNELS = 4
 NOT_TINY = Floor(1024)  # which leaves MNIST to torch, and takes CIFAR
 
 pair = struct.Struct("2f").pack
-
-
-@dataclass(slots=True)
-class ImagePlan:
-    """The plan of an op that has one image and at most one number."""
-
-    image: View
-    result: Layout
-    amount: float = 0.0
 
 
 def keeps_order(image: View, result: Layout) -> bool:

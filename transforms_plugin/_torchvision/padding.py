@@ -16,7 +16,7 @@ from visionops._filters import engine
 from .._shared.guard import Floor, any_image, dense_tensor
 from .._shared.layouts import SCALAR, Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import NO_GAIN, Decline, unusual
+from .._shared.plans import NO_GAIN, Decline, ImagePlan, unusual
 from .._shared.targets import Target
 from .images import IMAGE_OPS, UNUSUAL_STRIDES, V1, V2_GEOMETRY, batch_of_one, keeps_order_or_splits, samples
 
@@ -25,9 +25,7 @@ _SPLIT_BYTES_FLOOR = Floor(2**15)  # of an interleaved image that takes a consta
 
 
 @dataclass(slots=True)
-class PadPlan:
-    image: View
-    result: Layout
+class PadPlan(ImagePlan):
     padding: Sequence[int]  # left, right, top and bottom
     mode: str
     fill: float

@@ -21,7 +21,7 @@ from visionops._kernels.filter import enums
 from .._shared.guard import any_image, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
-from .._shared.plans import Answer, Decline, unusual
+from .._shared.plans import Answer, Decline, ImagePlan, unusual
 from .._shared.self_check import IS_ARM, tensor_pattern
 from .._shared.targets import Target
 from .images import (
@@ -56,17 +56,13 @@ _VARIANTS = [Variant(*each) for each in itertools.product([True, False], _SUMMIN
 
 
 @dataclass(slots=True)
-class NearestPlan:
-    image: View
-    result: Layout
+class NearestPlan(ImagePlan):
     rows: np.ndarray  # the image's row for each of the result's
     cols: np.ndarray
 
 
 @dataclass(slots=True)
-class FilterPlan:
-    image: View
-    result: Layout
+class FilterPlan(ImagePlan):
     kernel: enums.Kernel
     antialias: bool
     in_floats: bool
@@ -74,11 +70,9 @@ class FilterPlan:
 
 
 @dataclass(slots=True)
-class BilinearPlan:
+class BilinearPlan(ImagePlan):
     """Without antialiasing, and in floats."""
 
-    image: View
-    result: Layout
     by_corners: bool  # which of its two kernels torch takes
 
 

@@ -17,7 +17,7 @@ from visionops._warps.geometry import clear_expanded_size
 from .. import _state
 from .._shared.guard import Floor, check_modes, plain
 from .._shared.layouts import Layout, contiguous, elementwise
-from .._shared.plans import Decline, unusual
+from .._shared.plans import Decline, ImagePlan, unusual
 from .images import V1, V2_GEOMETRY
 from .precision import check_products
 
@@ -35,14 +35,12 @@ class Api:
 
 
 @dataclass(slots=True)
-class WarpPlan:
+class WarpPlan(ImagePlan):
     api: Api
-    image: View  # [..., C, H, W]
     geometry: Any  # the 6 numbers of a centred inverse, 8 coefficients, or a View of the displacement
     size: Size  # of the result
     is_bilinear: bool
     fill: tuple[float, ...] | None  # one value, or one per channel
-    result: Layout | None  # None if it is a new contiguous tensor, as most are
     # A bilinear warp's own fill, if any of it is NaN or infinite. `fill` then has 0 in those places.
     marks: tuple[float, ...] | None = None
 
@@ -112,17 +110,18 @@ def _may_decline(image: View, mode: str, fill: Fill) -> bool:
     return _state.exact and not is_corrupted and not _would_spread(mode, fill)
 
 
-def _layout_with_fill(api: Api, image: View, size: Size, *, is_bilinear: bool) -> Layout | None:
-    """Give the layout of a warp that has a fill.
+def _layout(api: Api, image: View, size: Size, *, has_fill: bool, is_bilinear: bool) -> Layout:
+    """Give the layout of a warp's result.
 
-    torchvision samples a plane of ones after each image. Where it goes on in place, that stays in the strides.
+    For a fill, torchvision samples a plane of ones after each image. Where it goes on in place, that leaves gaps.
     """
-    if len(image.shape) == 3 or is_bilinear == (api is _V1):
-        return None
-    images, channels, dtype = math.prod(image.shape[:-3]), image.shape[-3], image.data.dtype
+    shape, dtype = (*image.shape[:-2], *size), image.data.dtype
+    if not has_fill or len(shape) == 3 or is_bilinear == (api is _V1) or not _state.exact:
+        return contiguous(shape, dtype)
+    images, channels = math.prod(shape[:-3]), shape[-3]
     sampled = contiguous((images, channels + 1, *size), torch.float32).narrow(1, channels)
     if api is _V2:
-        return sampled.to(dtype).reshape((*image.shape[:-2], *size))
+        return sampled.to(dtype).reshape(shape)
     return (elementwise(sampled) if dtype in _ROUNDED_BY_V1 else sampled).to(dtype)
 
 
@@ -136,16 +135,16 @@ def _plan(api: Api, image: View, geometry: object, size: Size, mode: str, fill: 
     if image.dtype is FLOAT32 and _is_many_tiny(image) and _may_decline(image, mode, fill):
         return Decline("many tiny images")
     is_bilinear = mode == "bilinear"
+    layout = _layout(api, image, size, has_fill=fill is not None, is_bilinear=is_bilinear)
     if fill is None:
-        return WarpPlan(api, image, geometry, size, is_bilinear, None, None)
+        return WarpPlan(image, layout, api, geometry, size, is_bilinear, None)
     values: Any = tuple(map(_number, fill)) if isinstance(fill, (list, tuple)) else (_number(fill),)
     if None in values or len(values) not in (1, image.shape[-3]):
         return unusual("fill")
-    layout = _layout_with_fill(api, image, size, is_bilinear=is_bilinear)
     if would_spread:
         finite = tuple(value if math.isfinite(value) else 0.0 for value in values)
-        return WarpPlan(api, image, geometry, size, is_bilinear, finite, layout, marks=values)
-    return WarpPlan(api, image, geometry, size, is_bilinear, values, layout)
+        return WarpPlan(image, layout, api, geometry, size, is_bilinear, finite, marks=values)
+    return WarpPlan(image, layout, api, geometry, size, is_bilinear, values)
 
 
 def _check_grid(api: Api, image: View, matrix: object, coefficients: object, mode: str, fill: Fill) -> Decline | None:

@@ -16,7 +16,7 @@ from visionops._core.views import View
 from visionops._warps import stock
 from visionops._warps.requests import Maps
 
-from .. import _state
+from .._shared.layouts import contiguous
 from .._shared.places import Function
 from .._shared.plans import Decline
 from .._shared.self_check import tensor_pattern
@@ -32,7 +32,7 @@ _FUSINGS = [stock.Fusing(*flags) for flags in itertools.product([True, False], r
 
 
 def _resample(plan: WarpPlan, maps: Maps, fusing: stock.Fusing | None) -> Tensor:
-    layout = plan.result if _state.exact else None
+    layout = plan.result
     result = stock.resample(
         plan.image,
         maps,
@@ -41,9 +41,9 @@ def _resample(plan: WarpPlan, maps: Maps, fusing: stock.Fusing | None) -> Tensor
         version=plan.api.version,
         bilinear=plan.is_bilinear,
         fill=plan.fill,
-        spare_plane=layout is not None and not layout.is_contiguous(),
+        spare_plane=not layout.is_contiguous(),
     )
-    if layout is None or result.stride() == layout.strides:
+    if result.stride() == layout.strides:
         return result
     return result.as_strided(layout.shape, layout.strides)  # only the strides of the sides of 1 change
 
@@ -70,7 +70,8 @@ def _marked(result: Tensor, plan: WarpPlan, warp: Warp) -> Tensor:
     if plan.marks is None or not result.is_floating_point():
         return result
     blank = View(torch.zeros(1, *plan.image.shape[-2:], dtype=torch.float32, device="cpu"))
-    weights = warp(dataclasses.replace(plan, image=blank, fill=(1.0,), result=None), None)[0]
+    one_plane = contiguous((1, *plan.size), torch.float32)
+    weights = warp(dataclasses.replace(plan, image=blank, result=one_plane, fill=(1.0,)), None)[0]
     is_reached = weights > _ROUNDING_OF_WEIGHTS
     for plane, value in zip(result.unbind(-3), itertools.cycle(plan.marks)):
         if not math.isfinite(value):
