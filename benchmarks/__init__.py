@@ -2,5 +2,6 @@
 
 import os
 
-# Or AlbumentationsX calls home on import.
+# Or AlbumentationsX, Hugging Face's libraries and Ultralytics call home, and the last installs packages.
 os.environ.update(ALBUMENTATIONS_OFFLINE="1", ALBUMENTATIONS_NO_TELEMETRY="1", NO_ALBUMENTATIONS_UPDATE="1")
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0")

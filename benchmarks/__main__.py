@@ -10,6 +10,7 @@ from .manual import publish
 
 GROUPS = [
     "loaders",
+    "libraries",
     "decoding",
     "pipelines",
     "pillow",

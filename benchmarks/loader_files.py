@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .inputs import sharp_photograph
+from .inputs import random_boxes, sharp_photograph
 from .loader_jobs import Files
 
 
@@ -27,6 +27,9 @@ def _write_picture(files: Files, number: int, path: Path) -> None:
     if files.kind == "labelled JPEG":
         regions = picture.reduce(25).resize(files.size, Image.Resampling.BICUBIC)
         regions.quantize(6, dither=Image.Dither.NONE).save(path.with_suffix(".png"), bits=8)
+    elif files.kind == "boxed JPEG":  # YOLO's rows: a class, a centre and a size, as shares of the picture
+        low, high = np.split(random_boxes(7, height, width, number) / [width, height, width, height], 2, axis=1)
+        np.savetxt(path.with_suffix(".txt"), np.hstack([np.zeros((7, 1)), (low + high) / 2, high - low]), "%g")
 
 
 def _array(files: Files, number: int) -> np.ndarray:

@@ -24,7 +24,7 @@ from .volume_recipe import TurnAndFlip
 class Files(NamedTuple):
     """A dataset's files. Those of a kind that ends in "array" are held in memory, as torchvision holds CIFAR."""
 
-    kind: str  # "JPEG", "web JPEG", "labelled JPEG", "grey PNG", "RGBA PNG", "RGB array", "grey array", "volume array"
+    kind: str  # loader_files.py has each
     size: tuple[int, int] = (500, 375)
     count: int = 16
 
@@ -40,7 +40,7 @@ class Files(NamedTuple):
         return self.folder(root).with_suffix(".npy")
 
     def paths(self, root: Path) -> list[Path]:
-        """Name the pictures. A labelled JPEG has a PNG of the same stem beside it."""
+        """Name the pictures. A labelled JPEG has a PNG of the same stem beside it, and a boxed one has a text file."""
         suffix = "png" if self.kind.endswith("PNG") else "jpg"
         return [self.folder(root) / f"{number}.{suffix}" for number in range(self.count)]
 
@@ -60,7 +60,7 @@ class Samples(Dataset[Any]):
 
 
 class Job(NamedTuple):
-    build: Callable[[], Callable[[Any], Any]]  # the transform
+    build: Callable[[], Callable[[Any], Any]] | None = None  # the transform
     read: Callable[[Any], Any] = pil_loader  # from a path, or from an array
     files: Files = Files("JPEG")
     batch_size: int = 32
@@ -68,6 +68,7 @@ class Job(NamedTuple):
     collate: Callable[[list[Any]], Any] = default_collate
     workers: int = 1
     persistent: bool = True
+    dataset: Callable[["Job", Path], Any] = Samples  # another has no use for `build`, `read` and `batches`
 
 
 @functools.cache
@@ -217,5 +218,3 @@ HAND_OVERS = {
     "ImageNet batches": Job(_ready_image, str, batches=16),
     "Detection lists": Job(_ready_objects, str, batch_size=2, batches=32, collate=collate_lists),
 }
-
-ALL_JOBS = JOBS | WORKERS | HAND_OVERS

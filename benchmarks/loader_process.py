@@ -22,8 +22,11 @@ import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader
 
-from .loader_jobs import ALL_JOBS, Samples, with_albumentations
+from .library_jobs import LIBRARY_JOBS
+from .loader_jobs import HAND_OVERS, JOBS, WORKERS, with_albumentations
 from .recipes import seed
+
+ALL_JOBS = JOBS | WORKERS | HAND_OVERS | {name: each.job for name, each in LIBRARY_JOBS.items()}
 
 
 def _usage() -> tuple[float, int]:
@@ -57,7 +60,7 @@ class Contender:
         if name == "AlbumentationsX":
             job = with_albumentations(job, job_name)
         seed()
-        self.samples = Samples(job, root)
+        self.samples = job.dataset(job, root)
         self.loader: Iterable[Any] = DataLoader(
             self.samples,
             job.batch_size,

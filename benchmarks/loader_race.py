@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .loader_files import write_files
-from .loader_jobs import ALL_JOBS
+from .loader_process import ALL_JOBS
 from .timing import ms
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -129,6 +129,7 @@ class Table:
     header: Sequence[str]
     rows: list[Sequence[str]] = field(default_factory=list)
     footer: str = ""
+    ends_in_words: bool = False  # its last column is text, and stands to the left as the first does
 
     def add(self, *cells: str) -> None:
         self.rows.append(cells)
@@ -136,7 +137,9 @@ class Table:
     def __str__(self) -> str:
         rows = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
-        lines.insert(1, ["-" * widths[0], *["-" * (width - 1) + ":" for width in widths[1:]]])
+        words = {0, len(widths) - 1} if self.ends_in_words else {0}
+        pads = [str.ljust if column in words else str.rjust for column in range(len(widths))]
+        lines = [[pad(cell, width) for pad, cell, width in zip(pads, row, widths)] for row in rows]
+        lines.insert(1, [("-" if pad is str.ljust else ":").rjust(width, "-") for pad, width in zip(pads, widths)])
         body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         return f"### {self.title}\n\n{body}\n" + (f"\n{self.footer}\n" if self.footer else "")
