@@ -38,3 +38,25 @@ jobs:
         with:
           name: sdist
           path: dist/*.tar.gz
+
+  release:
+    if: github.event_name == 'push' && github.ref_type == 'tag'
+    needs: [wheels, sdist]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+      GH_REPO: ${{ github.repository }}
+      TAG: ${{ github.ref_name }}
+    steps:
+      - uses: actions/download-artifact@v7
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Check that the tag names the version that was built
+        run: test -f "dist/visionops_cpu-${TAG#v}.tar.gz"
+      - name: Attach the wheels and the sdist to a release
+        run: |
+          notes="See [the changelog]($GITHUB_SERVER_URL/$GH_REPO/blob/$TAG/CHANGELOG.md)."
+          gh release create "$TAG" dist/* --verify-tag --title "$TAG" --notes "$notes"
