@@ -1,28 +1,28 @@
-"""Imports the plugin as soon as the program's own import of torch or torchvision has finished."""
+"""Acts as soon as the program's own import of a package has finished. After torch, it imports the plugin."""
 
 import importlib
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_WATCHED = ("torch", "torchvision")
+_TORCH_PACKAGES = ("torch", "torchvision")
 
 
 class _Finder:
     """Stands first on `sys.meta_path`. It lets the other finders find a watched package, and wraps their loader."""
 
     def __init__(self) -> None:
-        self.is_armed = False
-        self.under_way: set[str] = set()  # torchvision imports torch, and must finish too
+        self.callbacks: dict[str, list[Callable[[], None]]] = {}  # by the name of a package
+        self.under_way: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _WATCHED or not self.is_armed:
+        if not self.callbacks.get(name) or name in self.under_way:  # cv2 imports its compiled part by its own name
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target)
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if spec.loader is not None:
                     spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
@@ -40,17 +40,38 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
+        name = module.__name__
         module.__loader__ = module.__spec__.loader = self._loader
-        _finder.under_way.add(module.__name__)
+        _finder.under_way.add(name)
         try:
             self._loader.exec_module(module)
         finally:
-            _finder.under_way.discard(module.__name__)
-        if _finder.is_armed and not _finder.under_way:
-            _import_plugin()
+            _finder.under_way.discard(name)
+        for callback in list(_finder.callbacks[name]):
+            callback()
 
 
 _finder = _Finder()
+
+
+def watch(package: str, callback: Callable[[], None]) -> None:
+    """Call back when a package's import has finished."""
+    callbacks = _finder.callbacks.setdefault(package, [])
+    if callback not in callbacks:
+        callbacks.append(callback)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def unwatch(package: str, callback: Callable[[], None]) -> None:
+    """Undo `watch`. The finder stays in its list, which another thread may be going through."""
+    if callback in _finder.callbacks.get(package, ()):
+        _finder.callbacks[package].remove(callback)
+
+
+def _follow_torch() -> None:
+    if _finder.under_way.isdisjoint(_TORCH_PACKAGES):  # torchvision imports torch, and must finish too
+        _import_plugin()
 
 
 def _import_plugin() -> None:
@@ -67,11 +88,11 @@ def arm() -> None:
     if "torch" in sys.modules:
         _import_plugin()
         return
-    _finder.is_armed = True
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
+    for package in _TORCH_PACKAGES:
+        watch(package, _follow_torch)
 
 
 def disarm() -> None:
-    """Stop waiting for torch. The finder stays in its list, which another thread may be going through."""
-    _finder.is_armed = False
+    """Stop waiting for torch."""
+    for package in _TORCH_PACKAGES:
+        unwatch(package, _follow_torch)
