@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from visionops import _kernels
 
-from . import _loader, _pillow, _state, _torchvision
+from . import _loader, _opencv, _pillow, _state, _torchvision
 from ._shared.guard import check_modes
 from ._shared.places import Function, Place
 from ._shared.plans import Decline
 from ._shared.targets import Target, choosing_among
 
-TARGETS: list[Target] = [*_torchvision.TARGETS, *_pillow.TARGETS]
+TARGETS: list[Target] = [*_torchvision.TARGETS, *_pillow.TARGETS, *_opencv.TARGETS]
 _PLACES: dict[Place, list[Target]] = {}
 for _target in TARGETS:
     _PLACES.setdefault(_target.place, []).append(_target)
@@ -23,8 +23,8 @@ _is_applied = False
 def _names(target: Target) -> set[str]:
     """Return the names that skip a target."""
     names = {target.op, target.op.removesuffix("_backward")}
-    if target.library.name == "Pillow":
-        names.add("pillow")
+    if target.library.name in ("Pillow", "OpenCV"):
+        names.add(target.library.name.lower())
     return names
 
 
@@ -42,10 +42,11 @@ def _skipped(given: Iterable[str], source: str) -> set[str]:
 
 
 def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
-    """Patch torchvision, Pillow and DataLoader workers. Importing calls this; calling it again sets both options.
+    """Patch torchvision, Pillow, OpenCV and DataLoader workers. Importing calls this; a later call sets both options.
 
     With `exact=False`, results come from visionops' own arithmetic, which differs where torchvision's is flawed.
-    `skip` names ops to leave alone, as `stats()` names them, or "pillow" for all PIL images. VISIONOPS_SKIP adds to it.
+    `skip` names ops to leave alone, as `stats()` names them, or "pillow" or "opencv" for all of that library.
+    VISIONOPS_SKIP adds to it.
     """
     global _is_applied
     if _state.switch_is_on("VISIONOPS_DISABLE"):
@@ -113,7 +114,7 @@ def verdicts() -> dict[str, str | None]:
     """Check every op now. Each gets None if it is identical, or else why some of it is left to its library."""
     found: dict[str, str | None] = {}
     for target in TARGETS:
-        if target.checks is None:
+        if target.checks is None or target.place.is_absent:
             continue
         problem = _problem(target)
         if target.is_the_op and found.get(target.op) is None:

@@ -78,6 +78,11 @@ class Place:
     def is_patched(self) -> bool:
         return self._undo is not None
 
+    @property
+    def is_absent(self) -> bool:
+        """Tell whether this belongs to an optional library that the program has not imported."""
+        return False
+
     def patch(self, attempt: Attempt) -> None:
         """Send calls to `attempt` first. Raises, having changed nothing, if the place is not as we know it."""
         self._undo = self._replace(attempt)
