@@ -21,6 +21,7 @@ cdef struct Strip:
 cdef struct Queue:
     const Strip* strip
     int top  # the row of its blocks within the MCU, in samples
+    int place, across  # where its blocks start among an MCU's, and how many they are
     int count
     Py_ssize_t column  # where in the strip the next batch goes
     const int16_t* blocks[BATCH_BLOCKS]
@@ -39,11 +40,10 @@ cdef struct Assembly:
     Strip[MAX_COMPONENTS] strips
     Queue[MAX_QUEUES] queues
     int queue_count
-    Queue* queue_of_place[MAX_MCU_BLOCKS]  # NULL for chroma that is not needed
     int16_t* chroma_sums  # scratch rows for upsampling
     uint8_t* wide_chroma[2]
 
-    int mcu_row, mcu_column, place  # of the next block
+    int mcu_row, mcu_column  # of the next MCU
     int64_t blocks_wanted  # until the region is complete
     int next_row  # of pixels
     bint is_in_range  # as transform_batch says, for all batches so far
@@ -61,14 +61,14 @@ cdef void plan_assembly(
     Assembly* assembly, const Header* header, Image target, int left, int top, Colours colours
 ) noexcept nogil:
     """Set up everything but the rows of scratch, which `share_out_rows` gives."""
-    cdef int luma_blocks = header.luma_across * header.luma_down, i, across, down
+    cdef int place = 0, i, across, down, row
     cdef Strip* strip
     assembly.header, assembly.target, assembly.left, assembly.top = header, target, left, top
     assembly.component_count = 1 if target.channels == 1 else header.component_count
     assembly.colours = AS_GREY if assembly.component_count == 1 else colours
     assembly.mcu_columns = mcus_needed(left, target.width, header.width, header.luma_across)
     assembly.mcu_rows = mcus_needed(top, target.height, header.height, header.luma_down)
-    assembly.mcu_row = assembly.mcu_column = assembly.place = 0
+    assembly.mcu_row = assembly.mcu_column = 0
     assembly.blocks_wanted = <int64_t>assembly.mcu_rows.stop * header.mcus_across * header.mcu_blocks
     assembly.next_row = top
     assembly.is_in_range = True
@@ -83,22 +83,15 @@ cdef void plan_assembly(
         strip.rows_per_mcu = 8 * down
         strip.row_count = strip.rows_per_mcu * header.luma_down
         fill_quantiser(&strip.quantiser, header.quantisers[header.components[i].quantiser_slot])
-        add_queue(assembly, strip, 0)
-        if down == 2:
-            add_queue(assembly, strip, 8)
-
-    for i in range(header.mcu_blocks):
-        if i < luma_blocks:
-            assembly.queue_of_place[i] = &assembly.queues[i // header.luma_across]
-        elif assembly.colours == AS_GREY:
-            assembly.queue_of_place[i] = NULL
-        else:
-            assembly.queue_of_place[i] = &assembly.queues[header.luma_down + i - luma_blocks]
+        for row in range(down):
+            add_queue(assembly, strip, 8 * row, place, across)
+            place += across
 
 
-cdef void add_queue(Assembly* assembly, const Strip* strip, int top) noexcept nogil:
+cdef void add_queue(Assembly* assembly, const Strip* strip, int top, int place, int across) noexcept nogil:
     cdef Queue* queue = &assembly.queues[assembly.queue_count]
-    queue.strip, queue.top, queue.count, queue.column = strip, top, 0, 0
+    queue.strip, queue.top, queue.place, queue.across = strip, top, place, across
+    queue.count = queue.column = 0
     assembly.queue_count += 1
 
 
@@ -203,13 +196,8 @@ cdef void finish_mcu_row(Assembly* assembly) noexcept nogil:
     assembly.mcu_column = 0
 
 
-cdef inline bint is_mcu_needed(const Assembly* assembly) noexcept nogil:
-    return (assembly.mcu_rows.start <= assembly.mcu_row < assembly.mcu_rows.stop
-            and assembly.mcu_columns.start <= assembly.mcu_column < assembly.mcu_columns.stop)
-
-
 cdef void keep_waiting_blocks(Assembly* assembly) noexcept nogil:
-    """Copy the blocks that are still queued out of the stream's buffer, which will be reused."""
+    """Copy the blocks that are still queued out of the caller's memory, which will be reused."""
     cdef Queue* queue
     cdef int q, i
     for q in range(assembly.queue_count):
@@ -221,43 +209,53 @@ cdef void keep_waiting_blocks(Assembly* assembly) noexcept nogil:
             i -= 1
 
 
-cdef inline void queue_block(Assembly* assembly, Queue* queue, const int16_t* block) noexcept nogil:
-    queue.blocks[queue.count] = block
-    queue.count += 1
-    if queue.count == BATCH_BLOCKS:
-        run_batch(assembly, queue)
+cdef void queue_blocks(
+    Assembly* assembly, Queue* queue, const int16_t* first, Py_ssize_t step, int mcu_count
+) noexcept nogil:
+    """Queue what is needed of the row's next MCUs. Their blocks for this queue start `step` coefficients apart."""
+    cdef int start = max(assembly.mcu_columns.start - assembly.mcu_column, 0)
+    cdef int stop = min(assembly.mcu_columns.stop - assembly.mcu_column, mcu_count)
+    cdef Py_ssize_t count = queue.count, across = queue.across, mcu
+    if not assembly.mcu_rows.start <= assembly.mcu_row < assembly.mcu_rows.stop:
+        return
+    for mcu in range(start, stop):
+        queue.blocks[count] = first + mcu * step
+        if across == 2:
+            queue.blocks[count + 1] = first + mcu * step + COEFFICIENTS
+        count += across
+        if count == BATCH_BLOCKS:
+            queue.count = BATCH_BLOCKS
+            run_batch(assembly, queue)
+            count = 0
+    queue.count = <int>count
 
 
 cdef bint place_mcu_row(Assembly* assembly, const int16_t** rows) noexcept nogil:
     """Take a whole row of MCUs, as a row of blocks for each queue. Say whether all samples so far were in range."""
-    cdef int q, across, i
-    if assembly.mcu_row >= assembly.mcu_rows.start:
-        for q in range(assembly.queue_count):
-            across = assembly.header.luma_across if q < assembly.header.luma_down else 1
-            for i in range(across * assembly.mcu_columns.start, across * assembly.mcu_columns.stop):
-                queue_block(assembly, &assembly.queues[q], rows[q] + i * COEFFICIENTS)
+    cdef Queue* queue
+    cdef int q
+    for q in range(assembly.queue_count):
+        queue = &assembly.queues[q]
+        queue_blocks(assembly, queue, rows[q], queue.across * COEFFICIENTS, assembly.header.mcus_across)
     finish_mcu_row(assembly)
     return assembly.is_in_range
 
 
-cdef bint place_blocks(Assembly* assembly, const int16_t* blocks, Py_ssize_t count) noexcept nogil:
-    """Take the next blocks, in the order of their MCUs. Say whether all samples so far were in range."""
-    cdef int place = assembly.place, mcu_blocks = assembly.header.mcu_blocks
-    cdef bint is_needed = is_mcu_needed(assembly)
-    cdef const int16_t* block = blocks
-    for _ in range(count):
-        if is_needed and assembly.queue_of_place[place] != NULL:
-            queue_block(assembly, assembly.queue_of_place[place], block)
-        block += COEFFICIENTS
-        place += 1
-        if place == mcu_blocks:
-            place = 0
-            assembly.mcu_column += 1
-            if assembly.mcu_column == assembly.header.mcus_across:
-                finish_mcu_row(assembly)
-            is_needed = is_mcu_needed(assembly)
-
-    assembly.place = place
-    assembly.blocks_wanted -= count
+cdef bint place_mcus(Assembly* assembly, const int16_t* blocks, int count) noexcept nogil:
+    """Take any number of MCUs, each with its blocks together. Say whether all samples so far were in range."""
+    cdef const Header* header = assembly.header
+    cdef Py_ssize_t step = header.mcu_blocks * COEFFICIENTS
+    cdef int in_this_row, q
+    assembly.blocks_wanted -= count * header.mcu_blocks
+    while count > 0:
+        in_this_row = min(count, header.mcus_across - assembly.mcu_column)
+        for q in range(assembly.queue_count):
+            queue_blocks(assembly, &assembly.queues[q], blocks + assembly.queues[q].place * COEFFICIENTS, step,
+                         in_this_row)
+        blocks += in_this_row * step
+        count -= in_this_row
+        assembly.mcu_column += in_this_row
+        if assembly.mcu_column == header.mcus_across:
+            finish_mcu_row(assembly)
     keep_waiting_blocks(assembly)
     return assembly.is_in_range

@@ -35,8 +35,8 @@ cdef class Workspace:
         self.survey = <Survey*>self.allocate(sizeof(Survey))
         self.streams = <Stream*>self.allocate(STREAMS * sizeof(Stream))
         for i in range(STREAMS):
-            unaligned = <uintptr_t>self.allocate((BUFFER_BLOCKS + 1) * BLOCK_BYTES)
-            self.streams[i].buffer = end_of_block(unaligned)
+            unaligned = <uintptr_t>self.allocate((1 + MAX_MCU_BLOCKS + BUFFER_BLOCKS) * BLOCK_BYTES)
+            self.streams[i].buffer = end_of_block(unaligned) + MAX_MCU_BLOCKS * BLOCK_BYTES
             self.streams[i].tables = self.tables
 
     cdef char* allocate(self, Py_ssize_t size_bytes) except NULL:

@@ -38,7 +38,8 @@ cdef struct Stream:
     Cursor cursor
     const Tables* tables
     const uint8_t* scan_data
-    uintptr_t buffer  # of BUFFER_BLOCKS, aligned to a block. It counts as the start of an MCU.
+    # BUFFER_BLOCKS, aligned to a block. It counts as the start of an MCU, and there is room for another before it.
+    uintptr_t buffer
     uintptr_t first_block  # the first that is wanted
     uintptr_t cleared  # the end of the zeroed blocks
     int64_t stop  # no burst starts at or after this position

@@ -27,6 +27,8 @@ cdef struct Interval:
     int64_t position, end  # of the bits that are left
     int64_t blocks_done, block_count
     uint32_t[MAX_COMPONENTS] dcs  # each component's last, modulo 2**32
+    int place  # in its MCU, of the next block
+    int16_t* waiting  # the blocks of that MCU that are done. A short interval never has any.
 
 
 cdef Interval interval_of(const Header* header, const Scan* scan, Py_ssize_t index) noexcept nogil:
@@ -37,31 +39,55 @@ cdef Interval interval_of(const Header* header, const Scan* scan, Py_ssize_t ind
     interval.position, interval.end = 8 * <int64_t>scan.bounds[index], 8 * <int64_t>scan.bounds[index + 1]
     interval.blocks_done, interval.block_count = 0, mcus * header.mcu_blocks
     interval.dcs[:] = [0, 0, 0]
+    interval.place, interval.waiting = 0, NULL
     return interval
 
 
-cdef bint sum_dcs(const Header* header, Interval* interval, int16_t* blocks, Py_ssize_t count) noexcept nogil:
-    """Turn the differences that the next blocks hold into DCs. Say whether they are sound, and so are the blocks."""
-    cdef int mcu_blocks = header.mcu_blocks, place = <int>(interval.blocks_done % mcu_blocks), component
-    cdef uint32_t difference, dc
-    cdef uint32_t bits_seen = 0  # in DCs and their differences, moved up by DC_RANGE so that none should be negative
-    cdef Py_ssize_t i
-    for i in range(count):
-        component = component_of_block(header, place)
-        difference = <uint32_t>(blocks[i * COEFFICIENTS] - DC_BIAS)
-        dc = interval.dcs[component] + difference
-        interval.dcs[component] = dc
-        blocks[i * COEFFICIENTS] = <int16_t>dc
-        bits_seen |= (difference + DC_RANGE) | (dc + DC_RANGE)
-        place = 0 if place + 1 == mcu_blocks else place + 1
+cdef inline uint32_t sum_dc(int16_t* block, uint32_t* dc) noexcept nogil:
+    """Turn the difference that a block holds into its DC. The result is under 2 * DC_RANGE if both are sound."""
+    cdef uint32_t difference = <uint32_t>(block[0] - DC_BIAS)
+    dc[0] += difference
+    block[0] = <int16_t>dc[0]
+    return (difference + DC_RANGE) | (dc[0] + DC_RANGE)
+
+
+cdef bint sum_dcs(const Header* header, Interval* interval, int16_t* block, int mcu_count) noexcept nogil:
+    """Complete the DCs of the next MCUs. Say whether they are sound, and so are the blocks before them."""
+    cdef int luma_blocks = header.luma_across * header.luma_down
+    cdef bint has_chroma = header.component_count == 3
+    cdef uint32_t luma = interval.dcs[0], cb = interval.dcs[1], cr = interval.dcs[2], bits_seen = 0
+    for _ in range(mcu_count):
+        for _ in range(luma_blocks):
+            bits_seen |= sum_dc(block, &luma)
+            block += COEFFICIENTS
+        if has_chroma:
+            bits_seen |= sum_dc(block, &cb) | sum_dc(block + COEFFICIENTS, &cr)
+            block += 2 * COEFFICIENTS
+    interval.dcs[:] = [luma, cb, cr]
     return bits_seen < 2 * DC_RANGE
 
 
+cdef bint pass_on(int16_t* blocks, int count, Interval* interval, Assembly* assembly) noexcept nogil:
+    """Give the assembly the MCUs that a stream's blocks complete, and keep the rest. Say whether all was well."""
+    cdef int mcu_blocks = assembly.header.mcu_blocks
+    if interval.place:
+        blocks -= interval.place * COEFFICIENTS
+        count += interval.place
+        memcpy(blocks, interval.waiting, interval.place * BLOCK_BYTES)
+    cdef int mcu_count = count // mcu_blocks
+    cdef const int16_t* rest = blocks + mcu_count * mcu_blocks * COEFFICIENTS
+    interval.place = count % mcu_blocks
+    if interval.place:
+        memcpy(interval.waiting, rest, interval.place * BLOCK_BYTES)
+        if not -DC_RANGE <= rest[0] - DC_BIAS < DC_RANGE:  # it shows damage to the last MCU, which may end a region
+            return False
+    return sum_dcs(assembly.header, interval, blocks, mcu_count) and place_mcus(assembly, blocks, mcu_count)
+
+
 cdef bint hand_over(Stream* stream, uintptr_t end, Interval* interval, Assembly* assembly) noexcept nogil:
-    """Finish a true stream's blocks up to the address `end`, and place them. Say whether all was well."""
-    cdef Py_ssize_t count = (end - stream.first_block) // BLOCK_BYTES
-    cdef int16_t* blocks = <int16_t*>stream.first_block
-    if not step_to_address(stream, end, interval.end) or not sum_dcs(assembly.header, interval, blocks, count):
+    """Finish a true stream's blocks up to the address `end`, and pass them on. Say whether all was well."""
+    cdef int count = <int>((end - stream.first_block) // BLOCK_BYTES)
+    if not step_to_address(stream, end, interval.end):
         return False
     interval.position = position_of(&stream.cursor, stream)
     interval.blocks_done += count
@@ -69,7 +95,7 @@ cdef bint hand_over(Stream* stream, uintptr_t end, Interval* interval, Assembly*
         return False
     if interval.blocks_done == interval.block_count and interval.end - interval.position >= 8:
         return False  # whole bytes are left over
-    return place_blocks(assembly, blocks, count)
+    return pass_on(<int16_t*>stream.first_block, count, interval, assembly)
 
 
 cdef bint meet(Stream* stream, Stream* following) noexcept nogil:
@@ -94,7 +120,7 @@ cdef bint decode_window(Stream* streams, int64_t share, Interval* interval, Asse
     cdef int64_t start = interval.position
     cdef bint have_met
     cdef int i
-    start_stream(&streams[0], start, assembly.place, start + share)
+    start_stream(&streams[0], start, interval.place, start + share)
     for i in range(1, STREAMS):
         start_stream(&streams[i], start + i * share, 0, start + (i + 1) * share)
     run_streams(streams, STREAMS)
@@ -110,7 +136,7 @@ cdef bint decode_window(Stream* streams, int64_t share, Interval* interval, Asse
 cdef bint decode_tail(Stream* stream, Interval* interval, Assembly* assembly) noexcept nogil:
     """Decode the last blocks of an interval by single steps, or as many of them as the buffer holds."""
     cdef int64_t count = min(interval.block_count - interval.blocks_done, <int64_t>STREAM_BLOCKS)
-    start_stream(stream, interval.position, assembly.place, interval.position)
+    start_stream(stream, interval.position, interval.place, interval.position)
     return hand_over(stream, stream.first_block + count * BLOCK_BYTES, interval, assembly)
 
 
@@ -126,8 +152,10 @@ cdef int64_t choose_share(const Interval* interval, int64_t blocks_wanted, doubl
 
 cdef bint decode_long_interval(Stream* streams, Interval interval, Assembly* assembly) noexcept nogil:
     cdef double bits_per_block = <double>(interval.end - interval.position) / interval.block_count
+    cdef int16_t[MAX_MCU_BLOCKS * COEFFICIENTS] waiting
     cdef Interval before
     cdef int64_t share
+    interval.waiting = waiting
     while interval.blocks_done < interval.block_count and assembly.blocks_wanted > 0:
         before = interval
         share = choose_share(&interval, assembly.blocks_wanted, bits_per_block)
