@@ -140,7 +140,7 @@ cdef class Jpeg:
 
     cdef object read_progressive(self, Workspace workspace):
         cdef Py_ssize_t scan_bytes = self.size - self.header.offset
-        cdef Scratch data = Scratch(scan_bytes + SCAN_PADDING)
+        cdef Scratch data = Scratch(scan_bytes + SCRIPT_PADDING)
         cdef Scratch bounds = Scratch(most_bounds(scan_bytes) * sizeof(uint32_t))
         cdef Scratch blocks = Scratch(bytes_of_mcu_row(&self.header))
         cdef Script* script = workspace.script

@@ -21,8 +21,8 @@ cdef struct BlockRow:  # a row of MCUs has one or two of luma, and then one each
 
 
 cdef inline Py_ssize_t bytes_of_mcu_row(const Header* header) noexcept nogil:
-    """Count the scratch for a row of MCUs, and for one more block, which damage may reach."""
-    return (<Py_ssize_t>header.mcus_across * header.mcu_blocks + 1) * BLOCK_BYTES
+    """Count the scratch for a row of MCUs."""
+    return <Py_ssize_t>header.mcus_across * header.mcu_blocks * BLOCK_BYTES
 
 
 cdef int share_out_blocks(const Header* header, int16_t* blocks, BlockRow* rows) noexcept nogil:

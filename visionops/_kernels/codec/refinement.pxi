@@ -28,7 +28,9 @@ cdef struct BlockSurvey:
     uint8_t[COEFFICIENTS] ranks  # the number of nonzeros before each nonzero. It is at least NO_RANK for a zero.
     uint64_t corrections  # the last is lowest, and what lies above the first means nothing
     uint64_t nonzero_count
-    uint8_t[48] padding  # to a power of 2
+    int16_t* block
+    bint reaches_upper_half  # whether a coefficient from 32 on is among the nonzeros
+    uint8_t[36] padding  # to a power of 2
 
 cdef struct Survey:
     BlockSurvey[SURVEY_BLOCKS] blocks
@@ -58,36 +60,46 @@ cdef void fill_survey_tables() noexcept:
 fill_survey_tables()
 
 
-cdef inline void survey_block(BlockSurvey* survey, const int16_t* block, uint64_t band_mask) noexcept nogil:
-    cdef uint64_t nonzeros = band_mask & ~(zeros_among(block) | <uint64_t>zeros_among(block + 32) << 32)
+cdef inline void survey_nonzeros(BlockSurvey* survey, uint64_t nonzeros, int reach) noexcept nogil:
+    """Survey a block, given a bit for each nonzero. They all lie before `reach`, which is a constant."""
     cdef uint64_t counts = 0  # of the nonzeros so far, in every byte
     cdef uint64_t word
-    cdef size_t group, pattern
-    for group in range(8):
+    cdef size_t group, pattern, i
+    for group in range(reach // 8):
         pattern = <uint8_t>(nonzeros >> (8 * group))
         word = NONZEROS_BEFORE[pattern] + counts  # the next group overwrites the bytes that have no zero
         memcpy(survey.nonzeros_before + (8 * group - <uint8_t>counts), &word, 8)
         word = RANKS[pattern] + counts
         memcpy(survey.ranks + 8 * group, &word, 8)
         counts += NONZERO_COUNTS[pattern]
-    cdef uint8_t total = <uint8_t>counts
-    vi_store(survey.nonzeros_before + (COEFFICIENTS - total), vb_splat(total))
-    vi_store(survey.nonzeros_before + (COEFFICIENTS - total) + VECTOR_BYTES, vb_splat(total))
+    cdef size_t total = <uint8_t>counts
+    for i in range((2 * COEFFICIENTS - reach) // VECTOR_BYTES):
+        vi_store(survey.nonzeros_before + (reach - total) + i * VECTOR_BYTES, vb_splat(<uint8_t>total))
     survey.nonzero_count = total
 
 
-cdef inline void apply_corrections(const BlockSurvey* survey, int16_t* block, int16_t bit) noexcept nogil:
-    """Move each coefficient whose correction is 1 away from zero by `bit`."""
+cdef inline void survey_block(BlockSurvey* survey, int16_t* block, uint64_t band_mask) noexcept nogil:
+    """Survey a block. Most have only zeros in their upper half, and take half the work."""
+    cdef uint64_t nonzeros = band_mask & ~(zeros_among(block) | <uint64_t>zeros_among(block + 32) << 32)
+    survey.block, survey.reaches_upper_half = block, nonzeros >> 32 != 0
+    if survey.reaches_upper_half:
+        survey_nonzeros(survey, nonzeros, 64)
+    else:
+        survey_nonzeros(survey, nonzeros, 32)
+
+
+cdef inline void apply_corrections(const BlockSurvey* survey, int16_t bit, int start) noexcept nogil:
+    """Move each of 32 coefficients whose correction is 1 away from zero by `bit`."""
     cdef uint64_t corrections = survey.corrections << (-survey.nonzero_count & 63)
-    cdef uint8_t[COEFFICIENTS] picked
+    cdef int16_t* half = survey.block + start
+    cdef uint8_t[32] picked
     cdef vs coefficients, away
     cdef int i
-    for i in range(0, COEFFICIENTS, 32):
-        vi_store(picked + i, vb_pick_bits(corrections, vi_load(survey.ranks + i)))
-    for i in range(0, COEFFICIENTS, 16):
-        coefficients = vs_load(block + i)
+    vi_store(picked, vb_pick_bits(corrections, vi_load(survey.ranks + start)))
+    for i in range(0, 32, 16):
+        coefficients = vs_load(half + i)
         away = vs_min(vs_max(coefficients, vs_splat(-bit)), vs_splat(bit))  # since a nonzero is larger than `bit`
-        vi_store(block + i, vs_bits(vs_add(coefficients, vs_mul(away, vs_load_bytes(picked + i)))))
+        vi_store(half + i, vs_bits(vs_add(coefficients, vs_mul(away, vs_load_bytes(picked + i)))))
 
 
 cdef inline uint64_t appended(uint64_t word, uint64_t bits, uint64_t count) noexcept nogil:
@@ -106,7 +118,7 @@ cdef inline uint64_t appended_from(
 
 cdef inline BlockSurvey* pass_ended_blocks(Reader* reader, BlockSurvey* survey, BlockSurvey* stop) noexcept nogil:
     """Collect the corrections of the blocks that have nothing else, and give the survey of the block after them."""
-    while reader.ended_blocks > 0 and survey < stop and reader.position <= reader.end:
+    while reader.ended_blocks > 0 and survey < stop:
         survey.corrections = appended_from(0, reader.data, reader.position, survey.nonzero_count)
         reader.position += survey.nonzero_count
         reader.ended_blocks -= 1
@@ -115,20 +127,19 @@ cdef inline BlockSurvey* pass_ended_blocks(Reader* reader, BlockSurvey* survey, 
 
 
 cdef bint read_refinements(
-    Reader* reader, const SymbolTable* table, const ScanHeader* band, int16_t* blocks, BlockSurvey* surveys,
-    Py_ssize_t count
+    Reader* reader, const SymbolTable* table, const ScanHeader* band, BlockSurvey* surveys, Py_ssize_t count
 ) noexcept nogil:
-    """Write the new coefficients of some blocks, and collect the corrections. Damage may reach into the next block."""
+    """Write the new coefficients of some blocks, and collect their corrections."""
     cdef BlockSurvey* stop = surveys + count
     cdef BlockSurvey* survey = pass_ended_blocks(reader, surveys, stop)
     cdef const uint8_t* data = reader.data
-    cdef uint64_t position = reader.position, end = reader.end, bits, ahead = bits_at(data, position)
+    cdef uint64_t position = reader.position, bits, ahead = bits_at(data, position)
     cdef uint64_t corrections = 0, correction_count
     cdef Py_ssize_t first = band.first, last = band.last, shift = band.shift
     cdef Py_ssize_t zeros = first, nonzeros = 0  # that lie behind us in the block
-    cdef Py_ssize_t value, has_value, goes_on, nonzeros_before, index, written, highest = 0
+    cdef Py_ssize_t value, has_value, goes_on, nonzeros_before, index, written
     cdef Symbol symbol
-    while survey < stop and position <= end:
+    while survey < stop:
         bits = bits_at(data, position)
         if not look_up_symbol(table, ahead, bits, &symbol):
             return False
@@ -151,8 +162,9 @@ cdef bint read_refinements(
 
         index = zeros + nonzeros_before
         written = index & has_value
-        blocks[(survey - surveys) * COEFFICIENTS + written] = <int16_t>(value << shift)
-        highest = max(highest, written)
+        if unlikely(written > last):
+            return False
+        survey.block[written] = <int16_t>(value << shift)
 
         goes_on = mask_if_less(index, last)
         zeros = first + ((zeros + 1 - first) & goes_on)
@@ -165,7 +177,7 @@ cdef bint read_refinements(
             position = reader.position
             ahead = bits_at(data, position)
     reader.position = position
-    return survey == stop and highest <= last
+    return True
 
 
 cdef bint refine_acs(
@@ -177,8 +189,10 @@ cdef bint refine_acs(
     cdef Py_ssize_t i
     for i in range(count):
         survey_block(&survey.blocks[i], blocks + i * COEFFICIENTS, band_mask)
-    if not read_refinements(reader, table, band, blocks, survey.blocks, count):
+    if not read_refinements(reader, table, band, survey.blocks, count):
         return False
     for i in range(count):
-        apply_corrections(&survey.blocks[i], blocks + i * COEFFICIENTS, bit)
+        apply_corrections(&survey.blocks[i], bit, 0)
+        if survey.blocks[i].reaches_upper_half:
+            apply_corrections(&survey.blocks[i], bit, 32)
     return True

@@ -16,6 +16,8 @@ cdef enum:
     MAX_SHIFT = 13
     SMOOTHED_COEFFICIENTS = 10  # the first in zigzag order, which libjpeg would guess
     UNSEEN = -1
+    # An AC scan's position is checked after each call, in which a block has at most 63 symbols of 30 bits.
+    SCRIPT_PADDING = SURVEY_BLOCKS * 256
 
 cdef struct ProgressiveScan:
     ScanHeader header
@@ -121,7 +123,7 @@ cdef Obstacle read_script(
     Script* script, const Header* first_header, const uint8_t* file, Py_ssize_t file_bytes, uint8_t* data,
     uint32_t* bounds
 ) noexcept nogil:
-    """Read the rest of a file. `data` has room for that and SCAN_PADDING, and `bounds` for what most_bounds says."""
+    """Read the rest of a file. `data` has room for that and SCRIPT_PADDING, and `bounds` for `most_bounds`."""
     cdef Py_ssize_t bounds_left = most_bounds(file_bytes - first_header.offset)
     cdef Header* header = &script.header
     cdef ProgressiveScan* scan
@@ -151,6 +153,7 @@ cdef Obstacle read_script(
         if is_end_of_image(file + header.offset):
             if would_be_smoothed(script):
                 return "a progressive file that lacks its last scans"
+            memset(data, 0, SCRIPT_PADDING)
             return NULL
         obstacle = read_up_to_scan(header, file, file_bytes)
         if obstacle != NULL:

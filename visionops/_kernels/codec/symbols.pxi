@@ -33,7 +33,7 @@ cdef struct SymbolTable:
 
 cdef struct Reader:  # a scan's state within an interval
     const uint8_t* data
-    uint64_t position, end  # in bits. A loop stops within a few bytes of passing the end, and its caller checks.
+    uint64_t position, end  # in bits. A loop may pass the end, which its caller checks.
     Py_ssize_t ended_blocks  # that are yet to come, and whose band an earlier symbol has ended
     uint32_t[MAX_COMPONENTS] dcs  # each component's last, modulo 2**32
 
@@ -161,14 +161,14 @@ cdef bint refine_dcs(Reader* reader, int shift, const Places* places, Span mcus)
 cdef bint read_first_acs(
     Reader* reader, const SymbolTable* table, const ScanHeader* band, int16_t* blocks, Py_ssize_t count
 ) noexcept nogil:
-    """Write the nonzero coefficients of a band in some blocks. Damage may reach into the block after them."""
+    """Write the nonzero coefficients of a band in some blocks."""
     cdef const uint8_t* data = reader.data
-    cdef uint64_t position = reader.position, end = reader.end, bits, ahead = bits_at(data, position)
+    cdef uint64_t position = reader.position, bits, ahead = bits_at(data, position)
     cdef Py_ssize_t first = band.first, last = band.last, shift = band.shift
     cdef Py_ssize_t block = reader.ended_blocks, index = first  # of the next coefficient
-    cdef Py_ssize_t value, has_value, goes_on, written, highest = 0
+    cdef Py_ssize_t value, has_value, goes_on, written
     cdef Symbol symbol
-    while block < count and position <= end:
+    while block < count:
         bits = bits_at(data, position)
         if not look_up_symbol(table, ahead, bits, &symbol):
             return False
@@ -179,11 +179,12 @@ cdef bint read_first_acs(
 
         index += symbol.run
         written = index & has_value
+        if unlikely(written > last):
+            return False
         blocks[block * COEFFICIENTS + written] = <int16_t>(value << shift)
-        highest = max(highest, written)
 
         goes_on = mask_if_less(index, last)
         index = first + ((index + 1 - first) & goes_on)
         block += 1 + goes_on + (value & ~has_value)
     reader.position, reader.ended_blocks = position, block - count
-    return block >= count and highest <= last
+    return True
