@@ -32,6 +32,8 @@ cdef enum:
     MAX_MCU_BLOCKS = 6
     TABLE_SLOTS = 4  # of each kind that a file may define
     MAX_CODE_BITS = 16
+    MAX_SYMBOLS = 256
+    NO_CODE = MAX_SYMBOLS
     COEFFICIENTS = 64  # of a block
     BLOCK_BYTES = 2 * COEFFICIENTS
     MAX_DC_SIZE = 11  # bits in the difference of two DCs
@@ -45,7 +47,7 @@ cdef struct HuffmanCode:
     int32_t[MAX_CODE_BITS + 1] first_code  # these three are indexed by length
     int32_t[MAX_CODE_BITS + 1] count
     int32_t[MAX_CODE_BITS + 1] first_symbol  # an index into `symbols`
-    uint8_t[256] symbols
+    uint8_t[MAX_SYMBOLS] symbols
     uint16_t[MAX_CODE_BITS] limits  # 16 bits that are under limits[i] start with a code of at most i + 1 bits
 
 cdef struct Component:
@@ -79,7 +81,7 @@ cdef struct Header:
 
 cdef Obstacle TRUNCATED = "truncated"  # more of the file may help
 cdef Obstacle DAMAGED_HEADER = "a damaged or unusual header"
-cdef Obstacle NO_CODES = "no Huffman tables"
+cdef Obstacle NO_TABLES = "no Huffman tables"
 
 
 cdef inline int big_endian_pair(const uint8_t* p) noexcept nogil:
@@ -167,7 +169,7 @@ cdef Obstacle read_codes(Header* header, const uint8_t* body, Py_ssize_t size) n
         body += 1 + MAX_CODE_BITS
         size -= 1 + MAX_CODE_BITS
 
-        if symbol_count > 256 or symbol_count > size:
+        if symbol_count > MAX_SYMBOLS or symbol_count > size:
             return DAMAGED_HEADER
         for i in range(symbol_count):
             code.symbols[i] = body[i]
@@ -178,12 +180,12 @@ cdef Obstacle read_codes(Header* header, const uint8_t* body, Py_ssize_t size) n
     return NULL
 
 
-cdef inline int find_symbol(const HuffmanCode* code, uint64_t bits, int* length) noexcept nogil:
-    """Give the symbol whose code is at the top of `bits`, and set that code's length. Give -1 if there is none."""
+cdef inline int find_code(const HuffmanCode* code, uint64_t bits, int* length) noexcept nogil:
+    """Give the index in `symbols` of the code at the top of `bits`, or NO_CODE, and set that code's length."""
     length[0] = 1 + count_at_most(code.limits, <uint16_t>(bits >> (64 - MAX_CODE_BITS)))
     if length[0] > MAX_CODE_BITS:
-        return -1
-    return code.symbols[code.first_symbol[length[0]] + <int>(bits >> (64 - length[0])) - code.first_code[length[0]]]
+        return NO_CODE
+    return code.first_symbol[length[0]] + <int>(bits >> (64 - length[0])) - code.first_code[length[0]]
 
 
 cdef Obstacle read_application(Header* header, int marker, const uint8_t* body, Py_ssize_t size) noexcept nogil:
@@ -263,7 +265,7 @@ cdef Obstacle check_baseline_scan(const Header* header) noexcept nogil:
     for i in range(header.component_count):
         component = &header.components[i]
         if not (header.dc_codes[component.dc_slot].is_defined and header.ac_codes[component.ac_slot].is_defined):
-            return NO_CODES
+            return NO_TABLES
     return NULL
 
 

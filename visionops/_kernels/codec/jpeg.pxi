@@ -30,6 +30,7 @@ cdef class Workspace:
         cdef int i
         self.parts = []
         self.tables = <Tables*>self.allocate(sizeof(Tables))
+        forget_codes(self.tables)
         self.assembly = <Assembly*>self.allocate(sizeof(Assembly))
         self.script = <Script*>self.allocate(sizeof(Script))
         self.survey = <Survey*>self.allocate(sizeof(Survey))

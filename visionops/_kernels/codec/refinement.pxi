@@ -151,7 +151,7 @@ cdef bint read_refinements(
         zeros += symbol.run
         nonzeros_before = survey.nonzeros_before[zeros]
         correction_count = nonzeros_before - nonzeros
-        if unlikely(symbol.bit_count + correction_count > MAX_QUICK_BITS):
+        if rarely(symbol.bit_count + correction_count > MAX_QUICK_BITS):
             corrections = appended_from(corrections, data, position, correction_count)
             ahead = bits_at(data, position + correction_count)
         else:
@@ -162,7 +162,7 @@ cdef bint read_refinements(
 
         index = zeros + nonzeros_before
         written = index & has_value
-        if unlikely(written > last):
+        if rarely(written > last):
             return False
         survey.block[written] = <int16_t>(value << shift)
 

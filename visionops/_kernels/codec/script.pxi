@@ -138,7 +138,7 @@ cdef Obstacle read_script(
         if not follow_scan(script, &scan.header):
             return BAD_SCRIPT
         if not fill_scan_tables(script, scan):
-            return NO_CODES
+            return NO_TABLES
 
         bounds_left -= scan.copy.interval_count + 1
         if bounds_left < 0:

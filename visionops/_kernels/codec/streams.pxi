@@ -22,13 +22,17 @@ cdef enum:
     BUFFER_BLOCKS = MAX_MCU_BLOCKS + STREAM_BLOCKS + BURST_STEPS + 2 + CLEARED_BLOCKS
     MAX_CHECKPOINTS = 64
 
+# Four streams need more than the processor's registers. Left to choose, GCC puts what every step changes in memory.
+cdef struct Anchors:  # what seldom changes, and is to stay in memory
+    volatile uintptr_t source  # the address from which the bits were loaded
+    volatile uintptr_t to_choice  # see `address_of_choice`
+
 cdef struct Cursor:  # what a step changes. It is copied to a local variable, so that it can live in registers.
     # The next bits, from the top down. After them comes a single 1, the sentinel, which has moved up from the lowest
-    # place by as many bits as have been used since `source`.
+    # place by as many bits as have been used since the source.
     uint64_t bits
-    const uint8_t* source
     uintptr_t last  # the address of the last coefficient written
-    uintptr_t to_choice  # added to `last`, gives the address in Tables.choices for the next coefficient
+    Anchors* anchors
 
 cdef struct Checkpoint:  # a stream's state before a burst
     int64_t position
@@ -36,6 +40,7 @@ cdef struct Checkpoint:  # a stream's state before a burst
 
 cdef struct Stream:
     Cursor cursor
+    Anchors anchors
     const Tables* tables
     const uint8_t* scan_data
     # BUFFER_BLOCKS, aligned to a block. It counts as the start of an MCU, and there is room for another before it.
@@ -49,16 +54,22 @@ cdef struct Stream:
 
 cdef inline void refill(Cursor* cursor) noexcept nogil:
     cdef uint64_t used = trailing_zeros(cursor.bits)
-    cursor.source += used >> 3
-    cursor.bits = (load_big_endian(cursor.source) | 1) << (used & 7)
+    cdef uintptr_t source = cursor.anchors.source + (used >> 3)
+    cursor.anchors.source = source
+    cursor.bits = (load_big_endian(<const void*>source) | 1) << (used & 7)
 
 
-cdef inline size_t chosen_table(const Cursor* cursor) noexcept nogil:
-    return (<const uint16_t*>(cursor.last + cursor.to_choice))[0]
+cdef inline uintptr_t address_of_choice(const Cursor* cursor) noexcept nogil:
+    """Give the address in Tables.choices for the next coefficient. It moves along with `last`."""
+    return cursor.anchors.to_choice + cursor.last * CHOICE_SCALE
 
 
-cdef inline const Entry* look_up(const Cursor* cursor, const Tables* tables) noexcept nogil:
-    return &tables.entries[chosen_table(cursor) + (cursor.bits >> (64 - INDEX_BITS))]
+cdef inline const Entry* chosen_table(const Cursor* cursor) noexcept nogil:
+    return (<const Entry**>address_of_choice(cursor))[0]
+
+
+cdef inline const Entry* look_up(const Cursor* cursor) noexcept nogil:
+    return &chosen_table(cursor)[cursor.bits >> (64 - INDEX_BITS)]
 
 
 cdef inline void take(Cursor* cursor, const Entry* entry) noexcept nogil:
@@ -72,33 +83,31 @@ cdef inline void take(Cursor* cursor, const Entry* entry) noexcept nogil:
     cursor.bits <<= -shift & 63  # which is 64 - shift
 
 
-cdef inline void take_or_work_out(Cursor* cursor, const Entry* entry, const Tables* tables) noexcept nogil:
-    cdef Entry rare
-    if unlikely(entry.advance == 0):
+cdef inline void take_or_work_out(Cursor* cursor, const Entry* entry) noexcept nogil:
+    if rarely(entry.advance == 0):
         refill(cursor)
-        rare = rare_entry(tables.first_codes[chosen_table(cursor) // TABLE_ENTRIES], cursor.bits)
-        take(cursor, &rare)
+        take(cursor, rare_entry(chosen_table(cursor), cursor.bits))
         refill(cursor)
     else:
         take(cursor, entry)
 
 
-cdef inline void step(Cursor* cursor, const Tables* tables) noexcept nogil:
-    take_or_work_out(cursor, look_up(cursor, tables), tables)
+cdef inline void step(Cursor* cursor) noexcept nogil:
+    take_or_work_out(cursor, look_up(cursor))
 
 
 cdef inline void single_step(Cursor* cursor, const Tables* tables) noexcept nogil:
     """Take a step outside a burst, after which the cursor is ready for any number more."""
-    cdef const Entry* entry = look_up(cursor, tables)  # enough bits are left, so it need not wait for the refill
+    cdef const Entry* entry = look_up(cursor)  # enough bits are left, so it need not wait for the refill
     refill(cursor)
-    take_or_work_out(cursor, entry, tables)
-    if cursor.last + cursor.to_choice >= <uintptr_t>tables.choices + tables.period:
-        cursor.to_choice -= tables.period
+    take_or_work_out(cursor, entry)
+    if address_of_choice(cursor) >= <uintptr_t>tables.choices + tables.period * CHOICE_SCALE:
+        cursor.anchors.to_choice -= tables.period * CHOICE_SCALE
 
 
 cdef inline int64_t position_of(const Cursor* cursor, const Stream* stream) noexcept nogil:
     """Count the bits of the scan that lie before the cursor."""
-    return 8 * <int64_t>(cursor.source - stream.scan_data) + <int64_t>trailing_zeros(cursor.bits)
+    return 8 * <int64_t>(cursor.anchors.source - <uintptr_t>stream.scan_data) + <int64_t>trailing_zeros(cursor.bits)
 
 
 cdef inline uint32_t phase_of(const Stream* stream, uintptr_t last) noexcept nogil:
@@ -109,7 +118,7 @@ cdef inline uint32_t phase_of(const Stream* stream, uintptr_t last) noexcept nog
 cdef inline void rewind_choices(Stream* stream) noexcept nogil:
     """Point into the first MCU of Tables.choices, from which a whole burst stays within the array."""
     cdef uintptr_t last = stream.cursor.last
-    stream.cursor.to_choice = <uintptr_t>stream.tables.choices + phase_of(stream, last) - last
+    stream.anchors.to_choice = <uintptr_t>stream.tables.choices + (phase_of(stream, last) - last) * CHOICE_SCALE
 
 
 cdef inline bint has_room(const Cursor* cursor, const Stream* stream) noexcept nogil:
@@ -118,8 +127,13 @@ cdef inline bint has_room(const Cursor* cursor, const Stream* stream) noexcept n
 
 cdef inline void clear_ahead(const Cursor* cursor, Stream* stream, int blocks) noexcept nogil:
     """See that the coefficients are zero for so many blocks' worth past the cursor."""
+    cdef char* cleared
+    cdef vi zeros
+    cdef int i
     while stream.cleared <= cursor.last + blocks * BLOCK_BYTES:
-        memset(<void*>stream.cleared, 0, CLEARED_BLOCKS * BLOCK_BYTES)
+        cleared, zeros = <char*>stream.cleared, vi_settled(vi_splat(0))  # or else it becomes a memset, slow to start
+        for i in range(CLEARED_BLOCKS * BLOCK_BYTES // VECTOR_BYTES):
+            vi_store(cleared + i * VECTOR_BYTES, zeros)
         stream.cleared += CLEARED_BLOCKS * BLOCK_BYTES
 
 
@@ -129,7 +143,8 @@ cdef void start_stream(Stream* stream, int64_t position, int place, int64_t stop
     stream.stop = stop
     stream.checkpoint_count = 0
     stream.cursor.last = stream.first_block - 2
-    stream.cursor.source = stream.scan_data + position // 8
+    stream.cursor.anchors = &stream.anchors
+    stream.anchors.source = <uintptr_t>stream.scan_data + position // 8
     stream.cursor.bits = <uint64_t>1 << position % 8
     refill(&stream.cursor)
     rewind_choices(stream)
@@ -137,34 +152,36 @@ cdef void start_stream(Stream* stream, int64_t position, int place, int64_t stop
 
 cdef inline void burst(Stream** streams, int count) noexcept nogil:
     """Take BURST_STEPS steps in each of 1 to 4 streams. `count` is a constant, so the conditions cost nothing."""
-    cdef const Tables* tables = streams[0].tables
     cdef Cursor[STREAMS] cursors
+    cdef Anchors[STREAMS] anchors  # on the stack, so that no register need point to them
     cdef int i
     for i in range(count):
-        cursors[i] = streams[i].cursor
+        anchors[i] = streams[i].anchors
+        cursors[i] = Cursor(streams[i].cursor.bits, streams[i].cursor.last, &anchors[i])
         refill(&cursors[i])
     for _ in range(BURST_STEPS // STEPS_PER_REFILL):
-        step_each(cursors, count, tables)
-        step_each(cursors, count, tables)
-        step_each(cursors, count, tables)
+        step_each(cursors, count)
+        step_each(cursors, count)
+        step_each(cursors, count)
         for i in range(count):
             refill(&cursors[i])
     for i in range(count):
-        streams[i].cursor = cursors[i]
+        streams[i].cursor.bits, streams[i].cursor.last = cursors[i].bits, cursors[i].last
+        streams[i].anchors.source = anchors[i].source
 
 
-cdef inline void step_each(Cursor* cursors, int count, const Tables* tables) noexcept nogil:
+cdef inline void step_each(Cursor* cursors, int count) noexcept nogil:
     """Take one step in each stream.
 
     This is written out, since a compiler would not unroll so long a loop, and the cursors would stay in memory.
     """
-    step(&cursors[0], tables)
+    step(&cursors[0])
     if count > 1:
-        step(&cursors[1], tables)
+        step(&cursors[1])
     if count > 2:
-        step(&cursors[2], tables)
+        step(&cursors[2])
     if count > 3:
-        step(&cursors[3], tables)
+        step(&cursors[3])
 
 
 cdef inline bint prepare_burst(Stream* stream) noexcept nogil:

@@ -83,9 +83,10 @@ cdef void fill_symbol_table(SymbolTable* table, const HuffmanCode* code, ScanKin
 cdef Symbol rare_symbol(const SymbolTable* table, uint64_t bits) noexcept nogil:
     """Work out the symbol that starts `bits`. Its bit_count is 0 if there is no valid one."""
     cdef int length
-    cdef int symbol = find_symbol(&table.code, bits, &length)
-    if symbol < 0:
+    cdef int index = find_code(&table.code, bits, &length)
+    if index == NO_CODE:
         return Symbol(0, 0, 0)
+    cdef int symbol = table.code.symbols[index]
     return make_symbol(table.kind, symbol, <int>(bits >> (64 - length)), length, (bits << length) >> 63 == 0)
 
 
@@ -100,7 +101,7 @@ cdef inline bint look_up_symbol(const SymbolTable* table, uint64_t ahead, uint64
     `ahead` starts with the same index. It is what the last symbol left over, which is ready sooner than a new load.
     """
     symbol[0] = table.symbols[ahead >> (64 - SYMBOL_INDEX_BITS)]
-    if unlikely(symbol.bit_count == 0):
+    if rarely(symbol.bit_count == 0):
         symbol[0] = rare_symbol(table, bits)
         return symbol.bit_count != 0
     return True
@@ -179,7 +180,7 @@ cdef bint read_first_acs(
 
         index += symbol.run
         written = index & has_value
-        if unlikely(written > last):
+        if rarely(written > last):
             return False
         blocks[block * COEFFICIENTS + written] = <int16_t>(value << shift)
 

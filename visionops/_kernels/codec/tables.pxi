@@ -27,8 +27,9 @@ cdef enum:
     LAST_COEFFICIENT = BLOCK_BYTES - 2  # its offset, which is also a mask of every coefficient's offset
     DC_BIAS = 0x4000  # added to DC values, so that neither a zero nor an AC value can pass for one
     BURST_STEPS = 24  # between two checks of a stream. No step advances by more than a block.
+    CHOICE_SCALE = 4  # the bytes of a pointer, over those of a coefficient
 
-cdef enum TableKind:
+cdef enum:  # the kinds of table
     DC_THEN_AC
     TWO_ACS
     ONE_AC
@@ -42,12 +43,28 @@ cdef struct Entry:
     uint16_t first_value
     uint16_t excess
 
+cdef struct LoneEntries:  # for each symbol of a code, however long
+    HuffmanCode code
+    Entry[MAX_SYMBOLS + 1][2] entries  # by the symbol's index, or NO_CODE, and by the bit that follows its code
+
+cdef struct Table:
+    Entry[TABLE_ENTRIES] entries
+    const LoneEntries* first_symbols  # for when the index is too short to tell
+
+cdef struct ComponentTables:
+    LoneEntries dcs, acs
+    Table[TABLE_KINDS] tables
+
 cdef struct Tables:
-    Entry[MAX_COMPONENTS * TABLE_KINDS * TABLE_ENTRIES] entries
-    const HuffmanCode* first_codes[MAX_COMPONENTS * TABLE_KINDS]  # the code of each table's first symbol
-    # For each coefficient, where its table starts in `entries`. The MCU is repeated as far as a burst can go.
-    uint16_t[(MAX_MCU_BLOCKS + BURST_STEPS) * COEFFICIENTS] choices
+    ComponentTables[MAX_COMPONENTS] components
+    # For each coefficient, the entries of its table. The MCU is repeated as far as a burst can go.
+    const Entry* choices[(MAX_MCU_BLOCKS + BURST_STEPS) * COEFFICIENTS]
     uint32_t period  # the bytes of coefficients after which `choices` repeats
+
+
+# Bits that are no valid symbol cannot stop a stream, since one that guessed its start is bound to meet some. They skip
+# a block's worth of coefficients instead. That leaves a DC at zero, which is noticed if the block is ever used.
+cdef Entry INVALID = Entry(shift=63, first_advance=BLOCK_BYTES, advance=BLOCK_BYTES, end=0, first_value=0, excess=0)
 
 
 cdef inline bint is_valid(int symbol, bint is_dc) noexcept nogil:
@@ -73,21 +90,31 @@ cdef inline Entry lone_entry(int symbol, bint is_dc, int code, int code_bits, bi
     return entry
 
 
-cdef Entry rare_entry(const HuffmanCode* code, uint64_t bits) noexcept nogil:
-    """Make the entry for the symbol that starts `bits`, without a table. About one step in a hundred needs this.
+cdef void fill_lone_entries(LoneEntries* lone, const HuffmanCode* code) noexcept nogil:
+    cdef int length, rank, index, sign
+    memcpy(&lone.code, code, sizeof(HuffmanCode))
+    lone.entries[NO_CODE][0] = lone.entries[NO_CODE][1] = INVALID
+    for length in range(1, MAX_CODE_BITS + 1):
+        for rank in range(code.count[length]):
+            index = code.first_symbol[length] + rank
+            for sign in range(2):
+                lone.entries[index][sign] = INVALID
+                if is_valid(code.symbols[index], code.is_dc):
+                    lone.entries[index][sign] = lone_entry(code.symbols[index], code.is_dc,
+                                                           code.first_code[length] + rank, length, sign == 0)
 
-    Bits that are no valid symbol cannot stop the stream, since one that guessed its start is bound to meet some. They
-    skip a block's worth of coefficients instead. That leaves a DC at zero, which is noticed if the block is ever used.
-    """
+
+cdef inline const Entry* rare_entry(const Entry* table, uint64_t bits) noexcept nogil:
+    """Find the entry for the symbol that starts `bits`, where a table has none. About one step in 100 needs this."""
+    cdef const LoneEntries* lone = (<const Table*>table).first_symbols
     cdef int length
-    cdef int symbol = find_symbol(code, bits, &length)
-    if symbol < 0 or not is_valid(symbol, code.is_dc):
-        return Entry(shift=63, first_advance=BLOCK_BYTES, advance=BLOCK_BYTES, end=0, first_value=0, excess=0)
-    return lone_entry(symbol, code.is_dc, <int>(bits >> (64 - length)), length, is_negative=(bits << length) >> 63 == 0)
+    cdef int index = find_code(&lone.code, bits, &length)
+    return &lone.entries[index][(bits << length) >> 63]
 
 
-cdef void fill_lone_table(Entry* table, uint8_t* deciding_bits, const HuffmanCode* code) noexcept nogil:
+cdef void fill_lone_table(Entry* table, uint8_t* deciding_bits, const LoneEntries* lone) noexcept nogil:
     """Fill a table with one symbol to an entry, and note how many bits of each index decide its entry."""
+    cdef const HuffmanCode* code = &lone.code
     cdef int length, rank, symbol, leading, sign_bits, sign, spare_bits, start, index
     cdef Entry entry
     memset(table, 0, TABLE_ENTRIES * sizeof(Entry))
@@ -101,7 +128,7 @@ cdef void fill_lone_table(Entry* table, uint8_t* deciding_bits, const HuffmanCod
             if spare_bits < 0 or length + (symbol & 15) > MAX_ENTRY_BITS or not is_valid(symbol, code.is_dc):
                 continue
             for sign in range(1 << sign_bits):
-                entry = lone_entry(symbol, code.is_dc, leading, length, is_negative=sign == 0)
+                entry = lone.entries[code.first_symbol[length] + rank][sign]
                 start = (leading << sign_bits | sign) << spare_bits
                 for index in range(start, start + (1 << spare_bits)):
                     table[index] = entry
@@ -136,48 +163,62 @@ cdef void add_second_symbols(Entry* table, const Entry* lone_acs, const uint8_t*
         start += 1 << spare_bits
 
 
-cdef void fill_component_tables(Tables* tables, int first, const HuffmanCode* dc, const HuffmanCode* ac) noexcept nogil:
-    """Fill the three tables from number `first` on."""
-    cdef Entry* dc_then_ac = &tables.entries[(first + DC_THEN_AC) * TABLE_ENTRIES]
-    cdef Entry* two_acs = &tables.entries[(first + TWO_ACS) * TABLE_ENTRIES]
-    cdef Entry* one_ac = &tables.entries[(first + ONE_AC) * TABLE_ENTRIES]
+cdef inline bint is_same_code(const HuffmanCode* a, const HuffmanCode* b) noexcept nogil:
+    return memcmp(a, b, sizeof(HuffmanCode)) == 0
+
+
+cdef inline bint have_codes(const ComponentTables* own, const HuffmanCode* dc, const HuffmanCode* ac) noexcept nogil:
+    return is_same_code(&own.dcs.code, dc) and is_same_code(&own.acs.code, ac)
+
+
+cdef void fill_component_tables(ComponentTables* own, const HuffmanCode* dc, const HuffmanCode* ac) noexcept nogil:
+    cdef Table* tables = own.tables
+    cdef Entry* dc_then_ac = tables[DC_THEN_AC].entries
+    cdef Entry* two_acs = tables[TWO_ACS].entries
+    cdef Entry* one_ac = tables[ONE_AC].entries
     cdef uint8_t[TABLE_ENTRIES] deciding_bits
-    fill_lone_table(dc_then_ac, deciding_bits, dc)
-    fill_lone_table(one_ac, deciding_bits, ac)  # last, since it is the ACs' deciding bits that matter
+    fill_lone_entries(&own.dcs, dc)
+    fill_lone_entries(&own.acs, ac)
+    fill_lone_table(dc_then_ac, deciding_bits, &own.dcs)
+    fill_lone_table(one_ac, deciding_bits, &own.acs)  # last, since it is the ACs' deciding bits that matter
     memcpy(two_acs, one_ac, TABLE_ENTRIES * sizeof(Entry))
     add_second_symbols(dc_then_ac, one_ac, deciding_bits)
     add_second_symbols(two_acs, one_ac, deciding_bits)
-    tables.first_codes[first + DC_THEN_AC] = dc
-    tables.first_codes[first + TWO_ACS] = tables.first_codes[first + ONE_AC] = ac
+    tables[DC_THEN_AC].first_symbols = &own.dcs
+    tables[TWO_ACS].first_symbols = tables[ONE_AC].first_symbols = &own.acs
 
 
-cdef inline bint have_same_codes(const Header* header, const Component* a, const Component* b) noexcept nogil:
-    """Compare the codes themselves, since some files repeat one in several slots."""
-    return (memcmp(&header.dc_codes[a.dc_slot], &header.dc_codes[b.dc_slot], sizeof(HuffmanCode)) == 0
-            and memcmp(&header.ac_codes[a.ac_slot], &header.ac_codes[b.ac_slot], sizeof(HuffmanCode)) == 0)
+cdef void forget_codes(Tables* tables) noexcept nogil:
+    """Make new memory ready for `fill_tables`."""
+    cdef int i
+    for i in range(MAX_COMPONENTS):
+        memset(&tables.components[i].dcs.code, 0, sizeof(HuffmanCode))
 
 
 cdef void fill_tables(Tables* tables, const Header* header) noexcept nogil:
-    cdef int[MAX_COMPONENTS] first_tables
-    cdef const Component* component
-    cdef uint16_t* choices
-    cdef int table_count = 0, i, block, first
+    """Fill the tables for a file. Most files have the standard's codes, whose tables the last file will have left."""
+    cdef const Table* tables_of[MAX_COMPONENTS]
+    cdef const Table* own
+    cdef const HuffmanCode* dc
+    cdef const HuffmanCode* ac
+    cdef const Entry** choices
+    cdef int filled = 0, i, block
     for i in range(header.component_count):
-        component = &header.components[i]
-        if i > 0 and have_same_codes(header, component, component - 1):
-            first_tables[i] = first_tables[i - 1]
-            continue
-        fill_component_tables(tables, table_count, &header.dc_codes[component.dc_slot],
-                              &header.ac_codes[component.ac_slot])
-        first_tables[i] = table_count
-        table_count += TABLE_KINDS
+        dc, ac = &header.dc_codes[header.components[i].dc_slot], &header.ac_codes[header.components[i].ac_slot]
+        if i == 0 or not have_codes(&tables.components[filled - 1], dc, ac):
+            if not have_codes(&tables.components[filled], dc, ac):
+                fill_component_tables(&tables.components[filled], dc, ac)
+            filled += 1
+        tables_of[i] = tables.components[filled - 1].tables
 
     # If all blocks are coded alike, nothing corrects a stream's guess of its place in the MCU, and nothing needs to.
-    tables.period = BLOCK_BYTES if table_count == TABLE_KINDS else BLOCK_BYTES * header.mcu_blocks
+    tables.period = BLOCK_BYTES if filled == 1 else BLOCK_BYTES * header.mcu_blocks
 
     for block in range(MAX_MCU_BLOCKS + BURST_STEPS):
-        first = first_tables[component_of_block(header, block % header.mcu_blocks)]
+        own = tables_of[component_of_block(header, block % header.mcu_blocks)]
         choices = &tables.choices[block * COEFFICIENTS]
-        for i in range(COEFFICIENTS):
-            choices[i] = <uint16_t>((first + (TWO_ACS if i <= LAST_PAIR_START else ONE_AC)) * TABLE_ENTRIES)
-        choices[0] = <uint16_t>((first + DC_THEN_AC) * TABLE_ENTRIES)
+        for i in range(LAST_PAIR_START + 1):
+            choices[i] = own[TWO_ACS].entries
+        for i in range(LAST_PAIR_START + 1, COEFFICIENTS):
+            choices[i] = own[ONE_AC].entries
+        choices[0] = own[DC_THEN_AC].entries

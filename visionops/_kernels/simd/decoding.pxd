@@ -9,6 +9,9 @@ from visionops._kernels.simd.primitives cimport vi, vs
 cdef extern from "codec/decoding.h" nogil:
     enum: VECTOR_BYTES  # 32
 
+    # `unlikely` means one time in ten, for which GCC will still keep a loop's variables in memory to suit a call.
+    bint rarely(bint condition)
+
     uint64_t load_big_endian(const void* p)  # 8 bytes, the first of which is the most significant
     uint64_t trailing_zeros(uint64_t a)  # for a != 0
 

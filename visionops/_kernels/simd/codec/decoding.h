@@ -13,6 +13,15 @@ PRIMITIVE uint64_t reversed_bytes(uint64_t a) { return __builtin_bswap64(a); }
 PRIMITIVE uint64_t trailing_zeros(uint64_t a) { return (unsigned)__builtin_ctzll(a); }
 #endif
 
+#ifdef __has_builtin
+#if __has_builtin(__builtin_expect_with_probability)
+#define rarely(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
+#endif
+#endif
+#ifndef rarely
+#define rarely(condition) (condition)
+#endif
+
 PRIMITIVE uint64_t load_big_endian(const void *p) { uint64_t a; memcpy(&a, p, 8); return reversed_bytes(a); }
 PRIMITIVE vi vb_load_halves(const void *low, const void *high) { return vf_bits(vf_load_quads(low, high)); }
 PRIMITIVE void vb_store_halves(void *low, void *high, vi a) { vf_store_quads(low, high, vf_from_bits(a)); }
