@@ -15,11 +15,13 @@ cdef enum:
     ROW_SHIFT = 18  # 13, those 2, and 3 since each pass scales by the root of 8
     MID_GREY = 128
     SAMPLE_RANGE = 512
+    MAX_SAFE_STEP = 1 << (15 - MAX_AC_SIZE)  # neither way of coding gives an AC of more bits, whatever the file
 
 cdef struct Quantiser:  # in zigzag order. Each number is there twice, since 32 bits are the quickest to broadcast.
     int16_t[COEFFICIENTS][2] step
     int16_t[COEFFICIENTS][2] lowest  # the extreme coefficients whose products with the step fit 16 bits
     int16_t[COEFFICIENTS][2] highest
+    bint[8] may_overflow  # in each group of 8 coefficients. No AC can if its step is small.
 
 cdef uint8_t[COEFFICIENTS] UNZIGZAG = [  # 8*row + column
     0, 1, 8, 16, 9, 2, 3, 10, 17, 24, 32, 25, 18, 11, 4, 5, 12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13, 6, 7, 14, 21,
@@ -30,7 +32,9 @@ cdef uint8_t[COEFFICIENTS] UNZIGZAG = [  # 8*row + column
 
 cdef void fill_quantiser(Quantiser* quantiser, const uint8_t* steps) noexcept nogil:
     cdef int k
+    memset(quantiser.may_overflow, 0, sizeof(quantiser.may_overflow))
     for k in range(COEFFICIENTS):
+        quantiser.may_overflow[k // 8] |= k == 0 or steps[k] > MAX_SAFE_STEP
         quantiser.step[k][0] = quantiser.step[k][1] = steps[k]
         quantiser.highest[k][0] = quantiser.highest[k][1] = <int16_t>(32767 // steps[k])
         quantiser.lowest[k][0] = quantiser.lowest[k][1] = -quantiser.highest[k][0]
@@ -59,7 +63,6 @@ cdef inline void load_batch(const int16_t** blocks, const Quantiser* quantiser, 
     A product that would overflow is clamped. It is then so large that a sample is sure to leave its range.
     """
     cdef vs[8] vectors
-    cdef vs clamped
     cdef int group, i, k, block
     for group in range(8):
         for i in range(8):
@@ -67,10 +70,14 @@ cdef inline void load_batch(const int16_t** blocks, const Quantiser* quantiser, 
             vectors[i] = vs_from_bits(vb_load_halves(blocks[block] + 8 * group, blocks[block + 2] + 8 * group))
         for _ in range(3):
             riffle_shorts(vectors)
+        if quantiser.may_overflow[group]:
+            for i in range(8):
+                k = 8 * group + i
+                vectors[i] = vs_max(vectors[i], splat_twice(quantiser.lowest[k]))
+                vectors[i] = vs_min(vectors[i], splat_twice(quantiser.highest[k]))
         for i in range(8):
             k = 8 * group + i
-            clamped = vs_min(vs_max(vectors[i], splat_twice(quantiser.lowest[k])), splat_twice(quantiser.highest[k]))
-            coefficients[UNZIGZAG[k]] = vs_mul(clamped, splat_twice(quantiser.step[k]))
+            coefficients[UNZIGZAG[k]] = vs_mul(vectors[i], splat_twice(quantiser.step[k]))
 
 
 cdef inline vi weigh(bint is_high, vs a, int16_t a_weight, vs b, int16_t b_weight) noexcept nogil:

@@ -99,7 +99,7 @@ cdef bint fill_scan_tables(Script* script, ProgressiveScan* scan) noexcept nogil
             table, code = &scan.table, &header.ac_codes[header.components[component].ac_slot]
         if not code.is_defined:
             return False
-        fill_symbol_table(table, code, scan.kind)
+        fill_symbol_table(table, code, scan.kind, scan.header.shift)
     return True
 
 

@@ -29,7 +29,7 @@ cdef struct Symbol:
 cdef struct SymbolTable:
     Symbol[1 << SYMBOL_INDEX_BITS] symbols
     HuffmanCode code  # a copy, since the next scan may define another in the same slot
-    ScanKind kind
+    int largest_size
 
 cdef struct Reader:  # a scan's state within an interval
     const uint8_t* data
@@ -47,23 +47,27 @@ cdef struct Places:
     Place[MAX_MCU_BLOCKS] each
 
 
-cdef inline Symbol make_symbol(ScanKind kind, int symbol, int code, int code_bits, bint is_negative) noexcept nogil:
+cdef inline Symbol make_symbol(
+    const SymbolTable* table, int symbol, int code, int code_bits, bint is_negative
+) noexcept nogil:
     """Describe a symbol, whose value has this sign. Its bit_count is 0 if such a scan may not hold it."""
     cdef int run = symbol >> 4, size = symbol & 15
-    cdef int largest = MAX_DC_SIZE if kind == FIRST_DCS else MAX_AC_SIZE if kind == FIRST_ACS else 1
-    if size > largest:
+    if size > 0 and size > table.largest_size:
         return Symbol(0, 0, 0)
-    if size == 0 and kind != FIRST_DCS and symbol != SIXTEEN_ZEROS:
+    if size == 0 and not table.code.is_dc and symbol != SIXTEEN_ZEROS:
         return Symbol(<uint8_t>(code_bits + run), END_OF_BAND, <uint16_t>((code << run) - ((1 << run) - 1)))
     cdef int excess = (code << size) + ((1 << size) - 1 if is_negative else 0)
     return Symbol(<uint8_t>(code_bits + size), <uint8_t>run, <uint16_t>excess)
 
 
-cdef void fill_symbol_table(SymbolTable* table, const HuffmanCode* code, ScanKind kind) noexcept nogil:
+cdef void fill_symbol_table(SymbolTable* table, const HuffmanCode* code, ScanKind kind, int shift) noexcept nogil:
     """Fill the entries of every symbol whose code and sign fit in the index."""
     cdef int length, rank, symbol, leading, sign_bits, sign, spare_bits, start, index
     cdef Symbol entry
-    table.code, table.kind = code[0], kind
+    table.code = code[0]
+    table.largest_size = MAX_DC_SIZE if kind == FIRST_DCS else MAX_AC_SIZE - shift
+    if kind == REFINED_ACS:
+        table.largest_size = min(table.largest_size, 1)
     memset(table.symbols, 0, sizeof(table.symbols))
     for length in range(1, SYMBOL_INDEX_BITS + 1):
         for rank in range(code.count[length]):
@@ -74,7 +78,7 @@ cdef void fill_symbol_table(SymbolTable* table, const HuffmanCode* code, ScanKin
             if spare_bits < 0:
                 continue
             for sign in range(1 << sign_bits):
-                entry = make_symbol(kind, symbol, leading, length, is_negative=sign == 0)
+                entry = make_symbol(table, symbol, leading, length, is_negative=sign == 0)
                 start = (leading << sign_bits | sign) << spare_bits
                 for index in range(start, start + (1 << spare_bits)):
                     table.symbols[index] = entry
@@ -87,7 +91,7 @@ cdef Symbol rare_symbol(const SymbolTable* table, uint64_t bits) noexcept nogil:
     if index == NO_CODE:
         return Symbol(0, 0, 0)
     cdef int symbol = table.code.symbols[index]
-    return make_symbol(table.kind, symbol, <int>(bits >> (64 - length)), length, (bits << length) >> 63 == 0)
+    return make_symbol(table, symbol, <int>(bits >> (64 - length)), length, (bits << length) >> 63 == 0)
 
 
 cdef inline uint64_t bits_at(const uint8_t* data, uint64_t position) noexcept nogil:
