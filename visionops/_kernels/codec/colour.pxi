@@ -8,6 +8,7 @@
 cdef enum:
     ROW_MARGIN = 2 * VECTOR_BYTES
     SHORTS_PER_VECTOR = VECTOR_BYTES // 2
+    PREFETCH_BYTES = 1024  # ahead in the target, which is seldom in the cache
 
 cdef enum Colours:  # what a pixel's first three bytes hold
     AS_GREY  # the luma in each. There is no chroma.
@@ -103,6 +104,8 @@ cdef inline void convert_pixels(
         memcpy(target, short_row, width * pixel_bytes)
         return
     while x < last:
+        prefetch(target, x * pixel_bytes + PREFETCH_BYTES)
+        prefetch(target, x * pixel_bytes + PREFETCH_BYTES + CACHE_LINE)
         convert_vector(rows, x, colours, target + x * pixel_bytes, pixel_bytes)
         x += VECTOR_BYTES
     convert_vector(rows, last, colours, target + last * pixel_bytes, pixel_bytes)  # which may overlap the one before
