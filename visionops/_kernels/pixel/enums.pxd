@@ -29,3 +29,9 @@ cpdef enum PixelOp:  # on a Pillow image
     PREMULTIPLY  # RGBA's colours by its alpha
     PREMULTIPLY_GREY  # LA's grey by its alpha, into all three colours
     UNDO_PREMULTIPLYING
+
+cpdef enum Overhang:  # what a window shows past the edge of an image a b c d
+    FILL
+    EDGE  # a a | a b c d | d d
+    REFLECT  # c b | a b c d | c b
+    SYMMETRIC  # b a | a b c d | d c

@@ -31,3 +31,10 @@ TO_UNIT_PLANES: PixelOp
 PREMULTIPLY: PixelOp
 PREMULTIPLY_GREY: PixelOp
 UNDO_PREMULTIPLYING: PixelOp
+
+class Overhang(int): ...
+
+FILL: Overhang
+EDGE: Overhang
+REFLECT: Overhang
+SYMMETRIC: Overhang

@@ -2,7 +2,7 @@
 
 from ..._core.jobs import Job
 from ..._core.views import View
-from .enums import ColourOp, ElementOp, PixelOp
+from .enums import ColourOp, ElementOp, Overhang, PixelOp
 
 class Pixels(Job):
     def __init__(
@@ -22,6 +22,22 @@ class Equalize(Job):
 
 class Extremes(Job):
     def __init__(self, source: View, target: View) -> None: ...
+
+class Window(Job):
+    def __init__(
+        self,
+        source: View,
+        source_channels_last: bool,
+        target: View,
+        target_channels_last: bool,
+        rows: range,
+        cols: range,
+        kept_rows: range,
+        kept_cols: range,
+        overhang: Overhang,
+        fill: bytes | None,
+        table: bytes | None,
+    ) -> None: ...
 
 def equalizing_table(picture: View) -> bytes: ...
 def stretching_table(picture: View) -> bytes: ...

@@ -5,10 +5,10 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from visionops._core.jobs cimport Job
+from visionops._core.jobs cimport Job, Scratch
 from visionops._core.limits cimport MAX_SIDE
-from visionops._core.views cimport View, leading_offset, packed_data, require
-from visionops._kernels.common.images cimport Image, image_of, pixel_address, row_address
+from visionops._core.views cimport Array, View, leading_offset, packed_data, require
+from visionops._kernels.common.images cimport Image, image_count, image_of, pixel_address, row_address
 from visionops._kernels.common.memory cimport floats_at, store_words
 from visionops._kernels.common.rows cimport RowJob, has_whole_pixels
 from visionops._kernels.common.words cimport byte_pattern, joined_bytes
@@ -23,3 +23,4 @@ include "tables.pxi"
 include "pictures.pxi"
 include "elements.pxi"
 include "colours.pxi"
+include "windows.pxi"
