@@ -213,23 +213,36 @@ def run_bilinear(plan: BilinearPlan, fusing: BilinearFusing) -> Array:
     return result.data
 
 
-def run(plan: NearestPlan | FilterPlan | BilinearPlan, variant: Variant) -> Array | Decline:
-    if isinstance(plan, BilinearPlan):  # v2's bytes on a CPU for which torch has no kernel in bytes
-        return Decline("bytes without antialiasing")
-    if isinstance(plan, NearestPlan):
-        result = plan.result.allocate()
-        engine.pick(plan.image, result, channels_last=False, rows=plan.rows, cols=plan.cols)
-        return result.data
-    result = (plan.result_ignoring_lone_stride if variant.ignores_lone_stride else plan.result).allocate()
+def result_of(plan: NearestPlan | FilterPlan, variant: Variant) -> Layout:
+    if isinstance(plan, FilterPlan) and variant.ignores_lone_stride:
+        return plan.result_ignoring_lone_stride
+    return plan.result
+
+
+def filter_into(target: View, plan: FilterPlan, variant: Variant, corner: tuple[int, int] = (0, 0)) -> None:
+    """Write the part of the result whose top and left are `corner`."""
+    *_, height, width = plan.result.shape
     engine.resize_as_torch(
         plan.image,
-        result,
+        target,
         plan.kernel,
+        (height, width),
+        corner,
         antialias=plan.antialias,
         in_floats=plan.in_floats,
         fuses=variant.fuses,
         summing=variant.summing,
     )
+
+
+def run(plan: NearestPlan | FilterPlan | BilinearPlan, variant: Variant) -> Array | Decline:
+    if isinstance(plan, BilinearPlan):  # v2's bytes on a CPU for which torch has no kernel in bytes
+        return Decline("bytes without antialiasing")
+    result = result_of(plan, variant).allocate()
+    if isinstance(plan, NearestPlan):
+        engine.pick(plan.image, result, channels_last=False, rows=plan.rows, cols=plan.cols)
+    else:
+        filter_into(result, plan, variant)
     return result.data
 
 
@@ -257,8 +270,8 @@ def _v2_checks() -> Iterator[tuple[object, ...]]:
         yield samples()[3], [4, 29], InterpolationMode.BILINEAR, None, False
 
 
-_V1_RESIZE = Function(V1, "resize(img, size, interpolation, antialias)", floor=NOT_TINY)
-_V2_RESIZE = Function(
+_V1_PLACE = Function(V1, "resize(img, size, interpolation, antialias)", floor=NOT_TINY)
+_V2_PLACE = Function(
     V2_GEOMETRY,
     "resize_image(image, size, interpolation, max_size, antialias)",
     helpers=[
@@ -304,9 +317,11 @@ def _is_bilinear_v2(image: object, size: object, interpolation: object, max_size
 
 # Bilinear without antialiasing has kernels of its own in torch, and so a self-check of its own.
 _target = functools.partial(Target, "resize", library=IMAGE_OPS)
+V1_RESIZE = _target(_V1_PLACE, plan_v1, run, _v1_checks, _VARIANTS)
+V2_RESIZE = _target(_V2_PLACE, plan_v2, run, _v2_checks, _VARIANTS)
 TARGETS = [
-    _target(_V1_RESIZE, plan_v1, run, _v1_checks, _VARIANTS),
-    _target(_V1_RESIZE, plan_v1, run_bilinear, _v1_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v1),
-    _target(_V2_RESIZE, plan_v2, run, _v2_checks, _VARIANTS),
-    _target(_V2_RESIZE, plan_v2, run_bilinear, _v2_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v2),
+    V1_RESIZE,
+    _target(_V1_PLACE, plan_v1, run_bilinear, _v1_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v1),
+    V2_RESIZE,
+    _target(_V2_PLACE, plan_v2, run_bilinear, _v2_bilinear_checks, BILINEAR_FUSINGS, when=_is_bilinear_v2),
 ]

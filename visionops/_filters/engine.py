@@ -87,6 +87,26 @@ def resize(
         family.Separable(source, target, channels_last=channels_last, down=down, across=across, rescale=None).complete()
 
 
+class Part(NamedTuple):
+    """Along one axis, a resize of some of the source's `inputs` to `outputs` pixels, of which only some are `made`."""
+
+    inputs: range
+    outputs: int
+    made: range
+
+
+def resize_part(source: View, target: View, kernel: Kernel, down: Part, across: Part, *, down_first: bool) -> None:
+    """Make a part of Pillow's resize of a crop of [H, W, C] bytes. Both sides must change."""
+    family = _kernels.active.filter
+    taps = []
+    for inputs, outputs, made in (down, across):
+        whole = family.box_taps(kernel, len(inputs), outputs, 0, len(inputs))
+        taps.append(whole and whole.keep(made.start, made.stop, inputs.start))
+    family.ByteResize(
+        source, target, channels_last=True, down=taps[0], across=taps[1], down_first=down_first
+    ).complete()
+
+
 def is_sliver(height: int, width: int) -> bool:
     """Tell whether an image is so long and thin that the vector kernels' scratch would be many times its own memory."""
     return min(height, width) < _SLIVER_SIDES[0] and max(height, width) > _SLIVER_SIDES[1]
@@ -135,16 +155,27 @@ def resize_bilinear_as_torch(source: View, target: View, fusing: BilinearFusing,
 
 
 def resize_as_torch(
-    source: View, target: View, kernel: Kernel, *, antialias: bool, in_floats: bool, fuses: bool, summing: Summing
+    source: View,
+    target: View,
+    kernel: Kernel,
+    size: Size,
+    corner: tuple[int, int],
+    *,
+    antialias: bool,
+    in_floats: bool,
+    fuses: bool,
+    summing: Summing,
 ) -> None:
-    """Resize [..., C, H, W] as torch does. `fuses` is how it computes its weights, and `summing` how it adds floats."""
+    """Resize [..., C, H, W] as torch does. `fuses` is how it computes its weights, and `summing` how it adds floats.
+
+    The whole result has this `size`. The target is the part of it whose top and left are `corner`.
+    """
     family = _kernels.active.filter
-    down = family.torch_taps(
-        kernel, source.shape[-2], target.shape[-2], antialias=antialias, is_single=in_floats, fuses=fuses
-    )
-    across = family.torch_taps(
-        kernel, source.shape[-1], target.shape[-1], antialias=antialias, is_single=in_floats, fuses=fuses
-    )
+    taps = []
+    for inputs, outputs, first, count in zip(source.shape[-2:], size, corner, target.shape[-2:]):
+        whole = family.torch_taps(kernel, inputs, outputs, antialias=antialias, is_single=in_floats, fuses=fuses)
+        taps.append(whole if whole is None or count == outputs else whole.keep(first, first + count, 0))
+    down, across = taps
     if in_floats:
         family.FloatResize(source, target, down, across, summing).complete()
     else:

@@ -20,7 +20,7 @@ cdef inline int32_t whole_weight(double weight, int bits) noexcept nogil:
 
 cdef int weight_bits(Taps taps) except -1:
     """Choose the bits of a fixed-point weight. torch takes as many as leave its largest weight in 16."""
-    cdef double largest = 0, least = 0
+    cdef double largest = taps.largest_before, least = 0
     cdef Py_ssize_t i
     cdef int bits = 0
     for i in range(taps.outputs * taps.count):

@@ -55,6 +55,7 @@ cdef class Taps:
     cdef double* weights
     cdef Py_ssize_t outputs, count, low, high
     cdef bint is_pillow  # or else bytes are weighed with torch's precision
+    cdef double largest_before  # of the weights before `keep` cut some off, since that still sets torch's precision
 
     cdef int reserve(self, Py_ssize_t outputs, Py_ssize_t count) except -1:
         self.outputs, self.count, self.is_pillow = outputs, count, True
@@ -66,6 +67,23 @@ cdef class Taps:
 
     cdef int require_sizes(self, Py_ssize_t inputs, Py_ssize_t outputs) except -1:
         return require(self.memory is not None and self.high <= inputs and self.outputs == outputs, "wrong taps")
+
+    def keep(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t offset):
+        """Keep only the outputs from first to before stop, of inputs that start `offset` later. Returns these taps."""
+        require(0 <= first < stop <= self.outputs and 0 <= offset <= INT32_MAX - self.high, "no such outputs")
+        cdef int32_t lowest = self.starts[first], highest = self.starts[stop - 1]
+        cdef Py_ssize_t i
+        if not self.is_pillow:
+            for i in range(self.outputs * self.count):
+                self.largest_before = max(self.largest_before, self.weights[i])
+        self.outputs, self.weights, self.starts = stop - first, self.weights + first * self.count, self.starts + first
+        if self.spans != NULL:
+            self.spans += 2 * first
+        for i in range(self.outputs):
+            require(lowest <= self.starts[i] <= highest, "the taps run backwards")
+            self.starts[i] -= lowest
+        self.low, self.high = self.low + offset + lowest, self.low + offset + highest + self.count
+        return self
 
 
 cdef inline Py_ssize_t nearest_edge(double position, Py_ssize_t inputs) noexcept nogil:
