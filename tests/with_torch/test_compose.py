@@ -188,7 +188,7 @@ def test_a_whole_chain_is_one_kernel_call(monkeypatch):
         *FINISH,
     ]
     for transform in chain:
-        monkeypatch.setattr(transform, "transform", None)
+        monkeypatch.setattr(type(transform), "transform", None)
     assert Compose(chain)(smooth(150, 160).byte()).shape == (3, 32, 32)
     assert len(calls) == 1
 
@@ -239,8 +239,7 @@ def test_a_crop_of_nothing_but_padding_is_all_fill():
         ([v2.Pad(-2)], "its padding is not whole numbers from 0 up"),
         ([type("Mine", (v2.Resize,), {})(9)], "a subclass may do anything"),
         ([v2.CenterCrop(9), FINISH[0]], "nothing in its run resamples"),
-        ([v2.Resize(9), v2.ColorJitter(), *FINISH], "it does not follow a fused geometric step"),
-        ([v2.Resize(9), v2.CenterCrop(5)], "it is its run's only resampling, and no conversion follows"),
+        ([v2.ColorJitter(), *FINISH], "it does not follow a fused geometric step"),
     ],
 )
 def test_printing_says_why_a_step_is_not_fused(steps, reason):
@@ -250,7 +249,7 @@ def test_printing_says_why_a_step_is_not_fused(steps, reason):
 
 
 def test_printing_sees_a_hook_that_was_added_after_a_call():
-    compose = Compose([v2.Resize(9), v2.ToDtype(torch.float32)])
+    compose = Compose([v2.RandomRotation(9), v2.ToDtype(torch.float32)])
     compose(torch.zeros(1, 20, 20))
     assert "#" not in repr(compose)
     compose.transforms[0].register_forward_hook(lambda *_: None)
@@ -279,7 +278,8 @@ def test_repr_shows_what_is_fused_and_pickles_keep_working():
 def test_white_does_not_pass_one(isa):
     for side in range(60, 90):
         white = torch.full((3, 100 + side % 7 * 40, 131), 255, dtype=torch.uint8)
-        assert Compose([v2.Resize(side), FINISH[0]])(white).max() <= 1
+        steps = [v2.Resize(side + 20), v2.Resize(side), FINISH[0]]
+        assert Compose(steps)(white).max() <= 1
 
 
 @pytest.mark.parametrize("mode", [InterpolationMode.NEAREST_EXACT, BILINEAR])

@@ -106,16 +106,25 @@ def test_a_pil_image_with_a_mask_and_boxes(passes):
 
 
 def test_repr_claims_only_what_is_fused(passes):
-    crop = v1.RandomResizedCrop(20)
+    crop, turn = v1.RandomResizedCrop(20), v1.RandomRotation(30)
     for steps, is_fused in (
         ([v2.Resize(20)], False),
-        ([crop, v1.RandomHorizontalFlip()], False),
-        ([crop, v1.ToTensor()], True),
+        ([turn, v1.RandomHorizontalFlip()], False),
+        ([crop, v1.ToTensor()], False),
+        ([turn, crop], True),
+        ([turn, v1.ToTensor()], True),
         ([v1.CenterCrop(9), v1.ToTensor()], False),
     ):
         passes.clear()
         (compose := Compose(steps))(PICTURE)
-        assert ("Fused" in repr(compose)) == bool(passes) == is_fused
+        assert ("Fused(\n" in repr(compose)) == bool(passes) == is_fused
+
+
+@pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
+def test_one_resize_of_bytes_has_stocks_bits(passes, T):
+    steps = [T.RandomResizedCrop(20), T.RandomHorizontalFlip(), *FINISHES["cast"](T)]
+    assert_like_stock(steps, PICTURE, 0)
+    assert not passes
 
 
 @pytest.mark.filterwarnings("ignore:Anti-alias option is always applied", "ignore:The transform `ToTensor")

@@ -1,21 +1,17 @@
-"""A Compose that fuses torchvision's own transforms."""
+"""A Compose that joins torchvision's own warps and resizes into one resampling."""
 
-import operator
-import weakref
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import PIL.Image
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
-from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from . import _pictures, _samples, _steps
+from . import _links, _samples, _steps
 
 __all__ = ["Compose"]
-
-_IMAGES = (torch.Tensor, tv_tensors.Image, tv_tensors.Video)
 
 
 class _Run(NamedTuple):
@@ -24,70 +20,41 @@ class _Run(NamedTuple):
 
 
 class _Alone(NamedTuple):
-    transform: Any
+    step: Any
     reason: str | None = None  # why it is not fused, if it is of a kind that may be
 
 
 _Stage = _Run | _Alone
-_FINISHES = (_pictures.TO_TENSOR, _samples.CASTS, _samples.NORMALIZERS)
+_FINISHES = (_steps.TO_TENSOR, _steps.CASTS, _steps.NORMALIZERS)
 
 
-def _resamplings(run: _Run) -> list[Any]:
-    return list(filter(_steps.resamples, _steps.members(run.geometry)))
+def _resamplings(steps: list[Any]) -> list[Any]:
+    return list(filter(_links.resamples, _steps.members(steps)))
 
 
-def _repays_fusing(run: _Run) -> bool:
-    """Tell whether a run gains from fusing.
-
-    Crops, flips and conversions are views and plain copies already. Fusing them helps only a Normalize.
-    """
-    if _resamplings(run):
-        return True
-    return bool(run.finish) and type(run.finish[0]) not in _pictures.TO_TENSOR and type(run.finish[-1]) is v2.Normalize
-
-
-def _is_as_quick_unfused(run: _Run, sample: object) -> bool:
-    """Tell whether it is one resize of a lone image of bytes.
-
-    This is asked first, since a closer look would slow it.
-    """
-    if run.finish:
-        return False
-    if isinstance(sample, PIL.Image.Image):
-        return len(_resamplings(run)) == 1
-    if isinstance(sample, torch.Tensor) and type(sample) in _IMAGES and sample.dtype is torch.uint8:
-        resamplings = _resamplings(run)
-        return len(resamplings) == 1 and _steps.is_antialiased_resize(resamplings[0])
-    return False
-
-
-def _is_still_fusable(run: _Run) -> bool:
-    """Tell whether a run can still be fused. A step's settings and hooks may have changed since it was planned."""
-    return not any(map(_steps.obstacle, run.geometry)) and not any(map(_steps.has_hooks, run.finish))
-
-
-def _why_alone(transform: Any) -> str | None:
-    if _steps.is_geometric(transform):
-        return _steps.obstacle(transform)
-    if any(type(transform) in kinds for kinds in _FINISHES):
-        return "it has hooks" if _steps.has_hooks(transform) else "it does not follow a fused geometric step"
+def _why_alone(step: Any) -> str | None:
+    if _links.is_geometric(step):
+        return _links.obstacle(step)
+    if any(type(step) in kinds for kinds in _FINISHES):
+        return _steps.obstacle(step) or "it does not follow a fused geometric step"
     return None
 
 
-def _plan(transforms: Sequence[Any]) -> Iterator[_Stage]:
-    pending = list(transforms)[::-1]
-    while pending:
+def _plan(steps: Sequence[Any]) -> Iterator[_Stage]:
+    """Group the steps, as they are set up now."""
+    waiting = list(steps)[::-1]
+    while waiting:
         run = _Run([], [])
-        while pending and _steps.is_geometric(pending[-1]) and _steps.obstacle(pending[-1]) is None:
-            run.geometry.append(pending.pop())
+        while waiting and _links.is_geometric(waiting[-1]) and _links.obstacle(waiting[-1]) is None:
+            run.geometry.append(waiting.pop())
         if not run.geometry:
-            transform = pending.pop()
-            yield _Alone(transform, _why_alone(transform))
+            step = waiting.pop()
+            yield _Alone(step, _why_alone(step))
             continue
         for kinds in _FINISHES:
-            if pending and type(pending[-1]) in kinds and not _steps.has_hooks(pending[-1]):
-                run.finish.append(pending.pop())
-        if _repays_fusing(run):
+            if waiting and type(waiting[-1]) in kinds and _steps.obstacle(waiting[-1]) is None:
+                run.finish.append(waiting.pop())
+        if _resamplings(run.geometry):
             yield run
         else:
             yield from (_Alone(each, "nothing in its run resamples") for each in run.geometry + run.finish)
@@ -96,19 +63,24 @@ def _plan(transforms: Sequence[Any]) -> Iterator[_Stage]:
 def _described(stage: _Stage) -> list[str]:
     """Return the lines that printing shows, with a comment on whatever is not fused."""
     if isinstance(stage, _Alone):
-        return [f"{stage.transform}  # not fused: {stage.reason}" if stage.reason else str(stage.transform)]
-    resamplings = _resamplings(stage)
-    if not stage.finish and len(resamplings) == 1:
-        comment = "  # not fused for every image: it is its run's only resampling, and no conversion follows"
-        resampling_steps = [step for step in stage.geometry if _resamplings(_Run([step], []))]
-        return [f"{step}{comment}" if step in resampling_steps else str(step) for step in stage.geometry]
+        return [f"{stage.step}  # not fused: {stage.reason}" if stage.reason else str(stage.step)]
+    resamplings = _resamplings(stage.geometry)
     opening = "Fused("
-    if any(map(_steps.is_bicubic_resize, resamplings)):
+    if _samples.is_one_resize(resamplings):
+        opening += "  # only for floats and masks: one resize has nothing to be joined with"
+    elif any(map(_links.is_bicubic_resize, resamplings)):
         opening += "  # not for PIL images, whose bicubic resize always antialiases"
+    elif len(resamplings) == 1 and not stage.finish:
+        opening += "  # not for PIL images: it is one warp, and no conversion follows"
     return [opening, *(f"  {step}" for step in stage.geometry + stage.finish), ")"]
 
 
-_plans: "weakref.WeakKeyDictionary[Compose, tuple[Sequence[Any], list[_Stage]]]" = weakref.WeakKeyDictionary()
+def _through_torchvision(steps: list[Any], sample: Any, *, unpacks: bool) -> Any:
+    """Run steps in torchvision's Compose, where the plugin fuses what it can with the same bits."""
+    if not steps:
+        return sample
+    compose = types.SimpleNamespace(transforms=steps)  # a module would cost more to make than some steps do to run
+    return v2.Compose.forward(compose, *sample) if unpacks else v2.Compose.forward(compose, sample)
 
 
 class Compose(v2.Compose):
@@ -116,42 +88,30 @@ class Compose(v2.Compose):
 
     Rotation, affine, perspective, resizes, resized crop, crops, padding and flips are fused, inside `RandomApply` too,
     together with the conversion to floats and the `Normalize` that follow them. They may be v1's or v2's, on tensors or
-    PIL images. Any other step runs as it is. The same seed draws the same parameters. Printing it shows what is fused,
-    and why the rest is not.
+    PIL images. All else is left to torchvision's `Compose`. The same seed draws the same parameters. Printing it shows
+    what is fused, and why the rest is not.
     """
 
     transforms: Sequence[Callable[..., Any]]
-
-    def _stages(self) -> list[_Stage]:
-        """Return the plan, made again if the list is edited.
-
-        It is kept apart, so a pickle holds only torchvision's objects.
-        """
-        key = list(self.transforms)
-        planned, stages = _plans.get(self, ((), []))
-        if len(key) != len(planned) or not all(map(operator.is_, key, planned)):
-            _, stages = _plans[self] = key, list(_plan(self.transforms))
-        return stages
 
     def forward(self, *inputs: Any) -> Any:
         if torch.compiler.is_compiling():
             return super().forward(*inputs)
         unpacks = len(inputs) > 1
         sample = inputs if unpacks else inputs[0]
-        for stage in self._stages():
+        unfused = []
+        for stage in _plan(self.transforms):
             if isinstance(stage, _Alone):
-                transforms = [stage.transform]
+                unfused.append(stage.step)
+                continue
+            sample, unfused = _through_torchvision(unfused, sample, unpacks=unpacks), []
+            is_bare = isinstance(sample, (torch.Tensor, PIL.Image.Image))
+            leaves, structure = ([sample], None) if is_bare else tree_flatten(sample)
+            if _samples.transform_in_place(leaves, stage.geometry, stage.finish, is_bare=is_bare):
+                sample = leaves[0] if structure is None else tree_unflatten(leaves, structure)
             else:
-                if not _is_as_quick_unfused(stage, sample) and _is_still_fusable(stage):
-                    is_bare = isinstance(sample, (torch.Tensor, PIL.Image.Image))
-                    leaves, structure = ([sample], None) if is_bare else tree_flatten(sample)
-                    if _samples.transform_in_place(leaves, stage.geometry, stage.finish, is_bare=is_bare):
-                        sample = leaves[0] if structure is None else tree_unflatten(leaves, structure)
-                        continue
-                transforms = stage.geometry + stage.finish
-            for transform in transforms:
-                sample = transform(*sample) if unpacks else transform(sample)
-        return sample
+                unfused = stage.geometry + stage.finish
+        return _through_torchvision(unfused, sample, unpacks=unpacks)
 
     def extra_repr(self) -> str:
         return "\n".join(line for stage in _plan(self.transforms) for line in _described(stage))

@@ -17,12 +17,11 @@ from .._core.types import FLOAT32, UINT8, Size
 from .._core.views import View
 from .._warps import geometry as matrices
 from .._warps.casts import integer_range
-from . import _chain, _draws, _pictures
-from ._steps import READERS, RESIZES, Step, fills_of, is_bicubic_resize, members, resamples
+from . import _chain, _draws
+from ._links import Link, is_bicubic_resize, links_of, resamples
+from ._steps import CASTS, READERS, TO_TENSOR, TO_UNIT_TENSOR, WARPS, Fills, fill_for, fills_of, members
 
 _PICTURES = (tv_tensors.Image, tv_tensors.Video, PIL.Image.Image)
-CASTS = (v2.ToDtype, v1.ConvertImageDtype)
-NORMALIZERS = (v2.Normalize, v1.Normalize)
 _POINTS = (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 
 
@@ -42,19 +41,22 @@ def _is_ordinary_fill(fill: object, view: View, *, is_mask: bool) -> bool:
     return all(low <= value <= high and value == int(value) for value in values)
 
 
-def _pixels(leaf: Any, fills: list[dict[type | str, Any]]) -> Tensor | None:
+def _pixels(leaf: Any, fills: list[Fills]) -> Tensor | None:
     """Return the plain tensor of an image or mask, if the kernels can serve it as torchvision would."""
-    view = admit(_pictures.pixels_of(leaf) if isinstance(leaf, PIL.Image.Image) else leaf)
+    is_picture = isinstance(leaf, PIL.Image.Image)
+    if is_picture and leaf.mode not in ("RGB", "L"):
+        return None
+    view = admit(v1.functional.pil_to_tensor(leaf) if is_picture else leaf)
     is_mask = type(leaf) is tv_tensors.Mask
     if not isinstance(view, View) or view.dtype is None or is_watched(view.data):
         return None
     if len(view.shape) < (2 if is_mask else 3) or not (is_mask or view.dtype in (UINT8, FLOAT32)):
         return None
-    is_ordinary = all(_is_ordinary_fill(_chain.fill_for(each, type(leaf)), view, is_mask=is_mask) for each in fills)
+    is_ordinary = all(_is_ordinary_fill(fill_for(each, type(leaf)), view, is_mask=is_mask) for each in fills)
     return view.data if is_ordinary else None  # type: ignore[return-value]
 
 
-def _survey(leaves: list[Any], fills: list[dict[type | str, Any]]) -> tuple[dict[int, Tensor], list[int], Size] | None:
+def _survey(leaves: list[Any], fills: list[Fills]) -> tuple[dict[int, Tensor], list[int], Size] | None:
     """Say which leaves are pixels and which are points, and their one size. None if the run must go unfused."""
     pixels, points, sizes = {}, [], set()
     # As in torchvision, a plain tensor is the image only if it is the first and there is no other image.
@@ -90,9 +92,9 @@ def _rescale(finish: list[Any], kind: type, image: Tensor) -> bytes | None:
     dtype, channels = image.dtype, image.shape[-3]
     lines = [(1.0, 0.0)] * channels
     for transform in finish:
-        if type(transform) in _pictures.TO_UNIT_TENSOR:
+        if type(transform) in TO_UNIT_TENSOR:
             dtype, lines, kind = torch.float32, [(1 / 255, 0.0)] * channels, Tensor
-        elif type(transform) in _pictures.TO_TENSOR:
+        elif type(transform) in TO_TENSOR:
             kind = tv_tensors.Image if type(transform) is v2.ToImage else Tensor
         elif type(transform) in CASTS:
             wanted = transform.dtype
@@ -113,13 +115,13 @@ def _rescale(finish: list[Any], kind: type, image: Tensor) -> bytes | None:
     return struct.pack(f"{2 * channels}d", *sum(lines, ())) if finish and channels and dtype is torch.float32 else None
 
 
-def _expanded(points: Tensor, angle: float, step: Step) -> Any:
+def _expanded(points: Tensor, angle: float, link: Link) -> Any:
     """Return boxes or keypoints, moved as the image is.
 
     torchvision's own place them on the expanded canvas in another way.
     """
-    forward = matrices.invert(step.inverse, "the rotation")
-    on_canvas = tv_tensors.wrap(points, like=points, canvas_size=step.size)
+    forward = matrices.invert(link.inverse, "the rotation")
+    on_canvas = tv_tensors.wrap(points, like=points, canvas_size=link.size)
     return v2.functional.affine(on_canvas, -angle, [forward[2], forward[5]], 1.0, [0.0, 0.0], center=[0.0, 0.0])
 
 
@@ -130,7 +132,7 @@ def _suits(leaves: list[Any], *, is_bare: bool, geometry: list[Any], finish: lis
         is_bare and (has_pictures or type(leaves[0]) is Tensor)
     ):
         return False
-    if finish and type(finish[0]) in _pictures.TO_TENSOR:
+    if finish and type(finish[0]) in TO_TENSOR:
         is_labels = [
             not isinstance(leaf, (Tensor, np.ndarray)) or isinstance(leaf, (tv_tensors.Mask, *_POINTS))
             for leaf in leaves
@@ -144,41 +146,54 @@ def _finished(result: Tensor, leaf: Any, finish: list[Any], *, is_rescaled: bool
     if not isinstance(leaf, PIL.Image.Image):
         return result if type(leaf) is Tensor else tv_tensors.wrap(result, like=leaf)
     if not finish:
-        return _pictures.picture_of(result, leaf)
-    if type(finish[0]) in _pictures.TO_UNIT_TENSOR and not is_rescaled:
+        picture = v1.functional.to_pil_image(result)
+        picture.info = leaf.info.copy()
+        return picture
+    if type(finish[0]) in TO_UNIT_TENSOR and not is_rescaled:
         return result.contiguous().div(255)
     return tv_tensors.Image(result) if type(finish[0]) is v2.ToImage else result
+
+
+def is_one_resize(resamplings: list[Any]) -> bool:
+    return len(resamplings) == 1 and type(resamplings[0]) not in WARPS
+
+
+def _gains(leaves: list[Any], resamplings: list[Any], finish: list[Any], *, for_pillow: bool) -> bool:
+    """Tell whether a fused run gives this sample more than torchvision's Compose does under the plugin."""
+    if for_pillow and (any(map(is_bicubic_resize, resamplings)) or (len(resamplings) == 1 and not finish)):
+        return False  # a chain has no such cubic, and the copies would cost more than one pass saves
+    if not is_one_resize(resamplings):
+        return True
+    # torchvision would misalign a mask, and the plugin fuses only bytes.
+    images = [leaf for leaf in leaves if isinstance(leaf, Tensor) and type(leaf) not in _POINTS and leaf.ndim > 1]
+    return any(type(image) is tv_tensors.Mask or image.dtype is torch.float32 for image in images)
 
 
 def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any], *, is_bare: bool) -> bool:
     """Replace the leaves of a sample. Returns False, having drawn nothing, if the run must go unfused."""
     singles = list(members(geometry))
-    if not _suits(leaves, is_bare=is_bare, geometry=singles, finish=finish):
-        return False
-    # One uint8 resize has nothing to fuse with. We take it only for a mask, which torchvision would misalign.
-    is_lone_resize = len(singles) == 1 and not finish and type(singles[0]) in RESIZES
-    if is_lone_resize and all(
-        getattr(leaf, "dtype", torch.uint8) is torch.uint8 and type(leaf) is not tv_tensors.Mask for leaf in leaves
-    ):
-        return False
     for_pillow = any(isinstance(leaf, PIL.Image.Image) for leaf in leaves)
-    if for_pillow and not finish and sum(map(resamples, singles)) < 2:  # the copies would cost more than fusing saves
+    if not _gains(leaves, list(filter(resamples, singles)), finish, for_pillow=for_pillow):
         return False
-    if for_pillow and any(map(is_bicubic_resize, singles)):
+    if not _suits(leaves, is_bare=is_bare, geometry=singles, finish=finish):
         return False
     if (survey := _survey(leaves, [fills_of(step) for step in singles if "fill" in vars(step)])) is None:
         return False
     pixels, points, size = survey
 
-    steps: list[Step] = []
-    for transform in _draws.applied(geometry):
-        drawn = _draws.draw(transform, size)
-        steps += READERS[type(transform)](transform, drawn | {"for_pillow": for_pillow}, size)
-        expands = vars(transform).get("expand", False)
-        size = steps[-1].size if steps else size
+    links: list[Link] = []
+    for step in _draws.applied(geometry):
+        if isinstance(step, v2.Transform):
+            drawn = step.make_params([_draws.stand_in(size)])
+            moves = [READERS[type(step)](step, drawn | {"for_pillow": for_pillow}, size)]
+        else:  # the sample is a lone image
+            moves = list(_draws.v1_moves(step, size, for_pillow=for_pillow))
+        links += links_of(step, moves, size, for_pillow=for_pillow)
+        size = links[-1].size if links else size
         for index in points:
             leaf = leaves[index]
-            moved = _expanded(leaf, drawn["angle"], steps[-1]) if expands else transform.transform(leaf, drawn)
+            expands = vars(step).get("expand", False)
+            moved = _expanded(leaf, drawn["angle"], links[-1]) if expands else step.transform(leaf, drawn)
             leaves[index] = moved if moved.canvas_size == size else tv_tensors.wrap(moved, like=moved, canvas_size=size)
 
     unfinished = list(points)
@@ -186,12 +201,12 @@ def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any]
         kind = type(leaves[index])
         is_mask = kind is tv_tensors.Mask
         rescale = None if is_mask else _rescale(finish, kind, tensor)
-        result = _chain.resample(tensor, steps, kind, is_mask=is_mask, rescale=rescale)
+        result = _chain.resample(tensor, links, kind, is_mask=is_mask, rescale=rescale)
         leaves[index] = _finished(result, leaves[index], finish, is_rescaled=rescale is not None)
         if rescale is None:
             unfinished.append(index)
     for transform in finish:
-        for index in unfinished if type(transform) not in _pictures.TO_TENSOR else ():
+        for index in unfinished if type(transform) not in TO_TENSOR else ():
             is_v2 = isinstance(transform, v2.Transform)
             leaves[index] = transform.transform(leaves[index], {}) if is_v2 else transform(leaves[index])
     return True

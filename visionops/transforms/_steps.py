@@ -1,233 +1,216 @@
-"""Reads a torchvision transform and its drawn parameters as geometry."""
+"""The table of torchvision's steps, which both our Compose and the plugin's read.
 
-import functools
+A geometric step and its drawn parameters become a `Move`. Steps are known by their exact type, since a subclass may do
+anything.
+"""
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torchvision import transforms as v1
 from torchvision.transforms import v2
-from torchvision.transforms.v2 import Transform
 
 from .._core.types import Matrix, Size
-from .._kernels.warp.enums import BICUBIC, BILINEAR, NEAREST
 from .._warps import geometry
-from .._warps.arguments import INTERPOLATIONS
-from ._draws import GROUPS, padding_of
 
-_PILLOW_TAPS = {0: NEAREST, 2: BILINEAR, 3: BICUBIC}
-
-
-class Step(NamedTuple):
-    inverse: Matrix  # from this step's output to its input
-    size: Size  # of its output
-    taps: int = 0  # 0 if it only moves whole pixels
-    antialias: bool = False  # whether it shrinks, and must filter first
-    fills: dict[type | str, Any] | None = None  # by the type of the input; None if it never reads outside that
+Drawn = dict[str, Any]  # a step's parameters, named as v2 names them
+Fills = dict[type | str, Any]  # by the type of the input
 
 
-def _taps(transform: Transform) -> int | None:
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    return INTERPOLATIONS.get(mode) if isinstance(mode, str) else _PILLOW_TAPS.get(mode)
+class Move(NamedTuple):
+    """What a step does to an image, in this order."""
+
+    padding: Sequence[int] | None = None  # left, top, right and bottom
+    crop: Sequence[int] | None = None  # top, left, height and width
+    size: Size | None = None  # after a resize or a warp
+    warp: Matrix | None = None  # from the output to the input
+    flip: int = 0  # the axis, -1 or -2
 
 
-def fills_of(transform: Transform) -> dict[type | str, Any]:
-    return transform._fill if isinstance(transform, Transform) else {"others": transform.fill}
+def fills_of(step: Any) -> Fills:
+    settings = vars(step)
+    return settings["_fill"] if "_fill" in settings else {"others": settings.get("fill", 0)}
 
 
-def _warp(transform: Transform, inverse: Matrix, size: Size) -> list[Step]:
-    return [Step(inverse, size, _taps(transform) or 0, fills=fills_of(transform))]
+def fill_for(fills: Fills, kind: type) -> Any:
+    fill = fills.get(kind, fills.get("others"))
+    return 0 if fill is None else fill
 
 
-def _window(top: int, left: int, window: Size, size: Size, fills: dict[type | str, Any] | None = None) -> Step:
-    inside = 0 <= top <= size[0] - window[0] and 0 <= left <= size[1] - window[1]
-    return Step((1.0, 0.0, left, 0.0, 1.0, top, 0.0, 0.0, 1.0), window, fills=None if inside else fills or {})
+def padding_of(padding: Any) -> list[int]:
+    """Return left, top, right and bottom."""
+    amounts = list(padding) if isinstance(padding, (list, tuple)) else [padding]
+    return amounts * (4 // len(amounts))
 
 
-def _scaling(transform: Transform, drawn: dict[str, Any], size: Size, output: Size) -> list[Step]:
-    if output == size:
-        return []
-    if min(output) <= 0:
-        raise ValueError(f"{transform} leaves no pixels of a {size[0]}x{size[1]} image")
-    down, across, taps = size[0] / output[0], size[1] / output[1], _taps(transform) or 0
-    antialias = bool(transform.antialias or drawn.get("for_pillow")) and taps == BILINEAR and max(down, across) > 1
-    return [Step((across, 0.0, 0.0, 0.0, down, 0.0, 0.0, 0.0, 1.0), output, taps, antialias)]
+def _pillows_expansion(angle: float, center: Any, size: Size) -> tuple[Matrix, Size]:
+    """Turn an image onto a canvas that holds it. Pillow rounds the corners outward in its own way."""
+    centred = a, b, c, d, e, f = geometry.centred_inverse(-angle, center, *size)
+    a, b, d, e = (round(value, 15) for value in (a, b, d, e))
+    corners = [(x * size[1] / 2, y * size[0] / 2) for x in (-1, 1) for y in (-1, 1)]
+    spans = [
+        [p * x + q * y + r + side / 2 for x, y in corners] for p, q, r, side in ((d, e, f, size[0]), (a, b, c, size[1]))
+    ]
+    height, width = (math.ceil(max(span)) - math.floor(min(span)) for span in spans)
+    if angle % 90 == 0 and center is None:
+        height, width = size[::-1] if angle % 180 else size
+    return geometry.uncentred(centred, size, (height, width)), (height, width)
 
 
-def _rotation(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    if transform.expand and drawn.get("for_pillow"):  # it rounds the corners outward in its own way
-        centred = a, b, c, d, e, f = geometry.centred_inverse(-drawn["angle"], transform.center, *size)
-        a, b, d, e = (round(value, 15) for value in (a, b, d, e))
-        corners = [(x * size[1] / 2, y * size[0] / 2) for x in (-1, 1) for y in (-1, 1)]
-        spans = [
-            [p * x + q * y + r + side / 2 for x, y in corners]
-            for p, q, r, side in ((d, e, f, size[0]), (a, b, c, size[1]))
-        ]
-        height, width = (math.ceil(max(span)) - math.floor(min(span)) for span in spans)
-        if drawn["angle"] % 90 == 0 and transform.center is None:
-            height, width = size[::-1] if drawn["angle"] % 180 else size
-        return _warp(transform, geometry.uncentred(centred, size, (height, width)), (height, width))
-    return _warp(transform, *geometry.rotation(drawn["angle"], transform.center, transform.expand, *size))
+def _rotation(step: Any, drawn: Drawn, size: Size) -> Move:
+    if step.expand and drawn.get("for_pillow"):
+        inverse, size = _pillows_expansion(drawn["angle"], step.center, size)
+    else:
+        inverse, size = geometry.rotation(drawn["angle"], step.center, step.expand, *size)
+    return Move(size=size, warp=inverse)
 
 
-def _affine(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
+def _affine(step: Any, drawn: Drawn, size: Size) -> Move:
     centred = geometry.centred_inverse(
-        drawn["angle"], transform.center, *size, drawn["translate"], drawn["scale"], drawn["shear"]
+        drawn["angle"], step.center, *size, drawn["translate"], drawn["scale"], drawn["shear"]
     )
-    return _warp(transform, geometry.uncentred(centred, size, size), size)
+    return Move(size=size, warp=geometry.uncentred(centred, size, size))
 
 
-def _perspective(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    return _warp(transform, (*drawn["coefficients"], 1.0), size)
+def _perspective(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(size=size, warp=(*drawn["coefficients"], 1.0))
 
 
-@functools.lru_cache(maxsize=256, typed=True)
-def _resized(size: Size, wanted: Any, max_size: int | None) -> Size:
-    """Find the size that a Resize gives. An image with no channels gets its size from torchvision's own rules."""
-    return v2.functional.resize(torch.empty(0, *size, device="cpu"), wanted, max_size=max_size).shape[1:]
+def _resized(size: Size, wanted: Any, max_size: Any = None) -> Size:
+    """Find the size that a resize gives. `wanted` is both sides, or the shorter one, or None for only a `max_size`."""
+    if isinstance(wanted, (list, tuple)):
+        if len(wanted) == 2:
+            return wanted[0], wanted[1]
+        (wanted,) = wanted
+    short, long = sorted(size)
+    if wanted is not None:
+        short, long = wanted, int(wanted * long / short)
+    if wanted is None or (max_size is not None and long > max_size):
+        short, long = int(max_size * short / long), max_size
+    return (long, short) if size[1] <= size[0] else (short, long)
 
 
-def _resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    wanted = tuple(transform.size) if isinstance(transform.size, list) else transform.size
-    height, width = _resized(size, wanted, transform.max_size)
-    return _scaling(transform, drawn, size, (height, width))
+def _resize(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(size=_resized(size, step.size, step.max_size))
 
 
-def _drawn_resize(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    """Read a resize whose size was drawn. The drawn size is a height and a width, or the length of the shorter side."""
-    if len(drawn["size"]) == 2:
-        return _scaling(transform, drawn, size, tuple(drawn["size"]))
-    (short,) = drawn["size"]
-    long = int(short * max(size) / min(size))
-    return _scaling(transform, drawn, size, (long, short) if size[1] <= size[0] else (short, long))
+def _drawn_resize(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(size=_resized(size, drawn["size"]))
 
 
-def _resized_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    window = drawn["height"], drawn["width"]
-    return [
-        _window(drawn["top"], drawn["left"], window, size),
-        *_scaling(transform, drawn, window, tuple(transform.size)),
-    ]
+def _window(drawn: Drawn) -> tuple[int, int, int, int]:
+    return drawn["top"], drawn["left"], drawn["height"], drawn["width"]
 
 
-def _center_crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    top, left = (
-        round((side - kept) / 2) if kept <= side else -((kept - side) // 2) for side, kept in zip(size, transform.size)
-    )
-    return [_window(top, left, tuple(transform.size), size)]
+def _resized_crop(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(crop=_window(drawn), size=tuple(step.size))
 
 
-def _crop(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    left, top = drawn["padding"][:2]
-    return [
-        _window(drawn["top"] - top, drawn["left"] - left, (drawn["height"], drawn["width"]), size, fills_of(transform))
-    ]
+def _center_crop(step: Any, drawn: Drawn, size: Size) -> Move:
+    height, width = step.size
+    spare_rows, spare_cols = size[0] - height, size[1] - width
+    crop = round(max(spare_rows, 0) / 2), round(max(spare_cols, 0) / 2), height, width
+    if spare_rows >= 0 and spare_cols >= 0:
+        return Move(crop=crop)
+    lacking_rows, lacking_cols = max(-spare_rows, 0), max(-spare_cols, 0)
+    return Move((lacking_cols // 2, lacking_rows // 2, (lacking_cols + 1) // 2, (lacking_rows + 1) // 2), crop)
 
 
-def _pad(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    left, top, right, bottom = padding_of(transform.padding)
-    return [_window(-top, -left, (top + size[0] + bottom, left + size[1] + right), size, fills_of(transform))]
+def _crop(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(drawn["padding"] if drawn["needs_pad"] else None, _window(drawn) if drawn["needs_crop"] else None)
 
 
-def _horizontal_flip(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    return [Step((-1.0, 0.0, size[1], 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), size)]
+def _crop_around_boxes(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(crop=_window(drawn) if drawn else None)
 
 
-def _vertical_flip(transform: Transform, drawn: dict[str, Any], size: Size) -> list[Step]:
-    return [Step((1.0, 0.0, 0.0, 0.0, -1.0, size[0], 0.0, 0.0, 1.0), size)]
+def _pad(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(padding_of(step.padding))
 
 
-# By exact type, since a subclass may do anything.
-READERS: dict[type, Callable[[Transform, dict[str, Any], Size], list[Step]]] = {
-    v2.RandomRotation: _rotation,
-    v2.RandomAffine: _affine,
-    v2.RandomPerspective: _perspective,
-    v2.Resize: _resize,
-    v2.RandomResizedCrop: _resized_crop,
-    v2.CenterCrop: _center_crop,
-    v2.RandomCrop: _crop,
-    v2.RandomHorizontalFlip: _horizontal_flip,
-    v2.RandomVerticalFlip: _vertical_flip,
-    v2.Pad: _pad,
-}
-READERS |= {getattr(v1, kind.__name__): reader for kind, reader in READERS.items()}
-_DRAWN_RESIZES = (v2.RandomResize, v2.RandomShortestSize, v2.ScaleJitter)  # v1 has none of these
-READERS |= dict.fromkeys(_DRAWN_RESIZES, _drawn_resize)
-RESIZES = (v1.Resize, v2.Resize, *_DRAWN_RESIZES)
-_GEOMETRIC = tuple(READERS)
+def _zoom_out(step: Any, drawn: Drawn, size: Size) -> Move:
+    return Move(drawn["padding"])
 
 
-def has_hooks(transform: Transform) -> bool:
-    """Tell whether a transform has hooks. Hooks expect to see their own step's input and output."""
-    return isinstance(transform, torch.nn.Module) and bool(transform._forward_hooks or transform._forward_pre_hooks)
+_MIRRORED, _UPSIDE_DOWN = Move(flip=-1), Move(flip=-2)
 
 
-def members(transforms: Sequence[Any]) -> Iterator[Any]:
-    """List the steps, with what is inside each RandomApply in its place."""
-    for transform in transforms:
-        yield from members(transform.transforms) if type(transform) in GROUPS else [transform]
+def _in_both(*names: str) -> tuple[type, ...]:
+    return tuple(getattr(api, name) for name in names for api in (v1, v2))
 
 
-def resamples(transform: Transform) -> bool:
-    return "interpolation" in vars(transform)
+Reader = Callable[[Any, Drawn, Size], Move]
+_READERS: list[tuple[tuple[type, ...], Reader]] = [
+    (_in_both("RandomRotation"), _rotation),
+    (_in_both("RandomAffine"), _affine),
+    (_in_both("RandomPerspective"), _perspective),
+    (_in_both("Resize"), _resize),
+    ((v2.RandomResize, v2.RandomShortestSize, v2.ScaleJitter), _drawn_resize),
+    (_in_both("RandomResizedCrop"), _resized_crop),
+    (_in_both("CenterCrop"), _center_crop),
+    (_in_both("RandomCrop"), _crop),
+    ((v2.RandomIoUCrop,), _crop_around_boxes),
+    (_in_both("Pad"), _pad),
+    ((v2.RandomZoomOut,), _zoom_out),
+    (_in_both("RandomHorizontalFlip"), lambda step, drawn, size: _MIRRORED),
+    (_in_both("RandomVerticalFlip"), lambda step, drawn, size: _UPSIDE_DOWN),
+]
+READERS = {kind: reader for kinds, reader in _READERS for kind in kinds}
+WARPS = _in_both("RandomRotation", "RandomAffine", "RandomPerspective")
+
+# The steps that change each level alone, or only the type.
+TO_UNIT_TENSOR = _in_both("ToTensor")
+TO_TENSOR = (*TO_UNIT_TENSOR, *_in_both("PILToTensor"), v2.ToImage)
+CASTS = (v2.ToDtype, *_in_both("ConvertImageDtype"))
+NORMALIZERS = _in_both("Normalize")
+
+GROUPS = _in_both("RandomApply", "Compose")
+
+_METHODS = frozenset({"forward", "transform", "make_params", "get_params", "check_inputs", "_compiled_call_impl"})
 
 
-def is_antialiased_resize(transform: Transform) -> bool:
-    return bool(vars(transform).get("antialias")) and _taps(transform) == BILINEAR
+def members(steps: Sequence[Any]) -> Iterator[Any]:
+    """List the steps, with what is inside each group in its place."""
+    for step in steps:
+        yield from members(step.transforms) if type(step) in GROUPS else [step]
 
 
-def _is_size(size: object) -> bool:
-    return isinstance(size, (tuple, list)) and len(size) == 2 and all(type(side) is int and side > 0 for side in size)
-
-
-def is_bicubic_resize(transform: Transform) -> bool:
-    """Tell whether it is one. Pillow's always antialiases, with a cubic that a fused run does not have."""
-    return "antialias" in vars(transform) and _taps(transform) == BICUBIC
-
-
-def is_geometric(transform: Transform) -> bool:
-    """Tell whether a transform is of a kind that may be fused, or is a subclass of one, or is a RandomApply of such."""
-    if type(transform) in GROUPS:
-        return len(transform.transforms) > 0 and all(map(is_geometric, transform.transforms))
-    return isinstance(transform, _GEOMETRIC)
-
-
-def obstacle(transform: Transform) -> str | None:
-    """Return why a geometric transform, as it is set up, cannot be fused. None if it can."""
-    if has_hooks(transform):
+def obstacle(step: Any) -> str | None:
+    """Return why a step of the table does not do what the table says, as it is set up now. None if it does."""
+    settings = vars(step)
+    if settings.get("_forward_hooks") or settings.get("_forward_pre_hooks") or settings.get("_backward_hooks"):
         return "it has hooks"
-    if type(transform) in GROUPS:
-        if not is_geometric(transform):
-            return "it holds a step that is not geometric"
-        return next(filter(None, map(obstacle, transform.transforms)), None)
-    if type(transform) not in READERS:
-        return "a subclass may do anything"
-    settings = vars(transform)
-    padding = settings.get("padding")
-    if padding is not None and not _is_padding(padding):
+    if not _METHODS.isdisjoint(settings):
+        return "it has a method of its own"
+    if "p" in settings and not isinstance(settings["p"], (float, int)):
+        return "its p is not a plain number"
+    if settings.get("padding") is not None and not _is_padding(settings["padding"]):
         return "its padding is not whole numbers from 0 up"
-    if "size" in settings and READERS[type(transform)] is not _resize and not _is_size(transform.size):
-        return "its size is not two whole numbers from 1 up"
-    if resamples(transform):
-        return _interpolation_obstacle(transform)
-    if (padding or settings.get("pad_if_needed")) and transform.padding_mode != "constant":
-        return "its padding is not constant"
+    if "size" in settings and not (_is_resize_size(step) if "max_size" in settings else _is_size(settings["size"])):
+        return "its size is not one that torchvision takes as it is"
     return None
 
 
-def _interpolation_obstacle(transform: Transform) -> str | None:
-    taps = _taps(transform)
-    if taps is None:
-        return "its interpolation is not nearest, bilinear or bicubic"
-    if taps == BICUBIC and vars(transform).get("antialias"):
-        return "it is bicubic and antialiases"
-    if taps == BICUBIC and not isinstance(transform, Transform) and "antialias" not in vars(transform):
-        return "v1's bicubic warps refuse tensors"
-    return None
-
-
-def _is_padding(padding: object) -> bool:
-    if isinstance(padding, (list, tuple)) and len(padding) not in (1, 2, 4):
+def _is_size(size: Any) -> bool:
+    if not isinstance(size, (tuple, list)) or len(size) != 2:
         return False
-    return all(type(side) is int and side >= 0 for side in padding_of(padding))
+    height, width = size
+    return type(height) is int and type(width) is int and height > 0 and width > 0
+
+
+def _is_resize_size(step: Any) -> bool:
+    size, longest = step.size, step.max_size
+    if isinstance(size, (tuple, list)):
+        if len(size) != 1:
+            return longest is None and _is_size(size)
+        (size,) = size
+    elif size is None:
+        return type(step) is v2.Resize and type(longest) is int and longest > 0
+    return type(size) is int and size > 0 and (longest is None or (type(longest) is int and longest > size))
+
+
+def _is_padding(padding: Any) -> bool:
+    if not isinstance(padding, (list, tuple)):
+        return type(padding) is int and padding >= 0
+    return len(padding) in (1, 2, 4) and set(map(type, padding)) == {int} and min(padding) >= 0
