@@ -25,6 +25,8 @@ MODES_WITH_ALPHA = (*MODES, *PREMULTIPLIED)
 NO_INFO = Image.new("L", (0, 0))  # for a result that inherits none
 UNREADABLE = Decline("empty or very large image")
 
+_STEADY_FORMATS = {None, "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "WEBP"}
+
 # Byte offsets of the sizes, the row pointers and the steps in Pillow's structure: from 12.0, and before.
 _LAYOUTS = [(12, 48, 72), (16, 56, 80)]
 # The methods that stock calls on an image, and that we do not.
@@ -99,6 +101,11 @@ def check_picture(image: Any, modes: tuple[str, ...] = MODES) -> Decline | None:
         return None
     # Pillow reaches a premultiplied mode by calling the same method again, and that call was counted already.
     return NO_GAIN if mode in PREMULTIPLIED.values() else Decline(f"mode {mode}")
+
+
+def may_turn_as_it_loads(picture: Image.Image) -> bool:
+    """Tell whether an image's size is not settled yet, as a TIFF's is not. Releases differ in which size they take."""
+    return picture.format not in _STEADY_FORMATS and bool(getattr(picture, "tile", None))
 
 
 def output_size(size: Any) -> tuple[int, int] | Decline:

@@ -17,7 +17,17 @@ from visionops._pixels.engine import premultiplied, undo_premultiplying
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.targets import Counts, Target
-from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, PicturePlan, check_picture, output_size, sample
+from .common import (
+    MODES_WITH_ALPHA,
+    PILLOW,
+    PREMULTIPLIED,
+    UNREADABLE,
+    PicturePlan,
+    check_picture,
+    may_turn_as_it_loads,
+    output_size,
+    sample,
+)
 
 _NAMED = {
     "BOX": enums.BOX_KERNEL,
@@ -29,8 +39,7 @@ _NAMED = {
     "MKS2021": enums.MKS2021_KERNEL,
 }
 _KERNELS = {each.value: _NAMED[each.name] for each in Image.Resampling if each.name in _NAMED}
-_MODES = {mode: _NAMED[mode.name] for mode in InterpolationMode if mode.name in _NAMED}
-_STEADY_FORMATS = {None, "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "WEBP"}
+KERNELS_OF_MODES = {mode: _NAMED[mode.name] for mode in InterpolationMode if mode.name in _NAMED}
 _SMOOTH = ((3, 3), 13, 0, (1, 1, 1, 1, 5, 1, 1, 1, 1))
 
 # Whether the vertical pass comes first, from the old and new widths and heights: Pillow 13, 12.2 and 12.3, and before.
@@ -81,8 +90,8 @@ def plan_resize(picture: Image.Image, size: Any, resample: Any, box: Any, reduci
         return Decline("nearest") if resample == Image.Resampling.NEAREST else unusual("resample")
     if reducing_gap is not None:
         return Decline("reducing_gap")
-    if picture.format not in _STEADY_FORMATS and getattr(picture, "tile", None):
-        return Decline("not loaded yet")  # a TIFF may turn as it loads, and releases differ in which size they take
+    if may_turn_as_it_loads(picture):
+        return Decline("not loaded yet")
     size, (width, height) = output_size(size), picture.size
     if isinstance(size, Decline):
         return size
@@ -103,7 +112,7 @@ def plan_resized_crop(
     decline = check_picture(picture, MODES_WITH_ALPHA)
     if decline is not None:
         return decline
-    if type(mode) is not InterpolationMode or mode not in _MODES or antialias is False:
+    if type(mode) is not InterpolationMode or mode not in KERNELS_OF_MODES or antialias is False:
         return unusual("interpolation or antialias")
     if not (type(top) is int and type(left) is int and type(height) is int and type(width) is int):
         return unusual("top, left, height or width")
@@ -118,7 +127,9 @@ def plan_resized_crop(
     if (new_height, new_width) == (height, width):
         return _NO_CHANGE_OF_SCALE
     box = (0, 0, width, height)
-    return ResizePlan(picture, picture.mode, (new_width, new_height), (width, height), _MODES[mode], box, (left, top))
+    return ResizePlan(
+        picture, picture.mode, (new_width, new_height), (width, height), KERNELS_OF_MODES[mode], box, (left, top)
+    )
 
 
 def run_resize(plan: ResizePlan, goes_down_first: PassOrder) -> Image.Image | Decline:
@@ -155,7 +166,7 @@ def _resize_checks() -> Iterator[tuple[object, ...]]:
 def _crop_checks(*rest: object) -> Iterator[tuple[object, ...]]:
     yield sample("L", 4, 303), 1, 1, 301, 3, [7, 2], InterpolationMode.BILINEAR, *rest
     yield sample("RGBA", 37, 29), 2, 3, 25, 31, [9, 28], InterpolationMode.BILINEAR, *rest
-    for mode in _MODES:
+    for mode in KERNELS_OF_MODES:
         yield sample("RGB", 37, 29), 2, 3, 25, 31, [9, 28], mode, *rest
 
 
@@ -215,7 +226,7 @@ def _is_blur(picture: Image.Image, filter: object) -> bool:
     return type(filter) is ImageFilter.GaussianBlur
 
 
-_RESIZE = Function(Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False)
+_RESIZE_PLACE = Function(Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False)
 _CROP_V1 = Function(
     functional, "resized_crop(img, top, left, height, width, size, interpolation, antialias)", sees_tensors=False
 )
@@ -232,10 +243,11 @@ def _cropping(place: Function, checks: Callable[[], Iterator[tuple[object, ...]]
     )
 
 
+RESIZE = Target("resize", _RESIZE_PLACE, plan_resize, run_resize, _resize_checks, _PASS_ORDERS, PILLOW)
 TARGETS = [
     _cropping(_CROP_V1, lambda: _crop_checks(True)),
     _cropping(_CROP_V2, _crop_checks),
-    Target("resize", _RESIZE, plan_resize, run_resize, _resize_checks, _PASS_ORDERS, PILLOW),
+    RESIZE,
     Target("gaussian_blur", _FILTER, plan_blur, run_filter, _blur_checks, library=PILLOW, when=_is_blur),
     Target("filter", _FILTER, plan_smooth, run_filter, _smooth_checks, library=PILLOW),
 ]

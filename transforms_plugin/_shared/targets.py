@@ -44,6 +44,7 @@ class Counts(enum.Enum):
     """Which of a target's calls stats() counts, so that a call which passes several targets is counted once."""
 
     EVERY_CALL = enum.auto()  # the target is the op itself
+    DECLINES = enum.auto()  # the same, but its adapter counts the calls that it takes
     FAST_CALLS = enum.auto()  # a short cut: what it declines goes on to the op's own target
     NOTHING = enum.auto()  # an early step of an op, or only a saving of time
 
@@ -72,14 +73,14 @@ class Target:
     observe: Callable[..., object] = operator.call
 
     def __post_init__(self) -> None:
-        self.is_skipped = False
+        self.is_skipped = self.has_given_up = False
         self._variant: Any = _UNCHECKED
         self._undecided: tuple[object, Decline] | None = None  # the settings of a check that learnt nothing, and why
 
     @property
     def is_the_op(self) -> bool:
         """Tell whether this does an op, as against only making another target's op quicker still."""
-        return self.counts is Counts.EVERY_CALL
+        return self.counts in (Counts.EVERY_CALL, Counts.DECLINES)
 
     def attempt(self, *arguments: object) -> object:
         """Return the call's result, or NotImplemented if the original must give it."""
@@ -102,11 +103,11 @@ class Target:
         return result
 
     def _count_fast(self) -> None:
-        if self.counts is not Counts.NOTHING:
+        if self.counts is Counts.EVERY_CALL or self.counts is Counts.FAST_CALLS:
             record(self.op)
 
     def _count_decline(self, decline: Decline) -> None:
-        if decline.is_counted and self.counts is Counts.EVERY_CALL:
+        if decline.is_counted and self.is_the_op:
             record(self.op, decline.reason)
 
     def variant(self) -> Any:
@@ -135,7 +136,7 @@ class Target:
 
     def give_up(self, problem: str, details: str | None = None) -> None:
         """Leave the op to its library from now on. With details, warn, once for each op."""
-        self._variant = Decline(problem)
+        self._variant, self.has_given_up = Decline(problem), True
         if details is not None and self.op not in _warned:
             _warned.add(self.op)
             message = f"transforms_plugin leaves {self.op} to {self.library.name}: {problem} ({details})"
@@ -143,7 +144,7 @@ class Target:
 
     def forget(self) -> None:
         """Make the next call run the self-check again."""
-        self._variant = _UNCHECKED
+        self._variant, self.has_given_up = _UNCHECKED, False
         self._undecided = None
 
 

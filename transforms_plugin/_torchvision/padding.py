@@ -57,7 +57,7 @@ def _check(image: View, padding: Sequence[int], fill: object, mode: str) -> Decl
     return None
 
 
-def _padded(image: Layout, padding: Sequence[int], mode: str, *, casts: bool) -> Layout:
+def padded_layout(image: Layout, padding: Sequence[int], mode: str, *, casts: bool) -> Layout:
     """Give the layout of stock's padding of [C, H, W] or [N, C, H, W]. It `casts` some dtypes to float32 and back."""
     (left, right, top, bottom), (height, width) = padding, image.shape[-2:]
     height, width = top + height + bottom, left + width + right
@@ -91,7 +91,7 @@ def plan_v1(value: Tensor, padding: Any, fill: Any, mode: str) -> PadPlan | Decl
     if decline is not None:
         return decline
     casts = image.dtype is not FLOAT32 and image.dtype is not FLOAT64
-    return _planned(image, _padded(layout_of(image), amounts, mode, casts=casts), amounts, mode, fill)
+    return _planned(image, padded_layout(layout_of(image), amounts, mode, casts=casts), amounts, mode, fill)
 
 
 def plan_v2(value: Tensor, amounts: list[int], fill: Any, mode: str) -> PadPlan | Decline:
@@ -101,7 +101,7 @@ def plan_v2(value: Tensor, amounts: list[int], fill: Any, mode: str) -> PadPlan 
     decline = _check(image, amounts, fill, mode)
     if decline is not None:
         return decline
-    batch = _padded(layout_of(image).as_batch(), amounts, mode, casts=not image.is_float)
+    batch = padded_layout(layout_of(image).as_batch(), amounts, mode, casts=not image.is_float)
     return _planned(image, batch.reshape((*image.shape[:-2], *batch.shape[-2:])), amounts, mode, fill)
 
 
