@@ -174,6 +174,7 @@ def test_missing_cut_and_misnamed_files(rng, tmp_path, jpeg):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.usefixtures("without_floors")
 def test_a_pipe_is_not_opened(tmp_path, monkeypatch):
     os.mkfifo(tmp_path / "pipe.jpg")
     monkeypatch.setattr(cv2.imread, "_original", lambda name: "OpenCV's")
@@ -181,6 +182,13 @@ def test_a_pipe_is_not_opened(tmp_path, monkeypatch):
         lambda: cv2.imread(str(tmp_path / "pipe.jpg")), "decode_jpeg", "a file that cannot be read twice"
     )
     assert result == "OpenCV's"
+
+
+def test_tiny_files_are_left_alone(rng, tmp_path):
+    for file in make_jpeg(rng, 32, 32), make_png(rng, 32, 32, "RGB"):
+        transforms_plugin.stats(reset=True)
+        assert decoded(file) == state(cv2.imread(written(tmp_path, file))) == stock(lambda: decoded(file))
+        assert transforms_plugin.stats() == {}
 
 
 def test_ways_to_pass_the_arguments(tmp_path, jpeg):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from visionops._codecs import engine
 from visionops._codecs.arrays import decode_to_array
 from visionops._codecs.decoder import OWN_ORDERS, Decoder
 from visionops._codecs.jpeg import Jpeg
@@ -21,10 +22,10 @@ from visionops._core.views import View
 from .._shared import check_files
 from .._shared.decoding import (
     MAX_SCRATCH_BYTES,
+    NO_DECODERS,
     TOO_MUCH_SCRATCH,
     UNREADABLE_FILE,
     check_as_libpng,
-    check_size,
     declines_without_memory,
     read_header,
     read_header_from,
@@ -36,16 +37,12 @@ from .places import Builtin
 
 OPENCV = Library("OpenCV", needs_vectors=True)
 
-_IMDECODE = Builtin("imdecode", ("buf", "flags"))
-_IMREAD = Builtin("imread", ("filename", "flags"))
-
 _UNCHANGED, _GRAYSCALE, _COLOR, _IGNORE_ORIENTATION, _COLOR_RGB = -1, 0, 1, 128, 256  # the flags named IMREAD_...
 _ORDERS = {_GRAYSCALE: "L", _COLOR: "BGR", _COLOR_RGB: "RGB"}
 _UNCHANGED_ORDERS = OWN_ORDERS | {"P": "BGR", "RGB": "BGR", "LA": "BGRA", "RGBA": "BGRA"}
-# imread opens only a file whose name says that it may be ours, so that other formats cost nothing.
+# imread opens only a file whose name says that it may be ours, so that other formats are not read twice.
 _SUFFIXES: dict[type[Decoder], tuple[str, ...]] = {Jpeg: (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), Png: (".png",)}
-_FILE_BYTES_FLOOR = Floor(4096)  # which is known at once
-_PIXELS_FLOORS: dict[type[Decoder], Floor] = {Jpeg: Floor(128 * 128), Png: Floor(64 * 64)}
+_FILE_BYTES_FLOOR = Floor(6000)
 _GAMMA_CHUNKS = (b"gAMA", b"sRGB", b"iCCP")
 _LONGEST_OTHER_CHUNK = 1 << 20  # OpenCV refuses some chunks of a few MB
 
@@ -56,12 +53,29 @@ class DecodePlan:
     flags: int
 
 
+def _is_tiny_buffer(buf: Any) -> bool:
+    return type(buf) is np.ndarray and _FILE_BYTES_FLOOR.excludes(buf.size)
+
+
+def _is_tiny_file(filename: Any) -> bool:
+    try:
+        return isinstance(filename, (str, PurePath)) and _FILE_BYTES_FLOOR.excludes(os.stat(filename).st_size)
+    except (OSError, ValueError):
+        return False
+
+
+_IMDECODE = Builtin("imdecode", ("buf", "flags"), _is_tiny_buffer)
+_IMREAD = Builtin("imread", ("filename", "flags"), _is_tiny_file)
+
+
 def _orders() -> dict[int, str]:
     """Return the flags that convert, with their orders. Before 4.11, OpenCV has none for RGB."""
     return _ORDERS if hasattr(_IMDECODE.module, "IMREAD_COLOR_RGB") else {_GRAYSCALE: "L", _COLOR: "BGR"}
 
 
 def _check_flags(flags: object) -> Decline | None:
+    if not engine.is_available():
+        return NO_DECODERS
     is_ours = type(flags) is int and (flags == _UNCHANGED or flags & ~_IGNORE_ORIENTATION in _orders())
     return None if is_ours else unusual("flags")
 
@@ -74,7 +88,7 @@ def _buffer_starts_as(kind: type[Decoder], buf: Any, *_: object) -> bool:
 def plan_imdecode(kind: type[Decoder], buf: Any, flags: Any = None) -> DecodePlan | Decline:
     if not _buffer_starts_as(kind, buf):
         return NO_GAIN
-    decline = check_size(buf.size, _FILE_BYTES_FLOOR) or _check_flags(flags)
+    decline = _check_flags(flags)
     if decline is not None:
         return decline
     if buf.shape not in ((buf.size,), (buf.size, 1)) or not buf.flags.c_contiguous:
@@ -100,7 +114,7 @@ def plan_imread(kind: type[Decoder], filename: Any, flags: Any = _COLOR) -> Deco
         return UNREADABLE_FILE
     if not stat.S_ISREG(status.st_mode):
         return Decline("a file that cannot be read twice")
-    return check_size(status.st_size, _FILE_BYTES_FLOOR) or _check_flags(flags) or DecodePlan(path, flags)
+    return _check_flags(flags) or DecodePlan(path, flags)
 
 
 @functools.cache
@@ -144,9 +158,7 @@ def _decode(decoder: Decoder | Decline, flags: int) -> np.ndarray | Decline:
     if width > most_width or height > most_height or width * height > most_pixels:
         return Decline("past OpenCV's limits")
     order = _UNCHANGED_ORDERS[decoder.mode] if flags == _UNCHANGED else _ORDERS[flags & ~_IGNORE_ORIENTATION]
-    decline = check_size(width * height, _PIXELS_FLOORS[type(decoder)])
-    if decline is None and isinstance(decoder, Png):
-        decline = _check_png(decoder, flags, order)
+    decline = _check_png(decoder, flags, order) if isinstance(decoder, Png) else None
     if decline is not None:
         return decline
 

@@ -18,11 +18,14 @@ _displaced: dict[str, BuiltinFunctionType] = {}  # by name, the originals whose 
 
 
 class Builtin(Place):
-    """A function of `cv2`, which is patched now or when the program imports that."""
+    """A function of `cv2`, which is patched now or when the program imports that.
 
-    def __init__(self, name: str, parameters: tuple[str, ...]) -> None:
+    `is_too_small` is asked about the first argument before anything else, so that a small call costs little more.
+    """
+
+    def __init__(self, name: str, parameters: tuple[str, ...], is_too_small: Callable[[Any], bool]) -> None:
         super().__init__()
-        self.name, self.parameters = name, parameters
+        self.name, self.parameters, self.is_too_small = name, parameters, is_too_small
 
     @property
     def is_absent(self) -> bool:
@@ -54,20 +57,22 @@ class Builtin(Place):
         self.module, self.original = sys.modules["cv2"], original
         _displaced[self.name] = original
         copyreg.dispatch_table.setdefault(BuiltinFunctionType, _reduce_builtin)
-        setattr(self.module, self.name, _StandIn(original, self.parameters, attempt))
+        setattr(self.module, self.name, _StandIn(self, attempt))
 
 
 class _StandIn:
     """Is called as the original is. It is no Python function, since that would pickle only while it is in place."""
 
-    def __init__(self, original: BuiltinFunctionType, parameters: tuple[str, ...], attempt: Attempt) -> None:
-        functools.update_wrapper(self, original)
+    def __init__(self, place: Builtin, attempt: Attempt) -> None:
+        functools.update_wrapper(self, place.original)
         self.__module__ = "cv2"
-        self._original, self._parameters, self._attempt = original, parameters, attempt
+        self._original, self._attempt = place.original, attempt
+        self._parameters, self._is_too_small = place.parameters, place.is_too_small
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         in_order = self._in_order(arguments, keywords) if keywords else arguments
-        if 0 < len(in_order) <= len(self._parameters) and not torch.compiler.is_compiling():
+        is_plain = 0 < len(in_order) <= len(self._parameters) and not torch.compiler.is_compiling()
+        if is_plain and not self._is_too_small(in_order[0]):
             result = self._attempt(*in_order)
             if result is not NotImplemented:
                 return result
@@ -85,7 +90,7 @@ class _StandIn:
         return f"<cv2.{self._original.__name__}, patched by transforms_plugin>"
 
 
-def _by_name(function: BuiltinFunctionType) -> tuple[Any, ...]:
+def _by_name(function: Callable[..., Any]) -> tuple[Any, ...]:
     """Pickle a function so that it loads as whatever `cv2` has under its name, with or without the plugin."""
     return pkgutil.resolve_name, (f"cv2:{function.__name__}",)
 
