@@ -13,6 +13,7 @@ import numpy as np
 from .._core.admission import is_tensor, readable
 from .._core.checks import finite_numbers
 from .._core.types import UINT8
+from .request import MODES_WITH_ALPHA, Request
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,8 +42,7 @@ def decode_image(
     Ordinary JPEG and PNG files are decoded by our kernels, and all others by Pillow. The pixels are Pillow's either
     way. So are errors and warnings about the file, and the limit, `PIL.Image.MAX_IMAGE_PIXELS`.
     """
-    from .conversion import MODES_WITH_ALPHA, Request
-    from .loading import load_pixels
+    from .loading import load_path, load_pixels
 
     if not isinstance(mode, str) or not is_mode(mode):
         raise ValueError(f"mode must be one of Pillow's, such as 'RGB', 'RGBA' or 'L', or 'BGR', not {mode!r}")
@@ -51,10 +51,8 @@ def decode_image(
     corners = None if box is None else whole_corners(box)
     colour = None if background is None else background_colour(background)
     request = Request(mode, corners, bool(upright), None if mode in MODES_WITH_ALPHA else colour)
-
     if isinstance(source, (str, os.PathLike)):
-        with open(source, "rb") as file:
-            return load_pixels(file, request, os.fspath(source))
+        return load_path(os.fspath(source), request)
     return load_pixels(as_file(source), request, getattr(source, "name", None))
 
 

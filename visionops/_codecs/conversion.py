@@ -4,16 +4,16 @@ Pillow's own `convert` ignores the orientation, clips 16 bits to 8 and drops alp
 """
 
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageMode
 
 from .decoder import Colour
 from .jpeg import EXIF_NAME
-from .orientation import ORIENTATION_TAG, TURNS, UPRIGHT, Box, read_orientation
+from .orientation import ORIENTATION_TAG, TURNS, UPRIGHT, read_orientation
+from .request import MODES_WITH_ALPHA, Request
 
-MODES_WITH_ALPHA = ("RGBA", "RGBa", "LA", "La", "PA")
 SIXTEEN_BIT_MODES = ("I;16", "I;16L", "I;16B", "I;16N")
 DEEP_MODES = (*SIXTEEN_BIT_MODES, "I", "F")
 TRANSPOSITIONS = {
@@ -28,15 +28,6 @@ TRANSPOSITIONS = {
 OPPOSITE_TURNS = {6: 8, 8: 6}  # each of the others undoes itself
 TIFF_BITS_TAG = 258
 XMP_ORIENTATION = "tiff:Orientation"
-
-
-class Request(NamedTuple):
-    """The checked arguments of `decode_image`."""
-
-    mode: str
-    box: Box | None
-    upright: bool
-    background: Colour | None  # None if the mode has alpha
 
 
 def orientation_of(image: Image.Image) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import os
 from typing import IO
 
 import numpy as np
@@ -10,11 +11,12 @@ from PIL import Image, ImageFile, UnidentifiedImageError, features
 
 from . import engine, pillow
 from .arrays import decode_to_array
-from .conversion import Request, converted, orientation_of, pixels_by_pillow
+from .conversion import converted, orientation_of, pixels_by_pillow
 from .decoder import OWN_ORDERS, Decoder
 from .jpeg import Jpeg
 from .orientation import UPRIGHT, Box, upright_size
 from .png import Png
+from .request import Request
 
 MAX_FILE_BYTES = 1 << 30
 DITHERED_MODES = ("1", "P", "PA")  # converting to these makes a pixel depend on all those before it
@@ -24,6 +26,14 @@ DITHERED_MODES = ("1", "P", "PA")  # converting to these makes a pixel depend on
 def pillow_has_libjpeg_turbo() -> bool:
     """Tell whether Pillow decodes with libjpeg-turbo. Other builds of libjpeg upsample in another way."""
     return bool(features.check_feature("libjpeg_turbo"))
+
+
+def load_path(path: str, request: Request) -> np.ndarray:
+    with open(path, "rb", buffering=0) as file:
+        # A short file is quicker to read whole than through a buffer.
+        if 0 < os.fstat(file.fileno()).st_size <= engine.FIRST_READ_BYTES:
+            return load_pixels(io.BytesIO(file.readall()), request, path)
+        return load_pixels(io.BufferedReader(file), request, path)
 
 
 def load_pixels(file: IO[bytes], request: Request, name: object) -> np.ndarray:
