@@ -1,5 +1,6 @@
 """Datasets and probes for the tests of DataLoader workers. A spawned worker must be able to import them."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -19,6 +20,12 @@ needs_glibc = pytest.mark.skipif(_loader.verdicts()["allocator"] is not None, re
 
 def numbered(index):
     return torch.full((SIDE, SIDE), float(index))
+
+
+def numbered_under(index_and_strategy):
+    index, strategy = index_and_strategy
+    torch.multiprocessing.set_sharing_strategy(strategy)
+    return numbered(index)
 
 
 class Samples:
@@ -56,10 +63,8 @@ def is_batch(values, number):
 
 def buffer_of(tensor):
     """Identify the leased buffer that a tensor lies in, or give None if it lies in other memory."""
-    if not tensor.is_shared() or tensor.untyped_storage().nbytes() == 0:
-        return None
-    descriptor = tensor.untyped_storage()._get_shared_fd()
-    return os.fstat(descriptor).st_ino if "visionops-batch" in os.readlink(f"/proc/self/fd/{descriptor}") else None
+    mappings = re.findall(r"(?m)^(\w+)-(\w+) .* (\d+) +/memfd:visionops-batch", Path("/proc/self/maps").read_text())
+    return next((inode for start, end, inode in mappings if int(start, 16) <= tensor.data_ptr() < int(end, 16)), None)
 
 
 def open_buffers(process="self"):
@@ -75,10 +80,16 @@ def megabytes(process, field):
 def megabytes_of_loader(loader):
     """Measure the memory of this process and a loader's persistent workers, counting each shared page once.
 
+    Shared memory is counted by its files, since torch's batches are mapped by nobody while they are on their way.
     Libraries' pages are left out: our share of those moves by 100 MB and more as other tests' processes come and go.
     """
-    processes = ["self", *(worker.pid for worker in loader._iterator._workers)]
-    return sum(megabytes(process, "Pss_Anon") + megabytes(process, "Pss_Shmem") for process in processes)
+    processes, blocks = ["self", *(worker.pid for worker in loader._iterator._workers)], {}
+    for descriptor in [each for process in processes for each in Path(f"/proc/{process}/fd").iterdir()]:
+        with contextlib.suppress(FileNotFoundError):  # it has just been closed
+            if os.readlink(descriptor).startswith(("/memfd:visionops-batch", "/dev/shm/torch_")):
+                status = descriptor.stat()
+                blocks[status.st_dev, status.st_ino] = status.st_blocks
+    return sum(megabytes(process, "Pss_Anon") for process in processes) + sum(blocks.values()) / 2048
 
 
 def counts_of(op):
