@@ -1,5 +1,6 @@
 """A batch in leased memory is stock's, and never changes while anything can read it."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -29,7 +30,6 @@ from loader_helpers import (
     stacked,
 )
 from plugin_helpers import assert_same, stock
-from torch.multiprocessing import reductions
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import default_collate
 from torchvision import tv_tensors
@@ -192,13 +192,14 @@ def test_a_child_of_a_worker_does_not_lend_the_workers_buffers():
     assert [status for _, status in loader_of(Samples(4), collate_fn=collate)] == [0, 0]
 
 
-@pytest.mark.parametrize(("rows", "copies"), [(30, 1), (3000, 0)], ids=["small", "large"])
-def test_a_cached_tensor_is_not_copied_for_each_batch(rows, copies):
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_a_cached_tensor_is_not_copied_for_each_batch(rows):
     cache = torch.arange(float(rows))[:, None, None].repeat(1, SIDE, SIDE)
     batches = list(loader_of(Samples(30, lambda index: cache[index]), collate_fn=list))
     assert all(is_batch(torch.stack(batch), number) for number, batch in enumerate(batches))
-    assert counts_of("hand_over") == {"fast": copies, "fallback": {"the storage outlives its batch": 1}}
-    assert len({batch[0].untyped_storage().data_ptr() for batch in batches}) == copies + 1
+    reasons = {"a small part of a storage that the worker keeps": 1, "a storage is shared already": 14}
+    assert counts_of("hand_over") == {"fast": 0, "fallback": reasons}
+    assert len({batch[0].untyped_storage().data_ptr() for batch in batches}) == 1
 
 
 def varied(index):
@@ -224,6 +225,9 @@ def test_batches_are_stocks(collate, batch_size, return_type):
         batches = list(loader_of(Samples(6, varied), batch_size, collate_fn=collate))
         return [torch.from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in tree_leaves(batches)]
 
+    def is_large_and_plain(tensor):
+        return type(tensor) is torch.Tensor and tensor.nbytes > hand_over.LARGEST_BY_VALUE
+
     with tv_tensors.set_return_type(return_type):
         expected = stock(load)
         assert counts_of("hand_over") is None
@@ -233,8 +237,10 @@ def test_batches_are_stocks(collate, batch_size, return_type):
     for ours, theirs in tensors:
         assert (ours.stride(), ours.storage_offset()) == (theirs.stride(), theirs.storage_offset())
         assert ours.untyped_storage().nbytes() == theirs.untyped_storage().nbytes()
-    assert counts_of("hand_over")["fast"] >= 12
-    assert counts_of("hand_over")["fallback"] == {}
+    assert all(buffer_of(ours) for ours, theirs in tensors if is_large_and_plain(ours) and theirs.is_shared())
+    # torch stacks the samples that are to stay of torchvision's types.
+    stacks_some = collate is default_collate and return_type == "TVTensor"
+    assert list(counts_of("hand_over")["fallback"]) == ["a storage is shared already"] * stacks_some
 
 
 @pytest.mark.parametrize("size", [4, SIDE * SIDE])
@@ -251,19 +257,21 @@ def test_views_of_one_storage_stay_views_and_small_ones_go_by_value(size):
     "make",
     [
         lambda index: torch.zeros(SIDE + index, SIDE),
+        lambda index: torch.zeros(SIDE - index, SIDE),
+        lambda index: torch.zeros(3 - index),
         lambda index: numbered(index).to_sparse(),
         lambda index: numbered(index).requires_grad_(),
         lambda index: numbered(index) if index else numbered(index).int(),
     ],
-    ids=["shapes", "sparse", "gradient", "cast"],
+    ids=["growing", "shrinking", "small", "sparse", "gradient", "cast"],
 )
 def test_what_torch_cannot_collate_keeps_its_error(make):
     def last_line():
+        batches = iter(loader_of(Samples(2, make)))
         with pytest.raises((RuntimeError, TypeError)) as caught:
-            list(loader_of(Samples(2, make)))
-        message = str(caught.value).splitlines()[-1]
-        caught.value.__traceback__ = None  # or its iterator would wait for a collection
-        return message
+            next(batches)
+        batches._shutdown_workers()  # a collection would close its queues first, and then wait for the worker
+        return str(caught.value).splitlines()[-1]
 
     assert last_line() == stock(last_line)
 
@@ -285,23 +293,28 @@ def use_file_system(worker):
     torch.multiprocessing.set_sharing_strategy("file_system")
 
 
+def hide_files(worker):
+    ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE, which `setuid` clears too
+
+
 def use_up_buffers(worker):
-    os.memfd_create = refuse
+    assert hand_over.problem() is None
+    hand_over.problem, leases._new_file = lambda: None, refuse
 
 
 @both_collations
 @pytest.mark.parametrize(
     ("breakage", "start", "reason"),
     [
-        ((os, "memfd_create", refuse), None, "no leases here (Function not implemented)"),
+        ((leases, "_new_file", refuse), None, "no leases here (Function not implemented)"),
         (("fcntl.flock", lambda *_: None), None, "file locks do not follow mappings here"),
+        (None, hide_files, "other processes may not open this one's files"),
         (None, use_file_system, "the file_system sharing strategy"),
         (None, use_up_buffers, "out of descriptors or memory"),
     ],
-    ids=["no memfd", "no locks", "file_system", "exhausted"],
+    ids=["no memfd", "no locks", "not dumpable", "file_system", "exhausted"],
 )
 def test_torchs_way_stays_where_leases_cannot_work(monkeypatch, collate, breakage, start, reason):
-    list(loader_of(Samples(0)))  # so that the table of counts is made first
     if breakage is not None:
         monkeypatch.setattr(*breakage)
     before = open_buffers()
@@ -310,6 +323,11 @@ def test_torchs_way_stays_where_leases_cannot_work(monkeypatch, collate, breakag
     assert open_buffers() <= before
     assert counts_of("hand_over")["fast"] == 0
     assert list(counts_of("hand_over")["fallback"]) == [reason]
+
+
+def test_a_python_without_memfd_create_leases(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as conda-forge's has none
+    run_on(loader_of(Samples()), 0)
 
 
 def test_the_users_own_collation_of_tensors_stays(monkeypatch):
@@ -324,7 +342,6 @@ def test_it_obeys_the_switches_and_leaves_the_users_process_alone():
         return buffer_of(batch) is not None
 
     assert is_leased()
-    assert hand_over._reducer_of(torch.UntypedStorage) is reductions.reduce_storage
     assert not stock(is_leased)
     assert not is_leased(worker_init_fn=lambda _: transforms_plugin.unpatch())
     transforms_plugin.patch(skip=["hand_over"])

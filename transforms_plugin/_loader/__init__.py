@@ -5,98 +5,127 @@ The user's own process gets only a hook, in a function that each worker calls as
 
 import multiprocessing
 import os
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
+from typing import Any
 
-from torch.utils.data import get_worker_info
-from torch.utils.data._utils import signal_handling
+from torch.utils.data._utils import fetch, signal_handling, worker
 
 from .. import _state
 from .._shared.counters import record
 from . import allocator, hand_over
 
 OPS = (hand_over.OP, allocator.OP)
-IDLE_SECONDS = 10.0  # after which a worker gives back what it has not used
+IDLE_SECONDS = 8.0  # after which a worker gives back what it has not used. An idle one looks every 5 s.
 
+_LOOP = "_worker_loop"  # the function that a worker runs, in torch and in torchdata's copy of its DataLoader
 _HOOKED = "_set_worker_signal_handlers"  # it comes before `worker_init_fn`, so the user's own settings win
 _original: Callable[[], None] | None = getattr(signal_handling, _HOOKED, None)
+try:
+    _FETCHERS: tuple[Any, ...] = (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher)
+    _WATCHDOG: Any = worker.ManagerWatchdog
+except AttributeError:
+    _original = None
 
 
 class _Worker:
     """What has been done to this process, once it is a worker."""
 
     def __init__(self) -> None:
-        self.hand_over: hand_over.HandOver | None = None
-        self.keeps_memory = False
-        self._is_tidied = False
+        self.is_started = self.keeps_memory = self._is_checked = False
+        self._hand_over: hand_over.HandOver | None = None
+        self._tidied_at, self._cpu_seconds = time.monotonic(), 0.0
 
     def start(self) -> None:
-        """Patch whatever is not skipped."""
-        if hand_over.OP in _state.skipped:
-            self.stop()
-        elif self.hand_over is None:
-            reason = hand_over.problem()
-            if reason is None:
-                self.hand_over = hand_over.HandOver()
-                self.hand_over.install()
-            else:
-                record(hand_over.OP, reason)
         if allocator.OP not in _state.skipped and not self.keeps_memory:
             reason = allocator.keep_freed_memory()
             self.keeps_memory = reason is None
             record(allocator.OP, reason)
-        if not self._is_tidied and (self.hand_over is not None or self.keeps_memory):
-            self._is_tidied = True
-            threading.Thread(target=self._tidy, name="visionops-tidy", daemon=True).start()
+        if not self.is_started:
+            self.is_started = True
+            for fetcher in _FETCHERS:
+                fetcher.fetch = _handing_over(fetcher.fetch)
+            _WATCHDOG.is_alive = _tidying(_WATCHDOG.is_alive)
 
-    def stop(self) -> None:
-        """Go back to torch's hand-over. glibc's settings cannot be undone."""
-        if self.hand_over is not None:
-            self.hand_over.remove()
-            self.hand_over = None
+    def fetch(self, fetcher: Any, original: Callable[[Any, Any], Any], index: Any) -> Any:
+        """Fetch a batch for the worker's loop. The hand-over is checked at the first, after `worker_init_fn`."""
+        if not self._is_checked:
+            self._is_checked = True
+            if (reason := hand_over.problem()) is None:
+                self._hand_over = hand_over.HandOver()
+            else:
+                record(hand_over.OP, reason)
+        return original(fetcher, index) if self._hand_over is None else self._hand_over.fetch(fetcher, original, index)
 
-    def _tidy(self) -> None:
-        """Give back unused memory for ever, so that a validation loader's workers hold none during training."""
-        while True:
-            before = time.process_time()
-            time.sleep(IDLE_SECONDS / 2)
-            current = self.hand_over  # the main thread may stop it
-            if current is not None:
-                current.pool.forget_unused(IDLE_SECONDS)
-            was_idle = time.process_time() - before < IDLE_SECONDS / 1000
-            if was_idle and self.keeps_memory:
-                allocator.give_back()
+    def tidy(self) -> None:
+        """Give back unused memory, so that a validation loader's workers hold none during training."""
+        if time.monotonic() - self._tidied_at < IDLE_SECONDS / 2:
+            return
+        if self._hand_over is not None:
+            self._hand_over.pool.forget_unused(IDLE_SECONDS)
+        if self.keeps_memory and time.process_time() - self._cpu_seconds < 0.01:
+            allocator.give_back()
+        self._tidied_at, self._cpu_seconds = time.monotonic(), time.process_time()
 
 
 _worker = _Worker()
 
 
-def _start_worker() -> None:
-    assert _original is not None
-    _original()
-    if _state.enabled:
-        _worker.start()
+def _handing_over(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Wrap a fetcher's method. Only the worker's loop gets a parcel, and not a DataLoader inside the dataset."""
+
+    def fetch(fetcher: Any, index: Any) -> Any:
+        is_on = _state.enabled and hand_over.OP not in _state.skipped and _worker.is_started
+        if is_on and sys._getframe(1).f_code.co_name == _LOOP and _is_main_thread():
+            return _worker.fetch(fetcher, original, index)
+        return original(fetcher, index)
+
+    return fetch
+
+
+def _tidying(original: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Wrap what a worker asks after each batch, and every few seconds while it waits."""
+
+    def is_alive(watchdog: Any) -> bool:
+        if _is_main_thread():
+            _worker.tidy()
+        return original(watchdog)
+
+    return is_alive
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _is_worker_process() -> bool:
-    is_child = multiprocessing.parent_process() is not None
-    return is_child and get_worker_info() is not None and threading.current_thread() is threading.main_thread()
+    """Tell whether this process is there to be a worker. Some loaders run workers as threads of the trainer."""
+    is_in_loop = any(frame.f_code.co_name == _LOOP for frame, _ in traceback.walk_stack(sys._getframe()))
+    return is_in_loop and _is_main_thread() and multiprocessing.parent_process() is not None
+
+
+def _start_worker() -> None:
+    assert _original is not None
+    _original()
+    if _state.enabled and _is_worker_process():
+        _worker.start()
 
 
 def apply() -> None:
     """Patch the workers that start from now on, and this process if it is one."""
     if _original is not None:
         setattr(signal_handling, _HOOKED, _start_worker)
-    if _is_worker_process():
-        _worker.start()
+        if _is_worker_process():
+            _worker.start()
 
 
 def revert() -> None:
-    """Undo `apply`."""
+    """Leave new workers alone. In a worker, `_state` turns the hand-over off, and glibc's settings cannot be undone."""
     if _original is not None:
         setattr(signal_handling, _HOOKED, _original)
-    _worker.stop()
 
 
 def verdicts() -> dict[str, str | None]:
@@ -116,7 +145,6 @@ def verdicts() -> dict[str, str | None]:
 def _start_as_forked_child() -> None:
     """Drop a worker's buffers in a child of that worker, or both would lend them."""
     global _worker
-    _worker.stop()
     _worker = _Worker()
 
 

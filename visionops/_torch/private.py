@@ -51,7 +51,7 @@ def is_recording() -> bool:
     return bool(is_tracing() or (dispatch_modes() and _PROXY is not None and _proxy_mode(_PROXY) is not None))
 
 
-# Only recycling uses these two, and it tries them before it trusts them.
+# Recycling tries these two before it trusts them. Without the second, the hand-over takes every storage for kept.
 
 
 def storage_handle(storage: torch.UntypedStorage) -> int:
