@@ -17,7 +17,7 @@ from visionops._codecs import engine, pillow
 from visionops._codecs.decoder import OWN_ORDERS, Decoder
 from visionops._codecs.jpeg import Jpeg
 from visionops._codecs.png import Png
-from visionops._core.pictures import view_of
+from visionops._core.pictures import request_huge_pages_under, view_of
 
 from .._shared import check_files
 from .._shared.decoding import check_size, declines_without_memory, read_header_from
@@ -87,6 +87,7 @@ def _fill(kind: type[Decoder], image: Any) -> Decline | None:
     pixels = view_of(core, writable=True)
     if pixels is None:
         return UNREADABLE
+    request_huge_pages_under(pixels)
     obstacle = decoder.decode(pixels, pillow.ORDERS_IN_MEMORY[decoder.mode])
     if obstacle is not None:
         return Decline(obstacle)

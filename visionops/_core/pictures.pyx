@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcmp
 
 from visionops._core.limits cimport MAX_SIDE
+from visionops._core.pages cimport request_huge_pages
 from visionops._core.views cimport UNSIGNED_INTEGER, View, require
 
 from PIL import Image
@@ -101,6 +102,19 @@ cpdef View view_of(core, bint writable):
             break
     view.is_packed = view.array.rows == NULL and stride == width * step
     return view
+
+
+def request_huge_pages_under(View view not None):
+    """Prepare a new image's memory to be filled. A large image lies in several blocks, each of whole rows."""
+    cdef Py_ssize_t height = view.array.shape[0], stride = view.array.strides[0], first = 0, y
+    cdef char** rows = view.array.rows
+    if rows == NULL:
+        request_huge_pages(view.array.data, view.array.size)
+        return
+    for y in range(1, height + 1):
+        if y == height or <Py_ssize_t>rows[y] - <Py_ssize_t>rows[y - 1] != stride:
+            request_huge_pages(rows[first], (y - first) * view.array.shape[1] * view.array.shape[2])
+            first = y
 
 
 def read(image, *, bint writable=False):
