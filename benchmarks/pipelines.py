@@ -46,7 +46,7 @@ def contenders(name: str, decodes: bool, samples: int = SAMPLES) -> list[Call]:
     assert all(map(torch.equal, *(tree_leaves(call()) for call in calls[:2])))
     if name in peer.RECIPES:
         inputs, first = (files, [peer.decode]) if decodes else (list(map(peer.decode, files)), [])
-        calls.append(over(inputs, *first, peer.RECIPES[name], samples=samples))
+        calls.append(stock(over(inputs, *first, peer.RECIPES[name], samples=samples)))  # or we would decode for it
     return calls
 
 
