@@ -21,7 +21,7 @@ INTERPOLATIONS = {
     "bilinear": enums.BILINEAR,
     "bicubic": enums.BICUBIC,
 }
-cdef dict BORDERS = {
+BORDERS = {
     "constant": enums.BORDER_CONSTANT,
     "replicate": enums.BORDER_REPLICATE,
     "reflect": enums.BORDER_REFLECT,
@@ -79,8 +79,8 @@ def maps_for(Image image not None, inverse, *parameters):
     return matrices(list(map(inverse, *columns)))
 
 
-cdef list fill_values(fill, dtype, channels):
-    """Return one value per channel, which the image's dtype can hold."""
+cpdef list fill_values(fill, dtype, channels, name="image"):
+    """Return one value per channel, which the dtype can hold. `name` is the argument that is filled."""
     values = list(fill) if isinstance(fill, (list, tuple)) else [fill]
     if not all([type(value) in (int, float) for value in values]):
         array = numbers(fill, "fill")
@@ -88,7 +88,7 @@ cdef list fill_values(fill, dtype, channels):
             raise ValueError(f"fill must be one number or one per channel, not shape {array.shape}")
         values = array.ravel().tolist()
     if len(values) not in (1, channels):
-        raise ValueError(f"fill has {len(values)} values, but the image has {channels} channels")
+        raise ValueError(f"fill has {len(values)} values, but the {name} has {channels} channels")
 
     if dtype.kind == "f":
         largest = float(np.finfo(dtype).max)
@@ -97,7 +97,7 @@ cdef list fill_values(fill, dtype, channels):
         low, high = integer_range(dtype)
         fits = [low <= value <= high for value in values]
     if not all(fits):
-        raise ValueError(f"fill {values[fits.index(False)]} does not fit the image's dtype, {dtype}")
+        raise ValueError(f"fill {values[fits.index(False)]} does not fit the {name}'s dtype, {dtype}")
     if dtype.kind != "f":
         values = [round(value) for value in values]
     return np.array(values * channels if len(values) == 1 else values, dtype).tolist()
