@@ -25,6 +25,7 @@ class Kernels:
         from .permute import family as permute
         from .pixel import family as pixel
         from .pool import family as pool
+        from .volume import family as volume
         from .warp import family as warp
 
     def __init__(self, name: str) -> None:
