@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import mmap
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from visionops._core import views
 
 needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+needs_overcommit = pytest.mark.skipif(sys.platform != "linux", reason="needs memory that is free until it is touched")
 at_either_end = pytest.mark.parametrize("at_end", [False, True], ids=["start", "end"])
 
 
@@ -25,6 +27,13 @@ def guarded(array, at_end):
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def untouched_zeros(shape, dtype):
+    """An array that may be larger than the machine's memory, if little of it is used."""
+    no_reserve = 0x4000  # Linux's MAP_NORESERVE
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE | no_reserve)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 @contextlib.contextmanager

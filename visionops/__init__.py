@@ -6,6 +6,7 @@ from ._core.threads import get_num_threads, set_num_threads
 from ._filters import resize
 from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_align_rotated, roi_pool
 from ._serving import crop_and_resize, letterbox
+from ._volumes import warp_volume
 from ._warps import affine, perspective, remap, rotate, warp
 
 __version__ = "0.1.0"
@@ -36,6 +37,7 @@ __all__ = [
     "set_num_threads",
     "soft_nms",
     "warp",
+    "warp_volume",
 ]
 
 for _name in __all__:

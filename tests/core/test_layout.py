@@ -12,7 +12,7 @@ LAYERS = [
     ["_core"],
     ["_kernels"],
     ["_boxes", "_codecs", "_filters", "_pixels", "_pooling", "_warps"],
-    ["_serving"],
+    ["_serving", "_volumes"],
     ["__init__", "_threads", "nn", "npu", "onnx", "transforms"],
     ["transforms_plugin"],
     ["_cli"],
