@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from visionops import _kernels
 
-from . import _fusing, _loader, _opencv, _pillow, _state, _torchvision
+from . import _fusing, _loader, _opencv, _pillow, _state, _torch, _torchvision
 from ._shared.guard import check_modes
 from ._shared.places import Function, Place
 from ._shared.plans import Decline
 from ._shared.targets import Target, choosing_among
 
-TARGETS: list[Target] = [*_torchvision.TARGETS, *_pillow.TARGETS, *_fusing.TARGETS, *_opencv.TARGETS]
+TARGETS: list[Target] = [*_torchvision.TARGETS, *_torch.TARGETS, *_pillow.TARGETS, *_fusing.TARGETS, *_opencv.TARGETS]
 _PLACES: dict[Place, list[Target]] = {}
 for _target in TARGETS:
     _PLACES.setdefault(_target.place, []).append(_target)

@@ -152,7 +152,7 @@ class Function(Place):
 
 
 class Kernel(Place):
-    """The CPU kernel of an op of torchvision's. Scripted, compiled and exported code follows, so it needs no guard."""
+    """The CPU kernel of an op in torch's dispatcher. Scripted, compiled and exported code follows, with no guard."""
 
     module = torchvision.ops
 
