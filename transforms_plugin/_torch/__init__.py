@@ -1,5 +1,5 @@
-"""What is patched in torch itself: the CPU kernels of ops on volumes. Their gradients stay torch's."""
+"""What is patched in torch itself: the CPU kernels of two ops on volumes. Their gradients stay torch's."""
 
-from . import grid_sample
+from . import grid_sample, interpolate
 
-TARGETS = [*grid_sample.TARGETS]
+TARGETS = [*grid_sample.TARGETS, *interpolate.TARGETS]
