@@ -117,6 +117,15 @@ def test_boxes(rng, op):
     check(lambda: getattr(ops, op)(boxes, *arguments), op)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_volumes(rng, dtype):
+    volume = torch.from_numpy(rng.normal(size=(1, 2, 9, 14, 19)).astype(dtype))
+    grid = torch.from_numpy(rng.uniform(-1.3, 1.3, (1, 11, 15, 21, 3)).astype(dtype))
+    for mode, padding in [("bilinear", "zeros"), ("bilinear", "reflection"), ("nearest", "border")]:
+        check(lambda: torch.nn.functional.grid_sample(volume, grid, mode, padding, False), "grid_sample")
+    check(lambda: torch.nn.functional.interpolate(volume, (13, 11, 37), mode="trilinear"), "interpolate")
+
+
 @pytest.mark.skipif("VISIONOPS_TEST_LEFT" not in os.environ, reason="is for a platform whose verdicts are known")
 def test_only_the_known_ops_are_left_to_their_library():
     assert {op for op, problem in verdicts().items() if problem} == set(os.environ["VISIONOPS_TEST_LEFT"].split())
