@@ -16,6 +16,7 @@ GROUPS = [
     "pillow",
     "tensors",
     "warps",
+    "volumes",
     "pooling",
     "boxes",
     "detection",

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch import Tensor
+from torch.nn import functional
 from torchvision import ops, tv_tensors
 from torchvision.models.detection.roi_heads import paste_masks_in_image
 from torchvision.transforms import InterpolationMode, v2
@@ -207,6 +208,17 @@ def detector_cases() -> Iterator[Case]:
         yield f"FrozenBatchNorm2d, {shape} with a gradient", partial(norm, maps.clone().requires_grad_())
 
 
+def volume_cases() -> Iterator[Case]:
+    for channels, side in [(1, 4), (1, 16), (64, 16), (2, 48)]:
+        volume, kind = torch.rand(1, channels, side, side, side), f"{channels}×{side}³"
+        grid = torch.rand(1, side, side, side, 3) * 2 - 1
+        for mode in ("bilinear", "nearest"):
+            yield f"grid_sample, {mode}, {kind}", partial(functional.grid_sample, volume, grid, mode, "zeros", False)
+        for factor in (0.5, 1.5):
+            resize = partial(functional.interpolate, volume, scale_factor=factor, mode="trilinear")
+            yield f"trilinear interpolate by {factor}, {kind}", resize
+
+
 def _is_accepted(call: Call) -> bool:
     """Tell whether stock takes a call. Many ops refuse some of the inputs."""
     try:
@@ -235,7 +247,7 @@ def _race_all(cases: list[Case], rounds: int) -> dict[str, tuple[float, float]]:
 
 def run(containing: str = "", shown: int = 10) -> Iterator[Table]:
     transforms_plugin.patch()
-    every_case = [*tensor_cases(), *picture_cases(), *box_cases(), *layer_cases(), *detector_cases()]
+    every_case = [*tensor_cases(), *picture_cases(), *box_cases(), *layer_cases(), *detector_cases(), *volume_cases()]
     cases = [(name, call) for name, call in every_case if containing in name and _is_accepted(call)]
     transforms_plugin.stats(reset=True)
     for _, call in cases:
