@@ -213,6 +213,15 @@ def test_normalize(rng, isa, F):
         check(in_place, "normalize")
 
 
+@pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
+def test_normalizing_in_place_under_inference_mode(F):
+    with torch.inference_mode():
+        check(lambda: F.normalize(torch.rand(3, 40, 50), [0.5], [0.25], inplace=True), "normalize")
+        frozen = torch.rand(3, 40, 50)
+    with pytest.raises(RuntimeError, match="inference tensor"):
+        F.normalize(frozen, [0.5], [0.25], inplace=True)
+
+
 def test_normalizing_many_small_planes_is_left_to_torchvision():
     maps = torch.rand(8, 256, 14, 14)
     result = falls_back(lambda: F2.normalize(maps, [0.5], [0.25]), "normalize", "many small planes")

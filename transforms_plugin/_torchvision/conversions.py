@@ -144,7 +144,8 @@ def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones:
     if isinstance(numbers, Decline):
         return numbers
     if inplace:
-        if value.is_inference() or value.requires_grad or 0 in image.strides:
+        is_frozen = value.is_inference() and not torch.is_inference_mode_enabled()
+        if is_frozen or value.requires_grad or 0 in image.strides:
             return Decline("cannot be changed in place")
         return ElementsPlan(image, layout_of(image), QUOTIENT, numbers, is_in_place=True)
     if clones:
