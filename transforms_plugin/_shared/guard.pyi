@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from torch import Tensor
 
 from visionops._core.views import View
@@ -5,8 +7,15 @@ from visionops._core.views import View
 from .plans import Decline
 
 class Floor:
-    def __init__(self, fewest: int = 0, *, of_bytes: int | None = None, needs_colour: bool = False) -> None: ...
-    def excludes(self, value: object) -> bool: ...
+    def __init__(
+        self,
+        fewest: int = 0,
+        *,
+        of_bytes: int | None = None,
+        needs_colour: bool = False,
+        measure: Callable[..., int | None] | None = None,
+    ) -> None: ...
+    def excludes(self, *arguments: object) -> bool: ...
 
 def applies_floors() -> bool: ...
 def check_modes() -> Decline | None: ...

@@ -57,23 +57,28 @@ cpdef check_modes():
 cdef class Floor:
     """The smallest size that repays our Python. Smaller calls are left to their library.
 
-    A patched function asks its floor about its first argument before anything else, so that a small tensor costs
-    little more than it did. A plan may ask one about a size that it has worked out, such as a count of pixels.
-
-    `of_bytes` is another floor for tensors of uint8. With `needs_colour`, a tensor must also have 3 channels.
+    A patched function asks its floor before anything else, so that a small call costs little more than it did. The
+    size is then the elements of its first argument, a tensor. `of_bytes` is another floor for uint8, and with
+    `needs_colour` it must also have 3 channels. Or else `measure` takes the call's arguments and gives the size, or
+    None where there is no floor. A plan may ask about a size that it has worked out, too.
     """
     cdef Py_ssize_t fewest, fewest_bytes
     cdef bint needs_colour
+    cdef object measure
 
-    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False):
-        self.fewest, self.needs_colour = fewest, needs_colour
+    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False, measure=None):
+        self.fewest, self.needs_colour, self.measure = fewest, needs_colour, measure
         self.fewest_bytes = fewest if of_bytes is None else of_bytes
 
-    def excludes(self, value):
-        """Tell whether a number, or the elements of a tensor, are too few. No other value is."""
+    def excludes(self, *arguments):
+        value = arguments[0]
+        if type(value) is Tensor and (check_modes() is not None or value.is_nested):  # its size may not be read
+            return False
+        if self.measure is not None:
+            value = self.measure(*arguments)
         if type(value) is int:
             is_small = value < self.fewest
-        elif type(value) is not Tensor or check_modes() is not None or value.is_nested:
+        elif type(value) is not Tensor:
             is_small = False
         elif self.needs_colour and (value.ndim < 3 or value.size(-3) != 3):
             is_small = True

@@ -101,7 +101,7 @@ class Function(Place):
     """A Python function, whose code is swapped. It keeps its identity, so registries, imports and pickles follow.
 
     `helpers` are the private functions beside it that the adapter calls. If it `sees_tensors`, torch.compile is kept
-    out of the adapter. A `floor` is for its first argument.
+    out of the adapter. What its `floor` excludes goes to the original at once, uncounted.
     """
 
     def __init__(
@@ -127,10 +127,9 @@ class Function(Place):
 
         self.original = original = _copy(function)
         route = f"_visionops_{function.__qualname__.replace('.', '_')}"
-        above_floor = "" if self.floor is None else f" and not {route}.floor.excludes({self.parameters[0]})"
-        source = _TRAMPOLINE.format(
-            name=function.__name__, parameters=", ".join(self.parameters), route=route, above_floor=above_floor
-        )
+        parameters = ", ".join(self.parameters)
+        above_floor = "" if self.floor is None else f" and not {route}.floor.excludes({parameters})"
+        source = _TRAMPOLINE.format(name=function.__name__, parameters=parameters, route=route, above_floor=above_floor)
         made: dict[str, Any] = {}
         exec(compile(source, "<transforms_plugin>", "exec"), made)
 
