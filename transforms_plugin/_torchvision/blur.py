@@ -28,7 +28,7 @@ from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
     MOST_INTERLEAVED_CHANNELS,
-    NOT_TINY,
+    TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_MISC,
@@ -37,7 +37,7 @@ from .images import (
     keeps_order_or_splits,
     samples,
 )
-from .precision import check_convolution, check_products
+from .precision import check_convolution, check_products, elements_for_short_kernel
 
 _CPU = torch.device("cpu")
 _MANY_PLANES_FLOOR = Floor(2048)  # pixels; oneDNN puts channels side by side in its vectors, and has no rim
@@ -161,9 +161,15 @@ def _checks() -> Iterator[tuple[object, ...]]:
     yield batch_of_one(interleaved_bytes), [5, 5], [1.0, 1.0]
 
 
+def _elements(image: Any, kernel_size: Any, sigma: object) -> int | None:
+    if type(kernel_size) in (list, tuple) and 3 in kernel_size:
+        return elements_for_short_kernel(image)
+    return image.numel() if type(image) is Tensor else None
+
+
 def _blurs(module: ModuleType, signature: str, plan: Callable[..., BlurPlan | Decline]) -> list[Target]:
     helper = "_get_gaussian_kernel1d(kernel_size, sigma, dtype, device)"
-    place = Function(module, signature, helpers=[helper], floor=NOT_TINY)
+    place = Function(module, signature, helpers=[helper], floor=Floor(TINY, measure=_elements))
     run_exact, run_separable = partial(run, module, is_exact=True), partial(run, module, is_exact=False)
     exact = Target("gaussian_blur", place, partial(plan_exact, plan), run_exact, _checks, library=IMAGE_OPS)
 

@@ -25,7 +25,7 @@ from .conversions import TO_BYTES, TO_FLOATS
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
-    NOT_TINY,
+    TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_COLOUR,
@@ -35,7 +35,7 @@ from .images import (
     pair,
     samples,
 )
-from .precision import check_convolution, check_products
+from .precision import check_convolution, check_products, elements_for_short_kernel
 
 
 @dataclasses.dataclass(slots=True)
@@ -315,8 +315,14 @@ def _equalize_checks() -> Iterator[tuple[object, ...]]:
     return ((image.repeat(1, 5, 1),) for image in samples()[2:])
 
 
+def _sharpened_elements(image: object, factor: object) -> int | None:
+    if type(image) is Tensor and image.dtype is torch.uint8:  # the order in which bytes are summed does not matter
+        return image.numel()
+    return elements_for_short_kernel(image)
+
+
 _ONLY_COLOUR = Floor(needs_colour=True)  # torchvision has next to nothing to do for one channel
-_LARGE_IF_FLOAT = Floor(12_000, of_bytes=1024)  # torch takes a few quick passes over floats
+_LARGE_IF_FLOAT = Floor(12_000, of_bytes=TINY)  # torch takes a few quick passes over floats
 _FLOORS = {
     "rgb_to_grayscale": _ONLY_COLOUR,
     "adjust_saturation": _ONLY_COLOUR,
@@ -324,8 +330,8 @@ _FLOORS = {
     "adjust_brightness": _LARGE_IF_FLOAT,
     "adjust_contrast": _LARGE_IF_FLOAT,
     "autocontrast": _LARGE_IF_FLOAT,
-    "adjust_sharpness": NOT_TINY,
-    "solarize": NOT_TINY,
+    "adjust_sharpness": Floor(TINY, measure=_sharpened_elements),
+    "solarize": Floor(TINY),
 }
 
 

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from visionops._core.views import View
 
-from .._shared.guard import Floor
 from .._shared.layouts import Layout
 from .._shared.places import private_module
 from .._shared.plans import Decline
@@ -23,7 +22,7 @@ IMAGE_OPS = Library("torchvision", needs_vectors=True)
 UNUSUAL_STRIDES = Decline("unusual strides")
 MANY_CHANNELS = Decline("many interleaved channels")
 MOST_INTERLEAVED_CHANNELS = 4
-NOT_TINY = Floor(1024)  # which leaves MNIST to torch, and takes CIFAR
+TINY = 1024  # elements, which leaves MNIST to torch, and takes CIFAR
 
 pair = struct.Struct("2f").pack
 

@@ -25,6 +25,14 @@ _product_precision: Callable[[], str] = (
 )
 
 
+def elements_for_short_kernel(image: object) -> int | None:
+    """Measure an image for the floor of a 3-pixel kernel. One small plane counts as nothing, as it is never ours."""
+    if type(image) is not torch.Tensor or image.ndim < 3:
+        return None
+    elements, shape = image.numel(), image.shape
+    return 0 if elements < _SMALLEST_FOR_ONEDNN and elements == shape[-2] * shape[-1] else elements
+
+
 def check_convolution(image: View, down: int, across: int) -> Decline | None:
     """Decline unless oneDNN would convolve the image in float32. Only then has its sum the order that we know."""
     if not (_HAS_ONEDNN and _ONEDNN.enabled) or _ONEDNN.conv.fp32_precision not in _FULL_PRECISION:

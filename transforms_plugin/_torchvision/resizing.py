@@ -18,7 +18,7 @@ from visionops._filters import engine
 from visionops._filters.engine import BILINEAR_FUSINGS, BilinearFusing
 from visionops._kernels.filter import enums
 
-from .._shared.guard import any_image, applies_floors, numeric_image
+from .._shared.guard import Floor, any_image, applies_floors, numeric_image
 from .._shared.layouts import Layout, elementwise, layout_of
 from .._shared.places import Function
 from .._shared.plans import Answer, Decline, ImagePlan, unusual
@@ -27,7 +27,7 @@ from .._shared.targets import Target
 from .images import (
     IMAGE_OPS,
     MANY_CHANNELS,
-    NOT_TINY,
+    TINY,
     UNUSUAL_STRIDES,
     V1,
     V2_GEOMETRY,
@@ -270,7 +270,7 @@ def _v2_checks() -> Iterator[tuple[object, ...]]:
         yield samples()[3], [4, 29], InterpolationMode.BILINEAR, None, False
 
 
-_V1_PLACE = Function(V1, "resize(img, size, interpolation, antialias)", floor=NOT_TINY)
+_V1_PLACE = Function(V1, "resize(img, size, interpolation, antialias)", floor=Floor(TINY))
 _V2_PLACE = Function(
     V2_GEOMETRY,
     "resize_image(image, size, interpolation, max_size, antialias)",
@@ -279,7 +279,7 @@ _V2_PLACE = Function(
         "_compute_resized_output_size(canvas_size, size, max_size)",
         "_do_native_uint8_resize_on_cpu(interpolation)",
     ],
-    floor=NOT_TINY,
+    floor=Floor(TINY),
 )
 
 
