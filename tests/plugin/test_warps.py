@@ -393,6 +393,9 @@ def test_a_warp_past_the_size_limit_is_refused_before_any_conversion(F):
 
 def test_many_tiny_float_images_are_left_to_torchvision(rng):
     images = noise(rng, 40, 3, 8, 8, dtype=torch.float32)
-    expected = falls_back(lambda: F2.rotate(images, 30), "rotate", "many tiny images")
+    expected = F2.rotate(images, 30)
+    assert transforms_plugin.stats() == {}
+    with pytest.raises(ValueError, match="angle must be finite"):
+        F2.rotate(images, math.nan)
     with torch.autocast("cpu"):
         assert_same(fast(lambda: F2.rotate(images, 30), "rotate"), expected)

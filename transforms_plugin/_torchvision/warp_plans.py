@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
@@ -90,10 +91,27 @@ def _check_finite(values: Sequence[Any], name: str) -> Decline | None:
     return None
 
 
-def _is_many_tiny(image: View) -> bool:
-    """Tell whether the planes are nearly all rim. torch's float32 sampler is as quick on those as ours."""
-    pixels = image.shape[-2] * image.shape[-1]
-    return pixels < 200 and image.size > 64 * pixels
+def _is_finite(argument: object) -> bool:
+    """Tell whether an argument surely holds no number that is NaN or infinite, apart from a displacement's."""
+    if isinstance(argument, (list, tuple)):
+        return all(map(_is_finite, argument))
+    if isinstance(argument, (float, np.floating)):
+        return -_FLOAT32_MAX < argument < _FLOAT32_MAX
+    return type(argument) is not Tensor or argument.ndim == 4
+
+
+def _pixels_of_each_of_many(image: object, *rest: object) -> int | None:
+    """Measure many planes of floats for their floor, unless torchvision would get the call wrong."""
+    if type(image) is not Tensor or image.dtype is not torch.float32:
+        return None
+    shape = image.shape
+    if math.prod(shape[:-2]) <= 64 or not _state.exact or torch.is_autocast_enabled("cpu") or not _is_finite(rest):
+        return None
+    return shape[-2] * shape[-1]
+
+
+# Tiny planes are nearly all rim, on which torch's sampler is as quick as ours.
+MANY_PLANES_FLOOR = Floor(200, measure=_pixels_of_each_of_many)
 
 
 def _would_spread(mode: str, fill: Fill) -> bool:
@@ -132,8 +150,6 @@ def _plan(api: Api, image: View, geometry: object, size: Size, mode: str, fill: 
         return IN_FLOAT64
     if torch.get_default_dtype().itemsize < 4:
         return _OTHER_DEFAULT_DTYPE
-    if image.dtype is FLOAT32 and _is_many_tiny(image) and _may_decline(image, mode, fill):
-        return Decline("many tiny images")
     is_bilinear = mode == "bilinear"
     layout = _layout(api, image, size, has_fill=fill is not None, is_bilinear=is_bilinear)
     if fill is None:

@@ -3,8 +3,9 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -125,6 +126,10 @@ def _target(
     return Target(op, place, plan, run, checks, _FUSINGS, has_own_arithmetic=True, fallback=safely)
 
 
+def _place(module: ModuleType, signature: str, helpers: Sequence[str] = ()) -> Function:
+    return Function(module, signature, helpers=helpers, floor=plans.MANY_PLANES_FLOOR)
+
+
 def _expands(fill: Fill) -> bool:
     """Choose one check of a rotation to expand. That needs float32 as the default dtype, which the others do not."""
     return fill == [7.0] and torch.get_default_dtype() is torch.float32
@@ -145,14 +150,14 @@ _SOLVE = "_perspective_coefficients(startpoints, endpoints, coefficients)"
 TARGETS = [
     _target(
         "rotate",
-        Function(V1, "rotate(img, matrix, interpolation, expand, fill)", helpers=[_CHECK_V1, _SIZE]),
+        _place(V1, "rotate(img, matrix, interpolation, expand, fill)", helpers=[_CHECK_V1, _SIZE]),
         plans.plan_rotate_v1,
         _warp_affine,
         lambda image, mode, fill: (_MATRIX, mode, _expands(fill), fill),
     ),
     _target(
         "rotate",
-        Function(
+        _place(
             V2_GEOMETRY,
             "rotate_image(image, angle, interpolation, expand, center, fill)",
             helpers=[_CHECK_V2, _MODE, _SIZE, _INVERSE],
@@ -163,14 +168,14 @@ TARGETS = [
     ),
     _target(
         "affine",
-        Function(V1, "affine(img, matrix, interpolation, fill)", helpers=[_CHECK_V1]),
+        _place(V1, "affine(img, matrix, interpolation, fill)", helpers=[_CHECK_V1]),
         plans.plan_affine_v1,
         _warp_affine,
         lambda image, mode, fill: (_MATRIX, mode, fill),
     ),
     _target(
         "affine",
-        Function(
+        _place(
             V2_GEOMETRY,
             "affine_image(image, angle, translate, scale, shear, interpolation, fill, center)",
             helpers=[_CHECK_V2, _MODE, _PARSE, _INVERSE],
@@ -181,14 +186,14 @@ TARGETS = [
     ),
     _target(
         "perspective",
-        Function(V1, "perspective(img, perspective_coeffs, interpolation, fill)", helpers=[_CHECK_V1]),
+        _place(V1, "perspective(img, perspective_coeffs, interpolation, fill)", helpers=[_CHECK_V1]),
         plans.plan_perspective_v1,
         _warp_perspective,
         lambda image, mode, fill: (_COEFFICIENTS, mode, fill),
     ),
     _target(
         "perspective",
-        Function(
+        _place(
             V2_GEOMETRY,
             "perspective_image(image, startpoints, endpoints, interpolation, fill, coefficients)",
             helpers=[_CHECK_V2, _MODE, _SOLVE],
@@ -208,14 +213,14 @@ TARGETS = [
     ),
     _target(
         "elastic",
-        Function(V1, "elastic_transform(img, displacement, interpolation, fill)"),
+        _place(V1, "elastic_transform(img, displacement, interpolation, fill)"),
         plans.plan_elastic_v1,
         _warp_elastic,
         lambda image, mode, fill: (_shifts(image), mode, fill),
     ),
     _target(
         "elastic",
-        Function(V2_GEOMETRY, "elastic_image(image, displacement, interpolation, fill)", helpers=[_MODE]),
+        _place(V2_GEOMETRY, "elastic_image(image, displacement, interpolation, fill)", helpers=[_MODE]),
         plans.plan_elastic_v2,
         _warp_elastic,
         lambda image, mode, fill: (_shifts(image), mode, fill),
