@@ -57,7 +57,7 @@ def test_images(without_floors, rng, op, kind, F):
 
 
 @pytest.mark.parametrize("op", ON_PICTURES)
-def test_pillow(rng, op):
+def test_pillow(without_floors, rng, op):
     for shape in [(45, 61, 3), (45, 61)]:
         image = Image.fromarray(random_image(rng, shape, "u1"))
         check(lambda: ON_PICTURES[op](image), op)

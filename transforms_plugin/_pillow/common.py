@@ -108,6 +108,13 @@ def may_turn_as_it_loads(picture: Image.Image) -> bool:
     return picture.format not in _STEADY_FORMATS and bool(getattr(picture, "tile", None))
 
 
+def area(size: Any) -> int | None:
+    """Return the pixels of a width and height, or None unless they are plain whole numbers."""
+    if isinstance(size, (tuple, list)) and len(size) == 2 and type(size[0]) is int and type(size[1]) is int:
+        return size[0] * size[1]
+    return None
+
+
 def output_size(size: Any) -> tuple[int, int] | Decline:
     """Return a pair of whole numbers as a plain tuple. It may be a subclass, as fastai makes every image's size."""
     if not isinstance(size, (tuple, list)):

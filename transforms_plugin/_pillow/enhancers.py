@@ -17,7 +17,7 @@ from .._shared.self_check import likelier_first
 from .._shared.targets import Counts, Target
 from .common import MODES, NO_INFO, PILLOW, UNREADABLE, PicturePlan, check_picture, sample
 
-_BRIGHTNESS_FLOOR = Floor(3500)  # pixels
+_SMALL = 3500  # pixels
 _OPS: dict[type, str] = {
     ImageEnhance.Brightness: "adjust_brightness",
     ImageEnhance.Contrast: "adjust_contrast",
@@ -35,14 +35,23 @@ class EnhancerPlan(PicturePlan):
     factor: float = 0.0
 
 
-def _is_small(picture: object) -> bool:
-    return isinstance(picture, Image.Image) and _BRIGHTNESS_FLOOR.excludes(picture.width * picture.height)
+def _pixels(enhancer: object, picture: object) -> int | None:
+    """Measure an enhancer's image for its floor. Pillow is slow to find a mean, so contrast has none."""
+    kind = type(enhancer)
+    if kind is ImageEnhance.Contrast or not isinstance(picture, Image.Image):
+        return None
+    if kind is ImageEnhance.Color and picture.mode == "L":  # Pillow only copies it
+        return 0
+    width, height = picture.size
+    return width * height
+
+
+def _blended_pixels(enhancer: object, factor: object) -> int | None:
+    return _pixels(enhancer, getattr(enhancer, "image", None))
 
 
 def plan_enhance(enhancer: Any, factor: float) -> EnhancerPlan | Decline:
     if type(enhancer) not in _OPS:  # a subclass
-        return NO_GAIN
-    if type(enhancer) is ImageEnhance.Brightness and _is_small(enhancer.image):
         return NO_GAIN
     decline = check_picture(enhancer.degenerate) or check_picture(enhancer.image)
     if decline is not None:
@@ -82,10 +91,6 @@ def plan_constructor(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decl
     return check_picture(picture) or EnhancerPlan(picture, picture.mode, None, enhancer)
 
 
-def plan_brightness(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return NO_GAIN if _is_small(picture) else plan_constructor(enhancer, picture)
-
-
 def prepare_brightness(plan: EnhancerPlan, variant: None) -> None:
     """Make the black image without filling it, since a new one is black already."""
     plan.enhancer.image = plan.picture
@@ -105,10 +110,6 @@ def prepare_contrast(plan: EnhancerPlan, variant: None) -> Decline | None:
     return None
 
 
-def plan_colour(enhancer: Any, picture: Image.Image) -> EnhancerPlan | Decline:
-    return plan_constructor(enhancer, picture) if getattr(picture, "mode", None) == "RGB" else NO_GAIN
-
-
 def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
     """Go to grey and back in one pass."""
     picture, source = plan.picture, read(plan.picture)
@@ -116,6 +117,8 @@ def prepare_colour(plan: EnhancerPlan, variant: None) -> Decline | None:
         return UNREADABLE
     if "transparency" in picture.info:
         return _TRANSPARENCY
+    if picture.mode == "L":
+        return NO_GAIN
     plan.enhancer.image, plan.enhancer.intermediate_mode = picture, "L"
     plan.enhancer.degenerate, pixels = plan.allocate(picture)
     engine.convert(enums.DESATURATE, source, pixels)
@@ -129,17 +132,28 @@ def _observe_attributes(constructor: Callable[..., Any], kind: type, picture: Im
     return vars(enhancer)
 
 
-def _constructor(kind: type, plan: Callable[..., Any], prepare: Callable[..., Any]) -> Target:
+def _constructor(kind: type, prepare: Callable[..., Any]) -> Target:
     def checks() -> list[tuple[object, ...]]:
         return [(kind, sample("RGB", side, 19)) for side in (5, 37)]
 
-    place = Function(ImageEnhance, f"{kind.__name__}.__init__(self, image)", sees_tensors=False)
+    place = Function(
+        ImageEnhance, f"{kind.__name__}.__init__(self, image)", sees_tensors=False, floor=Floor(_SMALL, measure=_pixels)
+    )
     return Target(
-        _OPS[kind], place, plan, prepare, checks, library=PILLOW, counts=Counts.NOTHING, observe=_observe_attributes
+        _OPS[kind],
+        place,
+        plan_constructor,
+        prepare,
+        checks,
+        library=PILLOW,
+        counts=Counts.NOTHING,
+        observe=_observe_attributes,
     )
 
 
-_ENHANCE = Function(ImageEnhance, "_Enhance.enhance(self, factor)", sees_tensors=False)
+_ENHANCE = Function(
+    ImageEnhance, "_Enhance.enhance(self, factor)", sees_tensors=False, floor=Floor(_SMALL, measure=_blended_pixels)
+)
 _BLENDS = likelier_first(enums.BLEND, enums.FUSED_BLEND)
 
 
@@ -153,7 +167,7 @@ TARGETS = [
     _blend(ImageEnhance.Contrast),
     _blend(ImageEnhance.Color),
     _blend(ImageEnhance.Sharpness, is_usual=True),
-    _constructor(ImageEnhance.Brightness, plan_brightness, prepare_brightness),
-    _constructor(ImageEnhance.Contrast, plan_constructor, prepare_contrast),
-    _constructor(ImageEnhance.Color, plan_colour, prepare_colour),
+    _constructor(ImageEnhance.Brightness, prepare_brightness),
+    _constructor(ImageEnhance.Contrast, prepare_contrast),
+    _constructor(ImageEnhance.Color, prepare_colour),
 ]

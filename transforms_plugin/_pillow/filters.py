@@ -14,6 +14,7 @@ from visionops._filters import engine
 from visionops._kernels.filter import enums
 from visionops._pixels.engine import premultiplied, undo_premultiplying
 
+from .._shared.guard import Floor
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline, real, unusual
 from .._shared.targets import Counts, Target
@@ -23,6 +24,7 @@ from .common import (
     PREMULTIPLIED,
     UNREADABLE,
     PicturePlan,
+    area,
     check_picture,
     may_turn_as_it_loads,
     output_size,
@@ -226,7 +228,16 @@ def _is_blur(picture: Image.Image, filter: object) -> bool:
     return type(filter) is ImageFilter.GaussianBlur
 
 
-_RESIZE_PLACE = Function(Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False)
+def _resized_samples(picture: Image.Image, size: object, *_: object) -> int | None:
+    """Count the samples that a resize reads and writes."""
+    (width, height), written = picture.size, area(size)
+    return None if written is None else (width * height + written) * (1 if picture.mode == "L" else 3)
+
+
+_RESIZE_FLOOR = Floor(6000, measure=_resized_samples)
+_RESIZE_PLACE = Function(
+    Image, "Image.resize(self, size, resample, box, reducing_gap)", sees_tensors=False, floor=_RESIZE_FLOOR
+)
 _CROP_V1 = Function(
     functional, "resized_crop(img, top, left, height, width, size, interpolation, antialias)", sees_tensors=False
 )

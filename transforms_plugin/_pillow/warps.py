@@ -16,17 +16,26 @@ from visionops._warps import engine, requests
 
 from .._shared.guard import Floor
 from .._shared.places import Function
-from .._shared.plans import NO_GAIN, Decline, real, unusual
+from .._shared.plans import Decline, real, unusual
 from .._shared.self_check import likelier_first
 from .._shared.targets import Target
-from .common import MODES_WITH_ALPHA, PILLOW, PREMULTIPLIED, UNREADABLE, PicturePlan, check_picture, output_size, sample
+from .common import (
+    MODES_WITH_ALPHA,
+    PILLOW,
+    PREMULTIPLIED,
+    UNREADABLE,
+    PicturePlan,
+    area,
+    check_picture,
+    output_size,
+    sample,
+)
 
 _AFFINE, _PERSPECTIVE = Image.Transform.AFFINE.value, Image.Transform.PERSPECTIVE.value
 _NEAREST = Image.Resampling.NEAREST.value
 _INTERPOLATIONS = {_NEAREST: enums.NEAREST, 2: enums.BILINEAR, 3: enums.BICUBIC}
 _COPIED_MODES = (*MODES_WITH_ALPHA, "CMYK", "F", "HSV", "I", "LAB", "RGBX", "YCbCr")  # L, and those of 4 bytes
 _FIXED_POINT_REACH = 32767  # past this, Pillow's nearest changes to another arithmetic
-_NEAREST_PIXELS_FLOOR = Floor(16_000)  # of an affine warp
 _MOST_PIXELS = 2**28 - 1  # offsets have 32 bits
 _FLOATS, _INTEGERS = {float}, {int}
 _ROTATE = Image.Image.rotate.__code__
@@ -80,8 +89,6 @@ def plan(
     if not isinstance(resample, int) or resample not in _INTERPOLATIONS:
         return unusual("resample")
     is_nearest = resample == _NEAREST
-    if is_nearest and method == _AFFINE and _NEAREST_PIXELS_FLOOR.excludes(picture.width * picture.height):
-        return NO_GAIN
     decline = check_picture(picture, _COPIED_MODES if is_nearest else MODES_WITH_ALPHA)
     if decline is not None:
         return decline
@@ -146,7 +153,22 @@ def _perspective_checks() -> Iterator[tuple[object, ...]]:
         yield sample("L", 27, 29), (30, 20), _PERSPECTIVE, coefficients, resample, 1, None
 
 
-_TRANSFORM = Function(Image, "Image.transform(self, size, method, data, resample, fill, fillcolor)", sees_tensors=False)
+def _effort(
+    picture: Image.Image, size: object, method: object, data: object, resample: object, *_: object
+) -> int | None:
+    """Measure Pillow's time for a warp, in pixels of its quickest kind: affine, with nearest."""
+    pixels = area(size)
+    if pixels is None or not isinstance(method, int) or not isinstance(resample, int):
+        return None
+    if resample == _NEAREST and method == _AFFINE:
+        return pixels
+    return pixels * (12 if picture.mode == "L" else 36)
+
+
+_FLOOR = Floor(16_000, measure=_effort)
+_TRANSFORM = Function(
+    Image, "Image.transform(self, size, method, data, resample, fill, fillcolor)", sees_tensors=False, floor=_FLOOR
+)
 _VARIANTS = likelier_first(requests.PILLOW, requests.FUSED_PILLOW)
 
 
