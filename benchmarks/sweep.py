@@ -42,6 +42,11 @@ def _other_dtype(image: Tensor) -> torch.dtype:
     return torch.uint8 if image.dtype is torch.float32 else torch.float32
 
 
+@torch.inference_mode()
+def _normalize_for_inference(F: Any, image: Tensor) -> Tensor:
+    return F.normalize(image.clone(), [0.5], [0.25], inplace=True)
+
+
 TENSOR_OPS: dict[str, Callable[[Any, Tensor], Any]] = {
     "rotate": lambda F, image: F.rotate(image, 20.0),
     "affine": lambda F, image: F.affine(image, 20.0, [1, 2], 1.1, [3.0, 0.0], BILINEAR),
@@ -64,6 +69,7 @@ TENSOR_OPS: dict[str, Callable[[Any, Tensor], Any]] = {
     "autocontrast": lambda F, image: F.autocontrast(image),
     "equalize": lambda F, image: F.equalize(image),
     "normalize": lambda F, image: F.normalize(image, [0.5], [0.25]),
+    "normalize in place, under inference_mode": _normalize_for_inference,
     "to_dtype": lambda F, image: F.convert_image_dtype(image, _other_dtype(image)),
     "to_pil_image": lambda F, image: F.to_pil_image(image),
 }
@@ -71,11 +77,13 @@ TENSOR_OPS: dict[str, Callable[[Any, Tensor], Any]] = {
 TENSORS = [
     ((1, 28, 28), torch.uint8, False),
     ((1, 28, 28), torch.float32, False),
+    ((1, 48, 48), torch.float32, False),
     ((3, 32, 32), torch.uint8, True),
     ((3, 32, 32), torch.float32, False),
     ((3, 224, 224), torch.uint8, True),
     ((4, 224, 224), torch.float32, True),
     ((512, 1, 28, 28), torch.float32, False),
+    ((2000, 3, 7, 7), torch.float32, False),
     ((8, 256, 14, 14), torch.float32, False),
     ((1, 64, 56, 56), torch.float32, True),
     ((3, 32, 32), torch.float64, False),
@@ -106,6 +114,7 @@ def _reopen(picture: Image.Image, format: str) -> Call:
 PICTURE_OPS: dict[str, Callable[[Image.Image], Any]] = {
     "resize": lambda picture: picture.resize((picture.width * 3 // 4,) * 2, Image.Resampling.BILINEAR),
     "resize, nearest": lambda picture: picture.resize((picture.width * 3 // 4,) * 2, Image.Resampling.NEAREST),
+    "Resize(32)": lambda picture: F1.resize(picture, [32]),
     "resized_crop": lambda picture: F1.resized_crop(picture, 1, 2, 20, 21, [24, 24]),
     "rotate, nearest": lambda picture: picture.rotate(20),
     "rotate, bilinear": lambda picture: picture.rotate(20, Image.Resampling.BILINEAR),
@@ -129,7 +138,7 @@ PICTURE_OPS: dict[str, Callable[[Image.Image], Any]] = {
 
 
 def picture_cases() -> Iterator[Case]:
-    for side, mode in itertools.product([32, 224], ["RGB", "L", "RGBA", "P"]):
+    for side, mode in itertools.product([28, 32, 224], ["RGB", "L", "RGBA", "P"]):
         picture = Image.fromarray(photograph(side, side)).convert(mode)
         kind = f"{side}×{side} {mode}"
         for name, op in PICTURE_OPS.items():
