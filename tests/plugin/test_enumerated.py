@@ -114,6 +114,7 @@ class Op:
     must_be_fast: Callable[[Case], bool]
     dtypes: tuple[torch.dtype, ...] = (*NUMERIC, torch.float64)
     size: tuple[int, int] = (64, 80)
+    smallest: tuple[int, int] = (1, 1)  # the height and width below which stock refuses the call
 
 
 def elastic(F, image, *options):
@@ -157,8 +158,10 @@ OPS = {
         (100, 120),
     ),
     "pad, edge": Op("pad", lambda F, x: F.pad(x, [2], padding_mode="edge"), cast_for_padding, ANY),
-    "pad, reflect": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="reflect"), cast_for_padding, ANY),
-    "pad, symmetric": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="symmetric"), always, ANY),
+    "pad, reflect": Op(
+        "pad", lambda F, x: F.pad(x, [1, 2], padding_mode="reflect"), cast_for_padding, ANY, smallest=(3, 2)
+    ),
+    "pad, symmetric": Op("pad", lambda F, x: F.pad(x, [1, 2], padding_mode="symmetric"), always, ANY, smallest=(2, 1)),
     "grey": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x), three_channels),
     "grey, thrice": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x, 3), three_channels),
     "brightness": Op("adjust_brightness", lambda F, x: F.adjust_brightness(x, 1.1), colour, size=LARGE),
@@ -169,7 +172,7 @@ OPS = {
     "solarize": Op("solarize", lambda F, x: F.solarize(x, 0.4 if x.is_floating_point() else 99), colour),
     "autocontrast": Op("autocontrast", lambda F, x: F.autocontrast(x), colour, size=LARGE),
     "equalize": Op("equalize", lambda F, x: F.equalize(x), equalized),
-    "blur": Op("gaussian_blur", lambda F, x: F.gaussian_blur(x, [5, 7], [1.3, 1.3]), convolved),
+    "blur": Op("gaussian_blur", lambda F, x: F.gaussian_blur(x, [5, 7], [1.3, 1.3]), convolved, smallest=(4, 3)),
     "normalize": Op("normalize", normalized, of_floats),
     "normalize, by numbers": Op("normalize", lambda F, x: F.normalize(x, 0.5, 0.25), of_floats),
     "to_dtype": Op("to_dtype", converted, numeric, NUMERIC, (512, 512)),
@@ -229,9 +232,14 @@ def test_every_case(op, F):
 def test_sides_of_one_pixel(op, F, without_floors):
     """Their strides are as arbitrary as those of a batch of one. torch's uint8 filters may fail an assertion."""
     dtypes = [torch.float32] if op.name == "resize" and op.dtypes is not ANY else op.dtypes[:3]
+    slow = []
     for case in cases(F, dtypes):
         for size in [(1, 9), (9, 1), (1, 1)] if 0 not in case.batch and case.dtype is not torch.float64 else []:
-            compare(op, case, case.image(*size))
+            is_fast = compare(op, case, case.image(*size))
+            is_taken = all(side >= least for side, least in zip(size, op.smallest))
+            if is_taken and op.must_be_fast(case) and not is_fast:
+                slow.append((case[1:], size, transforms_plugin.stats()))
+    assert not slow or not X86
 
 
 @both_apis
