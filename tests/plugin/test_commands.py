@@ -48,12 +48,16 @@ def test_demo_explains_what_stops_it(tmp_path):
 
 
 def test_info(capsys):
+    transforms_plugin.patch(skip=["solarize"])
     main(["info"])
     out = capsys.readouterr().out
     assert all(name in out for name in ("torchvision:", "instruction set:", "threads:"))
-    verdicts = dict(re.findall(r"(?m)^  (\w+): +(.*)", out))
-    assert {"rotate", "nms", "roi_align_backward"} < set(verdicts)
-    assert set(verdicts.values()) == {"identical"} or not X86
+    above, _, identical = out.partition("identical:")
+    assert {"rotate", "nms", "roi_align_backward"} < set(re.findall(r"\w+", identical))
+    assert len(identical.splitlines()) < 10
+    problems = dict(re.findall(r"(?m)^  (\w+): +(.*)", above))
+    assert problems.pop("solarize") == "left to torchvision: skipped"
+    assert not problems or not X86
 
 
 def test_linked_folders_are_read_once_and_hidden_files_not_at_all(tmp_path, capsys):

@@ -1,6 +1,7 @@
 """`visionops info`."""
 
 import platform
+import textwrap
 import warnings
 from importlib import metadata
 
@@ -14,7 +15,8 @@ def _installed_version(name: str) -> str:
         return "not installed"
 
 
-def _plugin_status() -> tuple[str, dict[str, str]]:
+def _plugin_status() -> tuple[str, dict[str, str | None]]:
+    """Say whether the plugin is on, and for each op why it is left to its library, or None if it is not."""
     try:
         import transforms_plugin
     except ModuleNotFoundError:
@@ -25,11 +27,11 @@ def _plugin_status() -> tuple[str, dict[str, str]]:
         return "off, since VISIONOPS_DISABLE is set", {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the list says the same
-        return "on", {op: reason or "identical" for op, reason in verdicts().items()}
+        return "on", verdicts()
 
 
 def show_info() -> None:
-    plugin, ops = _plugin_status()  # first, since importing torch changes the thread count
+    plugin, problems = _plugin_status()  # first, since importing torch changes the thread count
     rows = {
         "visionops": __version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
@@ -40,5 +42,9 @@ def show_info() -> None:
     }
     for name, value in rows.items():
         print(f"{name + ':':17}{value}")
-    for op, verdict in ops.items():
-        print(f"  {op + ':':24}{verdict}")
+    for op, problem in problems.items():
+        if problem is not None:
+            print(f"  {op + ':':26}{problem}")
+    identical = sorted(op for op, problem in problems.items() if problem is None)
+    if identical:
+        print(textwrap.fill(", ".join(identical), 120, initial_indent=f"{'identical:':17}", subsequent_indent=" " * 17))
