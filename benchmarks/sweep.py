@@ -12,6 +12,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch import Tensor
 from torch.nn import functional
 from torchvision import ops, tv_tensors
+from torchvision import transforms as v1
 from torchvision.models.detection.roi_heads import paste_masks_in_image
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F1
@@ -196,6 +197,25 @@ def layer_cases() -> Iterator[Case]:
         yield f"deform_conv2d and its backward, {kind}", _with_backward(ops.deform_conv2d, *tensors, None, stride)
 
 
+def compose_cases() -> Iterator[Case]:
+    """Make short pipelines, in which there is little to fuse."""
+    for side, (version, api) in itertools.product([28, 224], [("v1", v1), ("v2", v2)]):
+        pixels = photograph(side, side)
+        planes = torch.from_numpy(pixels).permute(2, 0, 1).contiguous()
+        images = {"PIL": Image.fromarray(pixels), "grey PIL": Image.fromarray(pixels[..., 0])}
+        flip, crop = api.RandomHorizontalFlip(1), api.CenterCrop(side - 4)
+        pipelines = {
+            "a flip": [flip],
+            "a crop and a flip": [crop, flip],
+            "a resize and a crop": [api.Resize(side - 2), crop],
+            "steps that are not fused": [api.RandomInvert(0), api.RandomInvert(0)],
+            "a conversion": [api.PILToTensor(), api.ConvertImageDtype(torch.float32)],
+        }
+        for kind, image in (images | {"uint8": planes, "float32": planes / 255}).items():
+            for name, steps in pipelines.items():
+                yield f"{version} Compose of {name}, {side}×{side} {kind}", partial(api.Compose(steps), image)
+
+
 def detector_cases() -> Iterator[Case]:
     for count, size in [(1, (32, 32)), (20, (200, 300))]:
         masks, boxes = torch.rand(count, 1, 28, 28), torch.from_numpy(random_boxes(count, *size))
@@ -256,7 +276,15 @@ def _race_all(cases: list[Case], rounds: int) -> dict[str, tuple[float, float]]:
 
 def run(containing: str = "", shown: int = 10) -> Iterator[Table]:
     transforms_plugin.patch()
-    every_case = [*tensor_cases(), *picture_cases(), *box_cases(), *layer_cases(), *detector_cases(), *volume_cases()]
+    every_case = [
+        *tensor_cases(),
+        *picture_cases(),
+        *box_cases(),
+        *layer_cases(),
+        *compose_cases(),
+        *detector_cases(),
+        *volume_cases(),
+    ]
     cases = [(name, call) for name, call in every_case if containing in name and _is_accepted(call)]
     transforms_plugin.stats(reset=True)
     for _, call in cases:
