@@ -32,7 +32,7 @@ from torchvision.datasets.folder import pil_loader
 import transforms_plugin
 from transforms_plugin._pillow import decoding
 from transforms_plugin._shared import check_files
-from visionops import _kernels
+from visionops import _kernels, decode_image
 from visionops._codecs.jpeg import Jpeg
 from visionops._codecs.png import Png
 
@@ -225,6 +225,13 @@ def test_a_pillow_on_another_libjpeg_is_noticed(rng, monkeypatch):
     with pytest.warns(RuntimeWarning, match="leaves decode_jpeg to Pillow"):
         falls_back(lambda: loaded(file), "decode_jpeg", "its results differ from ours")
     assert len(check_files.jpegs()) == len([*SAMPLINGS, "progressive"])
+
+
+def test_decode_image_takes_a_tensor_of_bytes(rng):
+    file = make_jpeg(rng, 30, 40)
+    assert np.array_equal(decode_image(as_tensor(file)), stock(lambda: loaded(file)))
+    with pytest.raises(TypeError, match=r"as uint8, not torch\.bfloat16"):
+        decode_image(as_tensor(file).bfloat16())
 
 
 def test_decoding_can_be_skipped(rng):

@@ -16,7 +16,7 @@ from PIL import Image
 from plugin_helpers import assert_same, check, falls_back, fast, stock
 
 from transforms_plugin._shared import decoding
-from visionops import _kernels
+from visionops import _kernels, decode_image
 
 pytestmark = pytest.mark.skipif(not _kernels.active.has("codec"), reason="needs vector kernels")
 
@@ -139,3 +139,8 @@ def test_the_departure_for_streams_that_only_zlib_refuses():
     file = sound[:33] + png_chunk(b"IDAT", stream_with_32_distance_codes(100 * 101)) + png_chunk(b"IEND", b"")
     assert stock(lambda: outcome(lambda: loaded(io.BytesIO(file))))[0][0] is OSError
     assert not np.any(fast(lambda: loaded(io.BytesIO(file)), "decode_png"))
+    assert not decode_image(file).any()
+    cv2 = pytest.importorskip("cv2")
+    buffer = np.frombuffer(file + bytes(9000), "u1")
+    assert stock(lambda: cv2.imdecode(buffer, 0)) is None
+    assert not fast(lambda: cv2.imdecode(buffer, 0), "decode_png").any()
