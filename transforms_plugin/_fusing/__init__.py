@@ -1,7 +1,7 @@
 """Fuses the steps of torchvision's own Compose, with the same bits.
 
-compose.py cuts a pipeline into runs of the steps that known.py vouches for. samples.py takes a sample through a run,
-in which each image is only described (pending.py), and made once at the end.
+runs.pyx cuts a pipeline into runs of the steps that known.py lists. In a run each image is only described, and is made
+once at the end: pending.pxi says how.
 """
 
 from .compose import TARGETS, observing

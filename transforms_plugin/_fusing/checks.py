@@ -13,10 +13,10 @@ from visionops.transforms._steps import members
 
 from .._pillow.common import sample
 from .._shared.self_check import tensor_pattern
-from . import known
+from . import runs
 
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-_DRAWING = (torch.rand, torch.randint, torch.Tensor.uniform_)
+_DRAWING = (torch.rand, torch.randint, torch.Tensor.uniform_, torch.Tensor.random_)
 
 
 class _OwnDraws(TorchFunctionMode):
@@ -42,7 +42,7 @@ def with_own_draws(function: Callable[..., object], compose: Any, *inputs: Any) 
 
 def _usable(api: Any, cases: list[tuple[list[Any], Any]]) -> Iterator[tuple[Any, ...]]:
     """Leave out what is not fused, so that no other library's replacement is called."""
-    return ((api.Compose(steps), image) for steps, image in cases if not any(map(known.obstacle, steps)))
+    return ((api.Compose(steps), image) for steps, image in cases if not any(map(runs.obstacle, steps)))
 
 
 def _cases(api: Any, to_floats: list[Any]) -> list[tuple[list[Any], Any]]:

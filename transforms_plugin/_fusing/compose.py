@@ -8,17 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from torchvision.transforms import transforms as v1_module
 
-from visionops.transforms._steps import GROUPS
-
 from .. import _state
 from .._shared.guard import check_modes, flushes_denormals
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline
 from .._shared.targets import Counts, Target
 from .._torchvision.images import IMAGE_OPS
-from . import checks, known
-from .pending import count
-from .samples import Sample
+from . import checks, known, runs
 
 # Is given a stage's steps, None for a fused run or else why its one step is left out, and what runs the stage.
 Observer = Callable[[tuple[Any, ...], str | None, Callable[[], Any]], Any]
@@ -74,41 +70,7 @@ def plan(compose: Any, *inputs: Any) -> ComposePlan | Decline:
 
 
 def run(plan: ComposePlan, variant: None) -> Any:
-    steps, sample, unpacks = plan
-    waiting = []
-    for step in steps:
-        reason = known.obstacle(step)
-        if reason is None:
-            waiting.append(step)
-            continue
-        if waiting:
-            sample, waiting = _run_known(waiting, sample, unpacks=unpacks), []
-        sample = _run_alone(step, reason, sample, unpacks=unpacks)
-    return _run_known(waiting, sample, unpacks=unpacks) if waiting else sample
-
-
-def _run_alone(step: Any, reason: str, sample: Any, *, unpacks: bool) -> Any:
-    if _observer is None or _state.thread.is_checking:
-        return step(*sample) if unpacks else step(sample)
-    return _observer((step,), reason, functools.partial(step, *(sample if unpacks else [sample])))
-
-
-def _run_known(steps: list[Any], sample: Any, *, unpacks: bool) -> Any:
-    if len(steps) == 1 and type(steps[0]) not in GROUPS:
-        return _run_alone(steps[0], "no step beside it can be fused", sample, unpacks=unpacks)
-    if unpacks and not (type(sample) is tuple and len(sample) > 1):
-        reason: str | None = "an earlier step did not return a tuple"
-    else:
-        flat = Sample(sample)
-        reason = flat.obstacle(steps)
-    count("compose", reason)
-    if reason is not None:
-        for step in steps:
-            sample = _run_alone(step, reason, sample, unpacks=unpacks)
-        return sample
-    if _observer is None or _state.thread.is_checking:
-        return flat.after(steps)
-    return _observer(tuple(steps), None, functools.partial(flat.after, steps))
+    return runs.run(*plan, None if _observer is None or _state.thread.is_checking else _observer)
 
 
 _target = functools.partial(

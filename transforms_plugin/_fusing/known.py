@@ -1,31 +1,35 @@
-"""Says whether a step may be fused now. Users edit pipelines between calls, and libraries replace functions."""
+"""The steps that are fused: what each kind of them calls, and what is read from one step's settings."""
 
-import operator
+import contextlib
 import sys
-from collections.abc import Callable
-from types import FunctionType
-from typing import Any
+from types import BuiltinFunctionType, FunctionType
+from typing import TYPE_CHECKING, Any
 
 import torch
 from PIL import Image, ImageOps
 from torchvision import tv_tensors
-from torchvision.transforms import v2
+from torchvision.transforms import InterpolationMode, v2
 
-from visionops.transforms import _steps
+from visionops._kernels.pixel.enums import EDGE, FILL, REFLECT, SYMMETRIC
+from visionops.transforms import _draws, _steps
 from visionops.transforms._steps import CASTS, GROUPS, NORMALIZERS, READERS, TO_TENSOR, TO_UNIT_TENSOR, WARPS
 
-from .. import _pillow, _state, _torchvision
+from .. import _pillow, _torchvision
 from .._shared.places import private_module
+from .._torchvision.images import V2_GEOMETRY
 
-UNKNOWN = "it is not of a kind that is fused"
+if TYPE_CHECKING:
+    from .runs import Facts
+
 LISTS = (list, tuple, torch.nn.ModuleList)
 
+_OVERHANGS = {"constant": FILL, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC}
 _V1_MODULES = [
     private_module(f"torchvision.transforms.{name}") for name in ("functional", "_functional_pil", "_functional_tensor")
 ]
 _V2_MODULES = [
-    private_module(f"torchvision.transforms.v2.functional{name}")
-    for name in ("", "._geometry", "._misc", "._type_conversion")
+    private_module(f"torchvision.transforms.v2.functional.{name}")
+    for name in ("_geometry", "_misc", "_type_conversion")
 ]
 _KERNELS = getattr(private_module("torchvision.transforms.v2.functional._utils"), "_KERNEL_REGISTRY", {})
 _IMAGE_TYPES = (torch.Tensor, Image.Image, tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask)
@@ -61,76 +65,103 @@ def _ops(kind: type) -> list[str]:
 def _is_a_librarys_own(function: object) -> bool:
     """Tell whether a function is torchvision's, torch's or Pillow's. A wrapper copies its name, not its globals."""
     if not isinstance(function, FunctionType):
-        return False
+        return isinstance(function, BuiltinFunctionType)
     return function.__globals__.get("__name__", "").partition(".")[0] in ("torchvision", "torch", "PIL")
 
 
-class _Kind:
+def _calls(kind: type, name: str) -> bool:
+    """Tell whether a step of this kind may call a function of this name on an image."""
+    others = [word for word in ("center", "resized") if word not in kind.__name__.lower()]
+    return any(word in name for word in _words(kind)) and not any(word in name for word in (*_NOT_FOR_IMAGES, *others))
+
+
+def _functions(kind: type) -> list[tuple[dict[Any, Any], Any]]:
+    """List the functions that a step may call on an image, each as the dict and the key where it is found."""
+    is_v2 = issubclass(kind, v2.Transform)
+    found = [(vars(torch), name) for name in ("rand", "randint") if kind.__name__.startswith("Random")]
+    # Of v1's functions, v2 looks up only its conversions as it runs.
+    modules = _V2_MODULES * is_v2 + _V1_MODULES * (not is_v2 or kind in TO_TENSOR)
+    for namespace in map(vars, modules):
+        found += [(namespace, name) for name, value in namespace.items() if callable(value) and _calls(kind, name)]
+    if is_v2:
+        public = vars(v2.functional)
+        for name in [name for name in public if _calls(kind, name) and (public[name] in _KERNELS or kind in TO_TENSOR)]:
+            kernels = _KERNELS.get(public[name], {})
+            found += [(public, name), *[(kernels, each) for each in _IMAGE_TYPES if each in kernels]]
+    return found
+
+
+class Kind:
     """What must hold for any step of one class to be fused."""
+
+    __slots__ = ("functions", "methods", "ops", "targets", "was_replaced")
 
     def __init__(self, kind: type) -> None:
         self.ops = _ops(kind)
         # A resize asks its own target, so that one which fails its check does not hold back the others.
         others = [target for target in (*_torchvision.TARGETS, *_pillow.TARGETS) if target.op != "resize"]
         self.targets = [target for target in others if target.op in self.ops]
-        self.watched: list[tuple[Callable[[Any], Any], object, object]] = []
-        self.was_replaced = False
 
-        words, is_v2 = _words(kind), issubclass(kind, v2.Transform)
-        self._watch(kind, operator.attrgetter, [name for name in _METHODS if hasattr(kind, name)])
-        for owner, name in (_PILLOWS[word] for word in words if word in _PILLOWS):
-            self._watch(owner, operator.attrgetter, [name])
-        for module in _V1_MODULES + _V2_MODULES * is_v2:
-            names = [name for name, value in vars(module).items() if callable(value) and self._is_about(name, words)]
-            self._watch(vars(module), operator.itemgetter, names)
-        for functional, kernels in _KERNELS.items() if is_v2 else ():
-            if self._is_about(functional.__name__, words):
-                self._watch(kernels, operator.itemgetter, [each for each in _IMAGE_TYPES if each in kernels])
+        owners: list[tuple[Any, str]] = [(kind, name) for name in _METHODS if hasattr(kind, name)]
+        owners += [_PILLOWS[word] for word in _words(kind) if word in _PILLOWS]
+        self.methods = [(owner, name, getattr(owner, name)) for owner, name in owners]
+        self.functions = [(namespace, key, namespace[key]) for namespace, key in _functions(kind)]
+        self.was_replaced = not all(_is_a_librarys_own(entry[2]) for entry in self.methods + self.functions)
         namespace = vars(sys.modules[kind.__module__])
         if "F" in namespace:
-            self.watched.append((operator.itemgetter("F"), namespace, namespace["F"]))
-
-    @staticmethod
-    def _is_about(name: str, words: list[str]) -> bool:
-        return any(word in name for word in words) and not any(word in name for word in _NOT_FOR_IMAGES)
-
-    def _watch(self, owner: object, getter: Any, names: list[Any]) -> None:
-        if names:
-            self.watched.append((getter(*names), owner, getter(*names)(owner)))
-            self.was_replaced |= not all(_is_a_librarys_own(getter(name)(owner)) for name in names)
-
-    def is_replaced(self) -> bool:
-        try:
-            for read, owner, expected in self.watched:
-                if read(owner) != expected:
-                    return True
-        except (AttributeError, KeyError):
-            return True
-        return self.was_replaced
+            self.functions.append((namespace, "F", namespace["F"]))
 
 
 KINDS = {
-    kind: _Kind(kind)
+    kind: Kind(kind)
     for kind in (*READERS, *TO_TENSOR, *CASTS, *NORMALIZERS, v2.ToPureTensor, *GROUPS)
     if kind not in WARPS
 }
-V1_KINDS = frozenset(kind for kind in KINDS if not issubclass(kind, v2.Transform))
 
 
-def obstacle(step: Any) -> str | None:
-    """Return why a step must run as it is, or None if it may be fused."""
-    kind = KINDS.get(type(step))
-    if kind is None:
-        return UNKNOWN
-    if _state.skipped and not _state.skipped.isdisjoint(kind.ops) and not _state.thread.is_checking:
-        return "its op is skipped"
-    for target in kind.targets:
-        if target.has_given_up:
-            return "its op is left to its library"
-    if kind.is_replaced():
-        return "another library has replaced a function that it calls"
-    reason = _steps.obstacle(step)
-    if reason is None and type(step) in GROUPS:
-        is_fusable = type(step.transforms) in LISTS and len(step.transforms) and not any(map(obstacle, step.transforms))
-        return None if is_fusable else "it holds a step that is not fused"
-    return reason
+def read(step: Any, facts: "Facts") -> None:
+    """Fill in the facts of a step."""
+    kind, settings = type(step), vars(step)
+    facts.obstacle, facts.is_v2, facts.is_group = _steps.obstacle(step), isinstance(step, v2.Transform), kind in GROUPS
+    if facts.obstacle is not None:
+        return
+    facts.chance = _draws.chance_of(step)
+    if kind in READERS:
+        _read_move(step, facts)
+    elif not facts.is_group:
+        facts.op = next(iter(KINDS[kind].ops), None)
+        numbers = [_numbers(getattr(step, name), facts) for name in ("mean", "std")] if kind in NORMALIZERS else None
+        facts.key = repr((kind, numbers, [settings.get(name) for name in ("inplace", "dtype", "scale")]))
+
+
+def _read_move(step: Any, facts: "Facts") -> None:
+    settings = vars(step)
+    facts.reader, facts.flip = READERS[type(step)], _steps.FLIPS.get(type(step))
+    facts.draws = facts.is_v2 and type(step).make_params is not v2.Transform.make_params
+    facts.fills, facts.padding_mode = _steps.fills_of(step), settings.get("padding_mode", "constant")
+    facts.key = repr((facts.fills, facts.padding_mode, facts.is_v2))
+    fills = [
+        fill if isinstance(fill, (list, tuple)) else [0 if fill is None else fill] for fill in facts.fills.values()
+    ]
+    if isinstance(facts.padding_mode, str) and all(map(_are_plain, fills)):
+        facts.overhang = _OVERHANGS.get(facts.padding_mode)
+    if type(settings.get("interpolation")) is InterpolationMode:
+        facts.interpolation = step.interpolation
+    elif "interpolation" in settings and facts.is_v2:
+        with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+            facts.interpolation = V2_GEOMETRY._check_interpolation(step.interpolation)
+
+
+def _are_plain(numbers: Any) -> bool:
+    return all(isinstance(number, (float, int)) for number in numbers)
+
+
+def _numbers(values: Any, facts: "Facts") -> object:
+    """Return a mean or a deviation as a list. Any whose change we could miss becomes an obstacle."""
+    if type(values) is torch.Tensor and values.ndim == 1 and values.is_cpu and not values.requires_grad:  # as timm's
+        facts.tensors.append((values, values.tolist()))
+        return values.tolist()
+    if type(values) in (list, tuple) and _are_plain(values):
+        return [float(value) for value in values]
+    facts.obstacle = "its mean or std is not a list of plain numbers"
+    return None

@@ -5,7 +5,7 @@ The table is then exact on any build, and a step that refuses the ramp is left t
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,25 +15,28 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from visionops.transforms._steps import CASTS, NORMALIZERS
+from visionops.transforms._steps import fill_for
 
 from .. import _state
 
+if TYPE_CHECKING:
+    from .runs import Facts
+
 _MOST_BRANCHES = 32  # past that, a setting changes with every call, and the old tables are dropped
-_NEW: Any = object()
 
 
 class Levels:
     """The ramp after some steps. A padding adds a 257th column, which holds its fill and follows the later steps."""
 
+    __slots__ = ("branches", "fill", "is_copy", "is_padded", "ramp", "table")
+
     def __init__(self, ramp: Any, *, is_copy: bool = True) -> None:
         self.ramp = ramp
         self.is_copy = is_copy  # whether the last step wrote to new memory
-        self.padding: Hashable = None  # the settings of the padding, if that was the last step
         self.is_padded = False
         self.table: bytes | None = None  # of float32; None while the levels are the bytes themselves
         self.fill: bytes | None = None
-        self._branches: dict[Hashable, Levels | None] = {}
+        self.branches: dict[Hashable, Levels | None] = {}  # by a step's key; None if it must run as it is
         if isinstance(ramp, Image.Image):
             pixels = ramp.tobytes("raw", "RGBX" if ramp.mode == "RGB" else ramp.mode)
             self.fill = pixels[256 * len(pixels) // ramp.width :]
@@ -42,43 +45,37 @@ class Levels:
             self.table = values[:, :256].tobytes() if ramp.dtype is torch.float32 else None
             self.fill = values[:, 256:].tobytes()
 
-    def converted(self, step: Any, kind: type) -> "Levels | None":
-        """Return the levels after a step that changes values or types, or None if it must run as it is."""
-        try:
-            key = _settings(step, kind)
-            levels = self._branches.get(key, _NEW)
-        except TypeError:  # a setting cannot be hashed
-            return None
-        if levels is _NEW:
-            convert = functools.partial(step.transform, params={}) if isinstance(step, v2.Transform) else step
-            levels = self._branch(key, convert if _is_plain(key) else None)
+    def converted(self, step: Any, facts: "Facts") -> "Levels | None":
+        """Return the levels after a step that changes values or types."""
+        if facts.key not in self.branches:
+            convert = functools.partial(step.transform, params={}) if facts.is_v2 else step
+            levels = None if _warns(step, type(self.ramp)) else self._on_stock(convert)
+            return self._branch(facts.key, levels if levels and isinstance(levels.ramp, Tensor) else None)
+        return self.branches.get(facts.key)
+
+    def padded(self, facts: "Facts", kind: type) -> "Levels | None":
+        """Return the levels after the padding of an image of this type. There is room for only one fill."""
+        key = facts.key, kind
+        if self.is_padded or key in self.branches:
+            return self.branches.get(key)
+        pad, fill = (v2 if facts.is_v2 else v1).functional.pad, fill_for(facts.fills, kind)
+        levels = self._on_stock(lambda ramp: pad(ramp, [0, 0, 1, 0], fill, facts.padding_mode))
+        if levels is not None:
+            levels.is_padded, levels.branches[key] = True, levels  # the same fill may be added again
+        return self._branch(key, levels)
+
+    def _branch(self, key: Hashable, levels: "Levels | None") -> "Levels | None":
+        if len(self.branches) >= _MOST_BRANCHES:
+            self.branches.clear()
+        self.branches[key] = levels
         return levels
 
-    def padded(self, fill: Any, mode: str, *, is_v2: bool) -> "Levels | None":
-        """Return the levels after a padding, or None if it must run as it is. There is room for only one fill."""
-        key = (repr(fill), mode, is_v2)
-        if self.is_padded:
-            return self if key == self.padding else None
-        levels = self._branches.get(key, _NEW)
-        if levels is _NEW:
-            pad = (v2 if is_v2 else v1).functional.pad
-            is_plain = _are_numbers(fill if isinstance(fill, (list, tuple)) else [fill])
-            levels = self._branch(key, (lambda ramp: pad(ramp, [0, 0, 1, 0], fill, mode)) if is_plain else None)
-            if levels is not None:
-                levels.is_padded, levels.padding = True, key
-        return levels
-
-    def _branch(self, key: Hashable, step: Callable[[Any], Any] | None) -> "Levels | None":
-        was_checking = _state.thread.is_checking
+    def _on_stock(self, step: Callable[[Any], Any]) -> "Levels | None":
+        was_checking, _state.thread.is_checking = _state.thread.is_checking, True  # which turns the patches off
         try:
-            _state.thread.is_checking = True  # so that the step runs on stock's own code
-            levels = None if step is None else self._after(step)
+            return self._after(step)
         finally:
             _state.thread.is_checking = was_checking
-        if len(self._branches) >= _MOST_BRANCHES:
-            self._branches.clear()
-        self._branches[key] = levels
-        return levels
 
     def _after(self, step: Callable[[Any], Any]) -> "Levels | None":
         given = self.ramp.clone() if isinstance(self.ramp, Tensor) else self.ramp  # a step may work in place
@@ -100,35 +97,11 @@ class Levels:
         return levels
 
 
-def _are_numbers(values: Any) -> bool:
-    return all(isinstance(value, (float, int)) for value in values)
-
-
-def _numbers(values: Any) -> tuple[Any, ...] | None:
-    if type(values) is Tensor:  # as timm gives
-        return tuple(values.tolist()) if values.ndim == 1 and values.is_cpu and not values.requires_grad else None
-    return tuple(values) if type(values) is list or type(values) is tuple else None
-
-
-def _settings(step: Any, kind: type) -> tuple[Any, ...] | None:
-    """Return all that a step's effect on an image of this type depends on. None for a step that warns."""
-    step_type = type(step)
-    if step_type in NORMALIZERS:
-        return step_type, _numbers(step.mean), _numbers(step.std), step.inplace
-    if step_type not in CASTS:
-        return (step_type,)
-    dtype, scales = step.dtype, vars(step).get("scale", True)
-    if not isinstance(dtype, dict):
-        return step_type, dtype, scales
-    dtype = dtype.get(kind, dtype.get("others", "missing"))
-    return None if dtype is None and scales and kind is not tv_tensors.Mask else (step_type, dict, dtype, scales)
-
-
-def _is_plain(key: tuple[Any, ...] | None) -> bool:
-    """Tell whether a step cannot change while its key stays the same, as it could if a mean were a list of tensors."""
-    if key is None or key[0] not in NORMALIZERS:
-        return key is not None
-    return all(values is not None and _are_numbers(values) for values in key[1:3])
+def _warns(step: Any, kind: type) -> bool:
+    """Tell whether a step is told to scale an image of this type, but is given no dtype for it."""
+    if type(step) is not v2.ToDtype or not isinstance(step.dtype, dict):
+        return False
+    return bool(step.scale) and kind is not tv_tensors.Mask and step.dtype.get(kind, step.dtype.get("others")) is None
 
 
 @functools.lru_cache(maxsize=64)

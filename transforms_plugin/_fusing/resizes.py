@@ -22,17 +22,6 @@ from .._pillow import filters
 from .._shared.layouts import Layout
 from .._shared.plans import Decline
 from .._torchvision import resizing
-from .._torchvision.images import V2_GEOMETRY
-
-
-def interpolation_of(step: Any, *, is_v2: bool) -> InterpolationMode | None:
-    """Return a step's interpolation, or None if torchvision would refuse it."""
-    if type(step.interpolation) is InterpolationMode:
-        return step.interpolation
-    try:
-        return V2_GEOMETRY._check_interpolation(step.interpolation) if is_v2 else None
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
 
 
 def _changes_both_sides(before: Size, after: Size) -> bool:

@@ -16,7 +16,6 @@ from .._kernels.pixel.enums import (
     UNDO_PREMULTIPLYING,
     ColourOp,
     ElementOp,
-    Overhang,
     PixelOp,
 )
 
@@ -130,21 +129,3 @@ def grey_means(source: View, *, fuses: bool) -> list[float]:
 
 def fill_picture(source: View, picture: View) -> None:
     _kernels.active.pixel.fill_picture(source, picture)
-
-
-def copy_window(
-    source: View,
-    target: View,
-    window: tuple[range, range],
-    kept: tuple[range, range],
-    overhang: Overhang,
-    fill: bytes | None,
-    table: bytes | None,
-) -> None:
-    """Copy some rows and columns of an image of bytes, of which only the `kept` ones are read.
-
-    A tensor is [..., C, H, W], and any other image is [H, W, C]. With a table of 256 levels the target is float32.
-    """
-    _kernels.active.pixel.Window(
-        source, not source.is_tensor, target, not target.is_tensor, *window, *kept, overhang, fill, table
-    ).complete()

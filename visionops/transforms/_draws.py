@@ -1,6 +1,7 @@
 """Draws a step's parameters as the step itself would: by its own functions, and in its order."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,12 +21,12 @@ def stand_in(size: Size) -> Tensor:
     return torch.empty(0, *size, device="cpu")
 
 
-def applies(step: Any) -> bool:
-    """Toss for a step, if it has a chance `p`."""
+def chance_of(step: Any) -> float | None:
+    """Return the number under which a toss applies a step, or None for a step that always applies."""
     if "p" not in vars(step):
-        return True
-    toss, chance = torch.rand(1).item(), float(np.float32(step.p))
-    return toss < chance or (toss == chance and type(step) is v1.RandomApply)
+        return None
+    chance = float(np.float32(step.p))
+    return math.nextafter(chance, math.inf) if type(step) is v1.RandomApply else chance  # it alone wins a tie
 
 
 def applied(steps: Sequence[Any]) -> Iterator[Any]:
@@ -34,7 +35,8 @@ def applied(steps: Sequence[Any]) -> Iterator[Any]:
     Each is tossed for only when asked for, which keeps the order of the draws.
     """
     for step in steps:
-        if not applies(step):
+        chance = chance_of(step)
+        if chance is not None and not torch.rand(1).item() < chance:
             continue
         if type(step) in GROUPS:
             yield from applied(step.transforms)
@@ -63,27 +65,26 @@ _V1_DRAWS: dict[type, Callable[[Any, Size], Drawn]] = {
 }
 
 
-def _random_crop(step: v1.RandomCrop, size: Size) -> Iterator[Move]:
-    """Yield up to three paddings, and only then draw the crop, since a padding may raise."""
-    height, width = size
+def paddings_before_crop(step: v1.RandomCrop, size: Size) -> tuple[list[Move], Size]:
+    """Return the paddings that v1's RandomCrop makes one after another, and the size that they leave."""
+    (height, width), moves = size, []
     if step.padding is not None:
         left, top, right, bottom = padding = padding_of(step.padding)
         height, width = top + height + bottom, left + width + right
-        yield Move(padding)
+        moves.append(Move(padding))
     if step.pad_if_needed and (lacking := step.size[1] - width) > 0:
         width += 2 * lacking
-        yield Move((lacking, 0, lacking, 0))
+        moves.append(Move((lacking, 0, lacking, 0)))
     if step.pad_if_needed and (lacking := step.size[0] - height) > 0:
         height += 2 * lacking
-        yield Move((0, lacking, 0, lacking))
-    yield Move(None, step.get_params(stand_in((height, width)), step.size))
+        moves.append(Move((0, lacking, 0, lacking)))
+    return moves, (height, width)
 
 
-def v1_moves(step: Any, size: Size, *, for_pillow: bool = False) -> Iterator[Move]:
+def v1_moves(step: Any, size: Size, *, for_pillow: bool = False) -> list[Move]:
     """Draw the moves of a geometric step of v1. A step of v2 draws with `make_params`, and makes one move."""
     if type(step) is v1.RandomCrop:
-        yield from _random_crop(step, size)
-        return
+        paddings, size = paddings_before_crop(step, size)
+        return [*paddings, Move(crop=step.get_params(stand_in(size), step.size))]
     drawn = _V1_DRAWS[type(step)](step, size) if type(step) in _V1_DRAWS else {}
-    drawn["for_pillow"] = for_pillow
-    yield READERS[type(step)](step, drawn, size)
+    return [READERS[type(step)](step, drawn | {"for_pillow": for_pillow}, size)]

@@ -187,7 +187,7 @@ def transform_in_place(leaves: list[Any], geometry: list[Any], finish: list[Any]
             drawn = step.make_params([_draws.stand_in(size)])
             moves = [READERS[type(step)](step, drawn | {"for_pillow": for_pillow}, size)]
         else:  # the sample is a lone image
-            moves = list(_draws.v1_moves(step, size, for_pillow=for_pillow))
+            moves = _draws.v1_moves(step, size, for_pillow=for_pillow)
         links += links_of(step, moves, size, for_pillow=for_pillow)
         size = links[-1].size if links else size
         for index in points:

@@ -133,12 +133,12 @@ def _zoom_out(step: Any, drawn: Drawn, size: Size) -> Move:
     return Move(drawn["padding"])
 
 
-_MIRRORED, _UPSIDE_DOWN = Move(flip=-1), Move(flip=-2)
-
-
 def _in_both(*names: str) -> tuple[type, ...]:
     return tuple(getattr(api, name) for name in names for api in (v1, v2))
 
+
+FLIPS = dict.fromkeys(_in_both("RandomHorizontalFlip"), Move(flip=-1))
+FLIPS |= dict.fromkeys(_in_both("RandomVerticalFlip"), Move(flip=-2))
 
 Reader = Callable[[Any, Drawn, Size], Move]
 _READERS: list[tuple[tuple[type, ...], Reader]] = [
@@ -153,8 +153,7 @@ _READERS: list[tuple[tuple[type, ...], Reader]] = [
     ((v2.RandomIoUCrop,), _crop_around_boxes),
     (_in_both("Pad"), _pad),
     ((v2.RandomZoomOut,), _zoom_out),
-    (_in_both("RandomHorizontalFlip"), lambda step, drawn, size: _MIRRORED),
-    (_in_both("RandomVerticalFlip"), lambda step, drawn, size: _UPSIDE_DOWN),
+    (tuple(FLIPS), lambda step, drawn, size: FLIPS[type(step)]),
 ]
 READERS = {kind: reader for kinds, reader in _READERS for kind in kinds}
 WARPS = _in_both("RandomRotation", "RandomAffine", "RandomPerspective")
@@ -183,8 +182,8 @@ def obstacle(step: Any) -> str | None:
         return "it has hooks"
     if not _METHODS.isdisjoint(settings):
         return "it has a method of its own"
-    if "p" in settings and not isinstance(settings["p"], (float, int)):
-        return "its p is not a plain number"
+    if "p" in settings and not (isinstance(settings["p"], (float, int)) and 0 <= settings["p"] <= 1):
+        return "its p is not a plain number from 0 to 1"
     if settings.get("padding") is not None and not _is_padding(settings["padding"]):
         return "its padding is not whole numbers from 0 up"
     if "size" in settings and not (_is_resize_size(step) if "max_size" in settings else _is_size(settings["size"])):

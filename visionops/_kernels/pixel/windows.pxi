@@ -7,9 +7,10 @@ cdef struct Axis:
     Py_ssize_t first, stop  # the outputs that show that part
 
 
-cdef Axis axis_of(window, kept, Py_ssize_t inputs, Py_ssize_t outputs, Overhang overhang) except *:
-    cdef Axis axis = Axis(window.start, window.step, kept.start, kept.stop, 0, 0)
-    require(len(window) == outputs and axis.step in (1, -1) and -2**40 < axis.start < 2**40, "a bad window")
+cdef Axis axis_of(tuple given, Py_ssize_t inputs, Py_ssize_t outputs, Overhang overhang) except *:
+    cdef Axis axis
+    axis.start, axis.step, axis.low, axis.high = given
+    require(axis.step in (1, -1) and -2**40 < axis.start < 2**40, "a bad window")
     require(0 <= axis.low <= axis.high <= inputs, "the kept part is out of bounds")
     cdef Py_ssize_t first = axis.low - axis.start if axis.step == 1 else axis.start - (axis.high - 1)
     cdef Py_ssize_t stop = first + axis.high - axis.low, reach = max(first, outputs - stop)
@@ -108,10 +109,10 @@ cdef void look_up_run(
 
 @cython.final
 cdef class Window(Job):
-    """Each image is [..., C, H, W], or [H, W, C] if it has its channels last. The source may have more channels.
+    """A tensor is [..., C, H, W], and any other image is [H, W, C]. The source may have more channels than the target.
 
-    `rows` and `cols` are the ranges of the source that the target shows, and only `kept_rows` and `kept_cols` of it are
-    read. `table` is None for a target of bytes. It, and `fill`, have an entry for each channel or one for all.
+    `down` and `across` are each an Axis's start, step, low and high. `table` is None for a target of bytes. It, and
+    `fill`, have an entry for each channel or one for all.
     """
     cdef Array sources, targets
     cdef Image source, target
@@ -124,15 +125,15 @@ cdef class Window(Job):
     cdef Py_ssize_t together, planes  # a unit is one row of `together` channels
 
     def __cinit__(
-        self, View source not None, bint source_channels_last, View target not None, bint target_channels_last,
-        rows, cols, kept_rows, kept_cols, Overhang overhang, bytes fill, bytes table,
+        self, View source not None, View target not None, tuple down not None, tuple across not None,
+        Overhang overhang, bytes fill, bytes table,
     ):
         require(overhang in (FILL, EDGE, REFLECT, SYMMETRIC), "an unknown op")
         self.sources, self.targets, self.overhang = source.array, target.array, overhang
         require(self.sources.ndim >= 3 and self.targets.ndim >= 3 and self.sources.size and self.targets.size,
                 "no images")
-        self.source = image_of(&self.sources, source_channels_last)
-        self.target = image_of(&self.targets, target_channels_last)
+        self.source = image_of(&self.sources, not source.is_tensor)
+        self.target = image_of(&self.targets, not target.is_tensor)
         cdef Py_ssize_t images = image_count(&self.targets, &self.target), channels = self.target.channels
         require(images == image_count(&self.sources, &self.source) and channels <= self.source.channels,
                 "the images do not match")
@@ -140,8 +141,8 @@ cdef class Window(Job):
         require(target.is_writable and (table is None or target.is_aligned), "the target cannot be written")
         require(has_whole_pixels(&self.target) or self.target.col_stride == self.target.itemsize,
                 "the target's rows must be contiguous")
-        self.down = axis_of(rows, kept_rows, self.source.height, self.target.height, overhang)
-        self.across = axis_of(cols, kept_cols, self.source.width, self.target.width, overhang)
+        self.down = axis_of(down, self.source.height, self.target.height, overhang)
+        self.across = axis_of(across, self.source.width, self.target.width, overhang)
         if table is not None:
             require(len(table) in (1024, 1024 * channels), "the table has the wrong size")
             self.table, self.table_step = <const uint32_t*>packed_data(table, len(table)), 256 * (len(table) > 1024)

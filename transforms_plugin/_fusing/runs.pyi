@@ -1,0 +1,27 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from torch import Tensor
+from torchvision.transforms import InterpolationMode
+
+from visionops._kernels.pixel.enums import Overhang
+from visionops.transforms._steps import Fills, Move, Reader
+
+class Facts:
+    obstacle: str | None  # why the step must run as it is
+    is_v2: bool
+    is_group: bool
+    chance: float | None  # a toss under this applies the step
+    tensors: list[tuple[Tensor, Any]]  # those among its settings, with their numbers, which may change in place
+    key: str  # the same for any two steps that change or fill levels alike
+    op: str | None  # what a step that changes levels is counted as
+    reader: Reader | None  # None for such a step. The other fields are for steps that move pixels.
+    draws: bool  # whether it is of v2, and has parameters to draw
+    flip: Move | None
+    interpolation: InterpolationMode | None  # None if torchvision would refuse it
+    fills: Fills
+    padding_mode: str
+    overhang: Overhang | None  # None if its padding must run as it is
+
+def obstacle(step: Any) -> str | None: ...
+def run(steps: Iterable[Any], sample: Any, unpacks: bool, observer: Callable[..., Any] | None) -> Any: ...
