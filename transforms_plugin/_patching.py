@@ -44,7 +44,7 @@ def _skipped(given: Iterable[str], source: str) -> set[str]:
 def patch(*, exact: bool = True, skip: Iterable[str] = ()) -> None:
     """Patch torchvision, Pillow, OpenCV and DataLoader workers. Importing calls this; a later call sets both options.
 
-    With `exact=False`, results come from visionops' own arithmetic, which differs where torchvision's is flawed.
+    With `exact=False`, results come from visionops' own arithmetic, without torchvision's conventions.
     `skip` names ops to leave alone, as `stats()` names them, or "pillow" or "opencv" for all of that library.
     VISIONOPS_SKIP adds to it.
     """
