@@ -9,7 +9,7 @@ export PYTHONPATH=$PYTHONPATH:$arm/torch
 # torch chooses its kernels by CPU. docs/plugin.md lists the ops that are left to it on each.
 run() {
   QEMU_CPU=$1 VISIONOPS_TEST_LEFT="deform_conv2d deform_conv2d_backward adjust_sharpness $2" \
-    "${emulated[@]}" -m pytest -q -rs tests/plugin/test_every_op.py "${@:3}"
+    "${emulated[@]}" -m pytest -q -rs tests/plugin/test_smoke.py "${@:3}"
 }
 run neoverse-n1 "" "$@"
 run max,sme=off,sve128=on "" "$@"

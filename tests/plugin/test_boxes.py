@@ -1,3 +1,5 @@
+"""Overlaps of upright boxes, NMS and the boxes of masks, against stock."""
+
 import functools
 import itertools
 import math
@@ -157,3 +159,39 @@ def test_a_lone_box_or_batch_has_stocks_strides(rng, op, batch):
             call = functools.partial(getattr(ops, op), first, second)
             assert_same(outcome(call), stock(lambda: outcome(call)))
     assert transforms_plugin.stats()[op]["fast"] >= 16
+
+
+@pytest.mark.parametrize("op", ["distance_box_iou", "complete_box_iou"])
+def test_distance_and_complete_iou(rng, op):
+    for _ in range(30):
+        dtype = pick(rng, torch.float32, torch.float64, torch.int32 if op == "distance_box_iou" else torch.float32)
+        first, second = (torch.from_numpy(random_boxes(rng, pick(rng, 0, 2, 18, 600), 300, 400)) for _ in range(2))
+        first = pick(rng, first, (first / 50).round()).to(dtype)
+        if dtype.is_floating_point and len(first):
+            first[0, rng.integers(4)] = pick(rng, math.nan, math.inf, -math.inf, 1e4)
+        first, epsilon = pick(rng, first, first.reshape(2, len(first) // 2, 4)), pick(rng, 1e-7, 0.1, 0.0)
+        check(lambda: getattr(ops, op)(first, second.to(dtype), epsilon), op)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int64, torch.float32])
+def test_masks_to_boxes(rng, dtype):
+    masks = -torch.from_numpy(rng.random((5, pick(rng, 1, 70), 230)) < 0.001).to(torch.int8)
+    masks[:, 0, 100] = 1
+    masks = masks.to(dtype)[..., 3:]
+    check(lambda: ops.masks_to_boxes(masks), "masks_to_boxes")
+    masks[2] = 0
+    try:
+        expected = stock(lambda: ops.masks_to_boxes(masks))
+    except RuntimeError:
+        pytest.raises(RuntimeError, ops.masks_to_boxes, masks)
+    else:
+        assert_same(fast(lambda: ops.masks_to_boxes(masks), "masks_to_boxes"), expected)
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 0.0, 0.4])
+def test_nms_in_a_large_scene(rng, threshold):
+    boxes = torch.from_numpy(
+        random_boxes(rng, 4000, 60, 60) + rng.uniform(0, 900, (4000, 2)).repeat(2, 0).reshape(-1, 4)
+    )
+    boxes[5], boxes[9, 1], scores = torch.tensor([0, 0, 999, 999]), math.nan, torch.from_numpy(rng.random(4000))
+    check(lambda: ops.nms(boxes.float(), scores.float(), threshold), "nms")

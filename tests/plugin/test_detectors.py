@@ -1,82 +1,75 @@
-import io
+"""Pasting masks and the frozen batch norm. test_detection_models.py runs them in whole models."""
 
 import pytest
 import torch
-from plugin_helpers import X86, check, needs_torchscript
-from torchvision.models import detection
-from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
-
-import transforms_plugin
-
-pytestmark = pytest.mark.skipif(not X86, reason="identical results are promised on x86-64")
-
-IMAGES = list(torch.rand(2, 3, 128, 160, generator=torch.Generator().manual_seed(0)))
-RCNN = {
-    "box_score_thresh": 0.0,
-    "box_detections_per_img": 10,
-    "rpn_post_nms_top_n_test": 100,
-    "box_batch_size_per_image": 32,
-}
+from helpers import pick, random_boxes
+from plugin_helpers import assert_same, check, falls_back, needs_torchscript, outcome, stock
+from torchvision.models.detection.roi_heads import paste_masks_in_image
+from torchvision.ops import FrozenBatchNorm2d
 
 
-def build(kind, **options):
-    """Built before the patch, as a model may be."""
-    transforms_plugin.unpatch()
-    torch.manual_seed(0)
-    model = kind(resnet_fpn_backbone(backbone_name="resnet18", weights=None), 4, min_size=128, max_size=160, **options)
-    transforms_plugin.patch()
-    return model
+@pytest.mark.parametrize("threads", [1, 3])
+def test_pasting(rng, isa, threads):
+    torch.set_num_threads(threads)
+    for _ in range(40):
+        height, width = rng.integers(1, pick(rng, 9, 200), 2).tolist()
+        boxes = torch.from_numpy(random_boxes(rng, 12, height, width).clip(0, min(height, width) - 0.01))
+        side, padding = pick(rng, 28, 14, 1), pick(rng, 1, 1, 0, 3)
+        masks = torch.from_numpy(rng.random((12, 1, side, side), "f4"))
+        check(lambda: paste_masks_in_image(masks, boxes, (height, width), padding), "paste_masks_in_image")
 
 
-@pytest.mark.parametrize(
-    ("kind", "options", "ops"),
-    [
-        (detection.MaskRCNN, RCNN, ["roi_align", "batched_nms"]),
-        (detection.FasterRCNN, RCNN, ["roi_align", "batched_nms"]),
-        (detection.RetinaNet, {"score_thresh": 0.0}, ["batched_nms"]),
-    ],
-)
-def test_detections_are_identical(kind, options, ops):
-    model = build(kind, **options).eval()
-    with torch.no_grad():
-        assert len(check(lambda: model(IMAGES), *ops)[0]["boxes"]) > 0
+@pytest.mark.parametrize("box", [[90, 9, 99, 20], [-30, 2, -9, 8], [20, 5, 9, 9]])
+def test_odd_boxes_keep_stocks_results_and_errors(box):
+    def paste():
+        return outcome(lambda: paste_masks_in_image(masks, torch.tensor([box]).float(), (40, 50)))
+
+    masks = torch.rand(1, 1, 28, 28)
+    reason = "a box that is inverted, very large or off the image"
+    assert_same(falls_back(paste, "paste_masks_in_image", reason), stock(paste))
 
 
-def test_a_mask_rcnn_training_step_is_identical():
-    model = build(detection.MaskRCNN, **RCNN).train()
-    masks = torch.zeros(2, 128, 160, dtype=torch.uint8)
-    masks[0, 20:70, 15:80] = masks[1, 60:110, 90:140] = 1
-    target = {
-        "boxes": torch.tensor([[10.0, 15, 90, 80], [80, 50, 150, 120]]),
-        "labels": torch.tensor([1, 3]),
-        "masks": masks,
-    }
-    torch.set_num_threads(1)  # torch's own threaded backward is not repeatable
+def test_a_nan_box_keeps_stocks_result():
+    """torch turns NaN into the least integer on x86, which we decline, and into 0 on Arm, which we paste."""
 
-    def step():
-        losses = model(IMAGES, [target, target])
-        return losses, torch.autograd.grad(sum(losses.values()), [p for p in model.parameters() if p.requires_grad])
+    def paste():
+        return outcome(lambda: paste_masks_in_image(masks, torch.tensor([[1, 2, float("nan"), 9]]), (40, 50)))
 
-    check(step, "roi_align", "roi_align_backward", "box_iou", "batched_nms")
+    masks = torch.rand(1, 1, 28, 28)
+    assert_same(paste(), stock(paste))
 
 
-def reloaded_detector():
-    file = io.BytesIO()
-    torch.save(build(detection.FasterRCNN, **RCNN).eval(), file)
-    assert b"transforms_plugin" not in file.getvalue()
-    file.seek(0)
-    return torch.load(file, weights_only=False)
+def test_no_masks():
+    assert paste_masks_in_image(torch.rand(0, 1, 28, 28), torch.rand(0, 4), (9, 8)).shape == (0, 1, 9, 8)
 
 
-def test_a_model_stays_picklable():
-    model = reloaded_detector()
-    with torch.no_grad():
-        check(lambda: model(IMAGES), "roi_align", "batched_nms")
+def random_norm(rng, channels):
+    module = FrozenBatchNorm2d(channels, eps=pick(rng, 0.0, 1e-5))
+    module.weight, module.bias, module.running_mean = torch.from_numpy(rng.standard_normal((3, channels), "f4"))
+    module.running_var = torch.from_numpy(rng.random(channels, "f4").round(2))  # some are 0
+    return module
+
+
+def test_frozen_norm(rng, isa):
+    for _ in range(40):
+        shape = pick(rng, 1, 2, 3), pick(rng, 1, 3, 64), *rng.integers(3, 40, 2).tolist()
+        module, maps = random_norm(rng, shape[1]), torch.from_numpy(rng.standard_normal(shape, "f4"))
+        maps = pick(rng, maps, maps, maps[..., 1:, 1:])
+        check(lambda: module(maps), "frozen_batch_norm")
+
+
+def test_a_norm_that_needs_a_gradient_or_is_channels_last_is_torchs(rng):
+    module, maps = random_norm(rng, 64), torch.randn(1, 64, 96, 96)
+    assert falls_back(lambda: module(maps.clone().requires_grad_()), "frozen_batch_norm", "needs a gradient").grad_fn
+    turned = maps.contiguous(memory_format=torch.channels_last)
+    assert_same(
+        falls_back(lambda: module(turned), "frozen_batch_norm", "unusual strides"), stock(lambda: module(turned))
+    )
 
 
 @needs_torchscript
-@pytest.mark.filterwarnings("ignore")
-def test_a_model_stays_scriptable():
-    scripted = torch.jit.script(reloaded_detector())
-    with torch.no_grad(), torch.jit.optimized_execution(False):
-        check(lambda: scripted(IMAGES)[1], "roi_align", "nms")
+def test_a_norm_still_scripts_and_traces(rng):
+    model, maps = torch.nn.Sequential(random_norm(rng, 64)), torch.randn(1, 64, 96, 96)
+    expected = check(lambda: model(maps), "frozen_batch_norm")
+    for captured in (torch.jit.script(model), torch.jit.trace(model, maps * 2), torch.fx.symbolic_trace(model)):
+        assert_same(captured(maps), expected)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import pick
+from helpers import pick, random_image
 from pictures import random_picture, random_pixels, random_side
 from plugin_helpers import HAS_TORCHSCRIPT, X86, assert_same, check, falls_back, fast, outcome, stock
 from torchvision import tv_tensors
@@ -368,3 +368,20 @@ def test_a_video_on_several_threads(rng):
     steps = [v2.Resize((190, 300)), v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.GaussianBlur(9), v2.RandomEqualize(1)]
     steps += [v2.RandomAdjustSharpness(2, 1), v2.ToDtype(torch.float32, scale=True), v2.Resize(150), v2.GaussianBlur(5)]
     check(lambda: v2.Compose(steps)(video), "resize", "adjust_hue", "gaussian_blur", "equalize", "to_dtype")
+
+
+@pytest.mark.parametrize(("before", "after"), [(4117, 4116), (4116, 4117), (30001, 29989), (1, 5), (2, 9), (9, 2)])
+def test_bytes_without_antialiasing_where_float32_rounds_a_position_up(without_floors, rng, before, after):
+    if torch.backends.cpu.get_cpu_capability() == "DEFAULT":
+        pytest.skip("torch resizes bytes as floats here")
+    image = torch.from_numpy(random_image(rng, (3, 9, before), "u1"))
+    check(lambda: F2.resize(image, [9, after], antialias=False), "resize")
+    check(lambda: F2.resize(image.mT.contiguous(), [after, 7], antialias=False), "resize")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_a_blur_whose_weights_underflow_ignores_numpys_error_settings(rng, dtype):
+    image = torch.from_numpy(random_image(rng, (3, 40, 50), dtype))
+    with np.errstate(all="raise"):
+        for sigma in (0.1, 0.9, 2.0):
+            check(lambda sigma=sigma: v2.GaussianBlur(23, sigma)(image), "gaussian_blur")

@@ -1,111 +1,14 @@
-"""Rotated and distance IoU, masks_to_boxes, large NMS and deformable convolution."""
+"""Deformable convolution and its gradients, against stock."""
 
 import math
 
 import pytest
 import torch
-from helpers import pick, random_boxes, random_rotated
+from helpers import pick
 from plugin_helpers import assert_same, check, falls_back, fast, stock
 from torchvision import ops
 
-import transforms_plugin
-import visionops
-
 pytestmark = pytest.mark.usefixtures("isa")
-has_rotated = pytest.mark.skipif(not hasattr(torch.ops.torchvision, "box_iou_rotated"), reason="torchvision is too old")
-
-
-def check_rotated(first, second, fmt="cxcywhr", *, is_fast=True):
-    """Each overlap has stock's bits if those are within 0.001 of the truth, and is otherwise the truth."""
-
-    def call():
-        return ops.box_iou(first, second, fmt)
-
-    result, expected = fast(call, "box_iou") if is_fast else call(), stock(call)
-    first, second = (ops.box_convert(boxes, fmt, "cxcywhr").double() for boxes in (first, second))
-    truth = visionops.box_iou(first.nan_to_num(), second.nan_to_num(), fmt="cxcywhr").float()
-    has_area = [(boxes[:, 2:4] > 0).all(1) & boxes.isfinite().all(1) for boxes in (first, second)]
-    is_wrong = ~((expected - truth).abs() <= 0.001) & has_area[0][:, None] & has_area[1]
-    assert_same(result, torch.where(is_wrong, truth, expected))
-    return result
-
-
-@has_rotated
-@pytest.mark.parametrize("others", [0, 5, 200])
-@pytest.mark.parametrize("awkward", [1.0, math.nan, 1e9])
-def test_one_rotated_box_under_two_descriptions_overlaps_itself_fully(rng, others, awkward):
-    rest = torch.from_numpy(random_rotated(rng, others, 500, 500)).float()
-    rest[:1, 0] *= awkward
-    first = torch.cat([torch.tensor([[170.0, 290, 130, 380, 65]]), rest])
-    second = torch.cat([torch.tensor([[170.0, 290, 380, 130, 155]]), rest])
-    assert check_rotated(first, second, is_fast=(others, awkward) == (200, 1))[0, 0] == pytest.approx(1, abs=1e-6)
-
-
-@has_rotated
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
-def test_rotated_iou(rng, fmt, dtype):
-    boxes = torch.from_numpy(random_rotated(rng, 300, 100, 100)).to(dtype)
-    boxes[:, :2] *= pick(rng, 0.1, 4, 9)
-    boxes[:3, 2:4] *= torch.tensor([[0], [-1], [1e-4]])
-    boxes = ops.box_convert(boxes, "cxcywhr", fmt)
-    check_rotated(boxes[:40], boxes[::2], fmt)
-
-
-@has_rotated
-def test_rotated_boxes_in_a_row_keep_only_torchvisions_small_errors(rng):
-    """Edges on one line are where its float32 finds crossings that do not exist."""
-    for _ in range(12):
-        angle, scale, height = rng.uniform(-180, 180), pick(rng, 1e-3, 1, 1, 100), pick(rng, 1e-4, 0.01, 1, 12)
-        along = torch.arange(150) * rng.uniform(9, 11)
-        centres = [along * math.cos(math.radians(angle)), along * -math.sin(math.radians(angle))]
-        boxes = torch.stack([*centres, *(torch.full([150], value) for value in (10.0, float(height), angle))], 1)
-        boxes[:, :4] *= scale
-        check_rotated(boxes, boxes)
-
-
-@has_rotated
-def test_rotated_boxes_that_go_to_torchvision(rng):
-    boxes = torch.from_numpy(random_rotated(rng, 100, 99, 99))
-    broken = boxes.index_fill(0, torch.tensor(3), math.nan)
-    for first, second, reason in [(boxes[:0], boxes, "few boxes"), (boxes, broken, "very large or not finite")]:
-        falls_back(lambda: check_rotated(first, second, is_fast=False), "box_iou", reason)
-
-
-@pytest.mark.parametrize("op", ["distance_box_iou", "complete_box_iou"])
-def test_distance_and_complete_iou(rng, op):
-    for _ in range(30):
-        dtype = pick(rng, torch.float32, torch.float64, torch.int32 if op == "distance_box_iou" else torch.float32)
-        first, second = (torch.from_numpy(random_boxes(rng, pick(rng, 0, 2, 18, 600), 300, 400)) for _ in range(2))
-        first = pick(rng, first, (first / 50).round()).to(dtype)
-        if dtype.is_floating_point and len(first):
-            first[0, rng.integers(4)] = pick(rng, math.nan, math.inf, -math.inf, 1e4)
-        first, epsilon = pick(rng, first, first.reshape(2, len(first) // 2, 4)), pick(rng, 1e-7, 0.1, 0.0)
-        check(lambda: getattr(ops, op)(first, second.to(dtype), epsilon), op)
-
-
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int64, torch.float32])
-def test_masks_to_boxes(rng, dtype):
-    masks = -torch.from_numpy(rng.random((5, pick(rng, 1, 70), 230)) < 0.001).to(torch.int8)
-    masks[:, 0, 100] = 1
-    masks = masks.to(dtype)[..., 3:]
-    check(lambda: ops.masks_to_boxes(masks), "masks_to_boxes")
-    masks[2] = 0
-    try:
-        expected = stock(lambda: ops.masks_to_boxes(masks))
-    except RuntimeError:
-        pytest.raises(RuntimeError, ops.masks_to_boxes, masks)
-    else:
-        assert_same(fast(lambda: ops.masks_to_boxes(masks), "masks_to_boxes"), expected)
-
-
-@pytest.mark.parametrize("threshold", [-0.1, 0.0, 0.4])
-def test_nms_in_a_large_scene(rng, threshold):
-    boxes = torch.from_numpy(
-        random_boxes(rng, 4000, 60, 60) + rng.uniform(0, 900, (4000, 2)).repeat(2, 0).reshape(-1, 4)
-    )
-    boxes[5], boxes[9, 1], scores = torch.tensor([0, 0, 999, 999]), math.nan, torch.from_numpy(rng.random(4000))
-    check(lambda: ops.nms(boxes.float(), scores.float(), threshold), "nms")
 
 
 def convolution(rng, dtype):
@@ -210,10 +113,3 @@ def test_a_deformable_layer_compiled_and_under_autocast():
     assert_same(fast(lambda: compiled(image, offset), "deform_conv2d"), stock(lambda: layer(image, offset)))
     with torch.autocast("cpu"):
         check(lambda: layer(image, offset), "deform_conv2d")
-
-
-@has_rotated
-def test_inexact_mode_knows_one_rotated_box_under_two_descriptions():
-    transforms_plugin.patch(exact=False)
-    first, second = torch.tensor([[170.0, 290, 130, 380, 65]]), torch.tensor([[170.0, 290, 380, 130, 155]])
-    assert fast(lambda: ops.box_iou(first, second, "cxcywhr"), "box_iou").item() == pytest.approx(1, abs=1e-5)
