@@ -6,7 +6,6 @@ cpdef enum Binning:
     SAMPLED_ALIGNED = 1
     WHOLE_PIXELS = 2  # roi_pool's
     WHOLE_PIXELS_PS = 3  # torchvision's ps_roi_pool, which never reads the last row or column
-    WHOLE_PIXELS_PS_UNCLIPPED = 4  # the bins of torchvision's backward, which does
     WHOLE_PIXELS_RFCN = 5
 
 cpdef enum Reduction:

@@ -6,7 +6,6 @@ SAMPLED: Binning
 SAMPLED_ALIGNED: Binning
 WHOLE_PIXELS: Binning
 WHOLE_PIXELS_PS: Binning
-WHOLE_PIXELS_PS_UNCLIPPED: Binning
 WHOLE_PIXELS_RFCN: Binning
 
 class Reduction(int): ...
