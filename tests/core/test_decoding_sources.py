@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("PIL")
 pytest.importorskip("deflate")
 
-from image_files import CountingFile, make_jpeg, make_png, pillow_pixels, pillows_decoders_used, png_chunk
+from image_files import CountingFile, make_jpeg, make_png, outcome, pillow_pixels, pillows_decoders_used, png_chunk
 from numpy.testing import assert_array_equal
 
 from visionops import _kernels, decode_image
@@ -42,6 +42,12 @@ def test_paths_bytes_arrays_and_files(rng, tmp_path):
             check(source, file)
             check(source, file)
             assert not source.closed
+
+
+def test_a_long_file_is_closed_without_a_warning(rng, tmp_path):
+    file, path = make_jpeg(rng, 30, 40), tmp_path / "long.jpg"
+    path.write_bytes(file + bytes(500_000))
+    assert outcome(lambda: decode_image(path)) == outcome(lambda: pillow_pixels(file))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -10,7 +10,6 @@ from .jpeg import Jpeg
 from .png import Png
 
 FORMATS: tuple[type[Decoder], ...] = (Jpeg, Png)
-SIGNATURE_BYTES = max(len(each.SIGNATURE) for each in FORMATS)
 FIRST_READ_BYTES = 1 << 17  # which is all of most files
 LATE_METADATA_BYTES = 1 << 16  # the room that is left for what a format may put after its pixels
 

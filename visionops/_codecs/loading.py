@@ -33,7 +33,8 @@ def load_path(path: str, request: Request) -> np.ndarray:
         # A short file is quicker to read whole than through a buffer.
         if 0 < os.fstat(file.fileno()).st_size <= engine.FIRST_READ_BYTES:
             return load_pixels(io.BytesIO(file.readall()), request, path)
-        return load_pixels(io.BufferedReader(file), request, path)
+        with io.BufferedReader(file) as buffered:
+            return load_pixels(buffered, request, path)
 
 
 def load_pixels(file: IO[bytes], request: Request, name: object) -> np.ndarray:
