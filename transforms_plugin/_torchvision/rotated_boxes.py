@@ -69,7 +69,7 @@ def _corrected(result: Tensor, boxes1: Tensor, boxes2: Tensor) -> Tensor:
     truth = engine.overlap(View(first), View(second), FLOAT32, _IOU).numpy()
     is_near = abs(theirs - truth) <= _TOLERANCE
     if not is_near.all():
-        has_area1, has_area2 = ((boxes[:, 2:4] > 0).all(1) for boxes in (first, second))
+        has_area1, has_area2 = ((boxes[:, 2] > 0) & (boxes[:, 3] > 0) for boxes in (first, second))
         np.copyto(theirs, truth, where=~is_near & has_area1[:, None] & has_area2)
     return result
 

@@ -96,7 +96,7 @@ def _is_finite(argument: object) -> bool:
     if isinstance(argument, (list, tuple)):
         return all(map(_is_finite, argument))
     if isinstance(argument, (float, np.floating)):
-        return -_FLOAT32_MAX < argument < _FLOAT32_MAX
+        return abs(float(argument)) < _FLOAT32_MAX
     return type(argument) is not Tensor or argument.ndim == 4
 
 
