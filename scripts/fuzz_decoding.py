@@ -38,7 +38,7 @@ CORPUS = Path("corpus")
 MODES = ["RGB", "RGB", "BGR", "RGBA", "L"]
 OPENCV_FLAGS = [cv2.IMREAD_COLOR, cv2.IMREAD_GRAYSCALE, cv2.IMREAD_UNCHANGED, cv2.IMREAD_COLOR_RGB]
 DEFAULT_FLAGS = ["-max_total_time=1800", "-max_len=20000", "-timeout=60", "-rss_limit_mb=4096", "-print_final_stats=1"]
-REPORT_EVERY = 50_000  # inputs
+REPORT_EVERY = 10_000  # inputs
 Image.MAX_IMAGE_PIXELS = 400_000  # which keeps each run short
 
 

@@ -14,5 +14,5 @@ for release in 'pillow==10.1.*' 'pillow==11.3.*' 'pillow==12.3.*' pillow simd; d
   "$python" -c 'import PIL; print("Pillow", PIL.__version__)'
   "$python" -m visionops info | grep 'left to' || echo "  every op is identical"
   "$python" -m pytest -q --numprocesses 2 \
-    tests/plugin/test_pillow*.py tests/*/test_decoding*.py "$@"
+    tests/plugin/test_pillow*.py tests/*/test_decoding*.py tests/core/test_*jpeg*.py "$@"
 done

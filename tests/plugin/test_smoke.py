@@ -6,9 +6,11 @@ import os
 import pytest
 import torch
 from helpers import random_boxes, random_image, random_rois
-from image_files import make_jpeg, make_png
+from image_files import make_jpeg, make_png, scripted_jpeg
 from PIL import Image, ImageFilter, ImageOps
 from plugin_helpers import assert_same, check, stock
+from progressive_files import mozjpeg_script
+from torchvision import io as tv_io
 from torchvision import ops
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F1
@@ -73,6 +75,19 @@ def test_blurs_for_which_a_convolution_may_have_its_own_kernel(rng, kernel):
 def test_decoding(rng):
     for file, op in [(make_jpeg(rng, 203, 211), "decode_jpeg"), (make_png(rng, 70, 90, "RGB"), "decode_png")]:
         check(lambda: Image.open(io.BytesIO(file)).copy(), op)
+
+
+@pytest.mark.skipif(not hasattr(tv_io, "decode_image"), reason="this torchvision has no decoders")
+@pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
+@pytest.mark.usefixtures("without_floors")
+def test_progressive_decoding(rng):
+    for file in [
+        make_jpeg(rng, 45, 61, progressive=True, restart_marker_blocks=3),
+        scripted_jpeg(rng, 21, 37, "4:2:2", make_script=mozjpeg_script),
+        *(scripted_jpeg(rng, 21, 37, sampling) for sampling in ("grey", "4:4:4", "4:2:0")),
+    ]:
+        check(lambda: Image.open(io.BytesIO(file)).copy(), "decode_jpeg")
+        check(lambda: tv_io.decode_image(torch.frombuffer(bytearray(file), dtype=torch.uint8)), "decode_jpeg")
 
 
 def test_alpha(rng):
