@@ -2,7 +2,7 @@
 #
 # That is a workspace of 2.5 MB, of which a file touches only what it uses; a copy of the scans; 4 bytes for each
 # restart marker; and rows of samples, which are under 4 MB for the widest image. A progressive file adds a row of MCUs,
-# of up to 3.2 MB.
+# of up to 3.2 MB, and since it does not tell how many markers it has, room for one in every 3 bytes, seldom touched.
 
 cdef enum:
     MAX_SPARE_WORKSPACES = 8

@@ -64,7 +64,8 @@ cdef inline void survey_nonzeros(BlockSurvey* survey, uint64_t nonzeros, int rea
     """Survey a block, given a bit for each nonzero. They all lie before `reach`, which is a constant."""
     cdef uint64_t counts = 0  # of the nonzeros so far, in every byte
     cdef uint64_t word
-    cdef size_t group, pattern, i
+    cdef size_t pattern
+    cdef int group, i
     for group in range(reach // 8):
         pattern = <uint8_t>(nonzeros >> (8 * group))
         word = NONZEROS_BEFORE[pattern] + counts  # the next group overwrites the bytes that have no zero

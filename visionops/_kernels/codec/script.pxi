@@ -85,7 +85,7 @@ cdef bint would_be_smoothed(const Script* script) noexcept nogil:
 
 cdef bint fill_scan_tables(Script* script, ProgressiveScan* scan) noexcept nogil:
     """Make the tables that a scan needs, and say whether its codes are defined."""
-    cdef const Header* header = &script.header
+    cdef Header* header = &script.header
     cdef const HuffmanCode* code
     cdef SymbolTable* table
     cdef int i, component

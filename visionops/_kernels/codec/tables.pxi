@@ -197,14 +197,15 @@ cdef void forget_codes(Tables* tables) noexcept nogil:
 
 cdef void fill_tables(Tables* tables, const Header* header) noexcept nogil:
     """Fill the tables for a file. Most files have the standard's codes, whose tables the last file will have left."""
-    cdef const Table* tables_of[MAX_COMPONENTS]
-    cdef const Table* own
+    cdef Table* tables_of[MAX_COMPONENTS]
+    cdef Table* own
     cdef const HuffmanCode* dc
     cdef const HuffmanCode* ac
     cdef const Entry** choices
     cdef int filled = 0, i, block
     for i in range(header.component_count):
-        dc, ac = &header.dc_codes[header.components[i].dc_slot], &header.ac_codes[header.components[i].ac_slot]
+        dc = &header.dc_codes[header.components[i].dc_slot]
+        ac = &header.ac_codes[header.components[i].ac_slot]
         if i == 0 or not have_codes(&tables.components[filled - 1], dc, ac):
             if not have_codes(&tables.components[filled], dc, ac):
                 fill_component_tables(&tables.components[filled], dc, ac)
