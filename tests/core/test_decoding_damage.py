@@ -173,7 +173,7 @@ def test_png_rows_are_read_and_written_within_bounds(rng, monkeypatch, at_end, m
 @at_either_end
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_pixels_are_turned_within_bounds(rng, at_end, channels):
-    for height, width in (1, 1), (1, 70), (65, 3), (8, 6), (16, 37), (130, 67):
+    for height, width in (1, 1), (1, 70), (65, 3), (8, 6), (16, 37), (32, 16), (130, 67):
         stored = guarded(rng.integers(0, 256, (height, width, channels), "u1"), at_end)
         turns = {2: stored[:, ::-1], 4: stored[::-1], 6: np.rot90(stored, -1), 8: np.rot90(stored)}
         for orientation, expected in turns.items():

@@ -1,7 +1,7 @@
 # Copies the pixels of a flipped or transposed view, which is how a photograph is set upright.
 #
 # A mirrored row is reversed a block of 16 bytes at a time. A row of a transposed view has each pixel in another cache
-# line, so it is copied by strips of rows, which share those lines. Vectors take colours, and grey goes one by one.
+# line, so it is copied by strips of rows, which share those lines. Vectors take all but pixels of 2 bytes.
 
 cdef enum:
     STRIP_ROWS = 64
@@ -109,12 +109,35 @@ cdef void transpose_colours(Image source, Image target, Py_ssize_t rows, Py_ssiz
                 transpose_quads(&source, &target, top + quad * QUAD, vector * LANES, block_start, to_words)
 
 
+cdef void transpose_greys(Image source, Image target, Py_ssize_t rows, Py_ssize_t cols) noexcept nogil:
+    """Copy the top left corner, whose sides are multiples of TILE_STEPS and of VECTOR_BYTES, by tiles of that size."""
+    cdef bint is_backwards = source.row_stride < 0  # a block then ends with its first pixel
+    cdef Py_ssize_t half = TILE_STEPS * source.col_stride, strip, vector, part, top, left, i, y
+    cdef const char* column
+    cdef vi[TILE_STEPS] tile
+    for strip in range(divide_up(rows, STRIP_ROWS)):
+        for vector in range(cols // VECTOR_BYTES):
+            for part in range(min(rows - strip * STRIP_ROWS, <Py_ssize_t>STRIP_ROWS) // TILE_STEPS):
+                top, left = strip * STRIP_ROWS + part * TILE_STEPS, vector * VECTOR_BYTES
+                column = row_address(&source, top + TILE_STEPS - 1 if is_backwards else top) + left * source.col_stride
+                for i in range(TILE_STEPS):
+                    tile[i] = vb_load_halves(column + i * source.col_stride, column + i * source.col_stride + half)
+                transpose_tile(tile)
+                for i in range(TILE_STEPS):
+                    y = top + TILE_STEPS - 1 - i if is_backwards else top + i
+                    vi_store(row_address(&target, y) + left, tile[i])
+
+
 cdef void copy_transposed(const Image* source, const Image* target) noexcept nogil:
     cdef Py_ssize_t rows = 0, cols = 0  # that vectors copy
-    if target.channels >= 3 and (source.row_stride == source.channels or source.row_stride == -source.channels):
+    cdef bint has_whole_columns = source.row_stride == source.channels or source.row_stride == -source.channels
+    if has_whole_columns and target.channels >= 3:
         rows = (target.height - 2) // QUAD * QUAD  # a block reaches up to 2 pixels past its quad
         cols = target.width // LANES * LANES
         transpose_colours(source[0], target[0], rows, cols)
+    elif has_whole_columns and target.channels == 1:
+        rows, cols = target.height // TILE_STEPS * TILE_STEPS, target.width // VECTOR_BYTES * VECTOR_BYTES
+        transpose_greys(source[0], target[0], rows, cols)
     copy_one_by_one(source, target, 0, rows, cols)
     copy_one_by_one(source, target, rows, target.height, 0)
 
