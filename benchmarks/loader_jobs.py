@@ -51,6 +51,8 @@ class Samples(Dataset[Any]):
     def __init__(self, job: "Job", root: Path) -> None:
         self.job, self.transform = job, job.build()
         self.sources = np.load(job.files.archive(root)) if job.files.are_arrays else job.files.paths(root)
+        if job.files.kind == "RGB array":  # CIFAR's files hold planes, of which torchvision's dataset keeps a view
+            self.sources = np.ascontiguousarray(self.sources.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
 
     def __len__(self) -> int:
         return self.job.batch_size * self.job.batches

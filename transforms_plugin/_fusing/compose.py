@@ -9,7 +9,7 @@ import torch
 from torchvision.transforms import transforms as v1_module
 
 from .. import _state
-from .._shared.guard import check_modes, flushes_denormals
+from .._shared.guard import Floor, check_modes, flushes_denormals
 from .._shared.places import Function, private_module
 from .._shared.plans import NO_GAIN, Decline
 from .._shared.targets import Counts, Target
@@ -59,11 +59,13 @@ def _setting_in_the_way() -> Decline | None:
     return None if _state.thread.is_checking else check_modes()  # the self-check draws under a mode of its own
 
 
+def _size_for_floor(compose: Any, *inputs: Any) -> int | None:
+    return runs.size_for_floor(compose, *inputs) if _observer is None else None  # an observer is told why
+
+
 def plan(compose: Any, *inputs: Any) -> ComposePlan | Decline:
     steps = compose.transforms
     if type(steps) not in known.LISTS or not inputs or not len(steps):
-        return NO_GAIN
-    if _observer is None and known.KINDS.keys().isdisjoint(map(type, steps)):
         return NO_GAIN
     unpacks = len(inputs) > 1
     return _setting_in_the_way() or ComposePlan(steps, inputs if unpacks else inputs[0], unpacks)
@@ -73,13 +75,12 @@ def run(plan: ComposePlan, variant: None) -> Any:
     return runs.run(*plan, None if _observer is None or _state.thread.is_checking else _observer)
 
 
+_FLOOR = Floor(1, measure=_size_for_floor)
 _target = functools.partial(
     Target, "compose", plan=plan, run=run, library=IMAGE_OPS, counts=Counts.DECLINES, observe=checks.with_own_draws
 )
+_V2_MODULE = private_module("torchvision.transforms.v2._container")
 TARGETS = [
-    _target(Function(v1_module, "Compose.__call__(self, img)"), checks=checks.of_v1),
-    _target(
-        Function(private_module("torchvision.transforms.v2._container"), "Compose.forward(self, *inputs)"),
-        checks=checks.of_v2,
-    ),
+    _target(Function(v1_module, "Compose.__call__(self, img)", floor=_FLOOR), checks=checks.of_v1),
+    _target(Function(_V2_MODULE, "Compose.forward(self, *inputs)", floor=_FLOOR), checks=checks.of_v2),
 ]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from PIL import Image, ImageOps
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
@@ -94,10 +95,12 @@ def _functions(kind: type) -> list[tuple[dict[Any, Any], Any]]:
 class Kind:
     """What must hold for any step of one class to be fused."""
 
-    __slots__ = ("functions", "methods", "ops", "targets", "was_replaced")
+    __slots__ = ("functions", "is_group", "is_slow", "methods", "ops", "targets", "was_replaced")
 
     def __init__(self, kind: type) -> None:
-        self.ops = _ops(kind)
+        self.ops, self.is_group = _ops(kind), kind in GROUPS
+        is_cheap = kind in (*_steps.FLIPS, v1.CenterCrop, v2.CenterCrop, v2.ToPureTensor) or self.ops == ["resize"]
+        self.is_slow = not is_cheap  # whether fusing it gains even on a small image
         # A resize asks its own target, so that one which fails its check does not hold back the others.
         others = [target for target in (*_torchvision.TARGETS, *_pillow.TARGETS) if target.op != "resize"]
         self.targets = [target for target in others if target.op in self.ops]
@@ -131,6 +134,7 @@ def read(step: Any, facts: "Facts") -> None:
     elif not facts.is_group:
         facts.op = next(iter(KINDS[kind].ops), None)
         numbers = [_numbers(getattr(step, name), facts) for name in ("mean", "std")] if kind in NORMALIZERS else None
+        facts.numbers = numbers
         facts.key = repr((kind, numbers, [settings.get(name) for name in ("inplace", "dtype", "scale")]))
 
 

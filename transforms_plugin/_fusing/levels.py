@@ -28,7 +28,7 @@ _MOST_BRANCHES = 32  # past that, a setting changes with every call, and the old
 class Levels:
     """The ramp after some steps. A padding adds a 257th column, which holds its fill and follows the later steps."""
 
-    __slots__ = ("branches", "fill", "is_copy", "is_padded", "ramp", "table")
+    __slots__ = ("branches", "fill", "is_copy", "is_padded", "line", "ramp", "table")
 
     def __init__(self, ramp: Any, *, is_copy: bool = True) -> None:
         self.ramp = ramp
@@ -36,6 +36,7 @@ class Levels:
         self.is_padded = False
         self.table: bytes | None = None  # of float32; None while the levels are the bytes themselves
         self.fill: bytes | None = None
+        self.line: bytes | None = None  # a guess at a formula for the table, which the kernel uses if it is exact
         self.branches: dict[Hashable, Levels | None] = {}  # by a step's key; None if it must run as it is
         if isinstance(ramp, Image.Image):
             pixels = ramp.tobytes("raw", "RGBX" if ramp.mode == "RGB" else ramp.mode)
@@ -50,7 +51,10 @@ class Levels:
         if facts.key not in self.branches:
             convert = functools.partial(step.transform, params={}) if facts.is_v2 else step
             levels = None if _warns(step, type(self.ramp)) else self._on_stock(convert)
-            return self._branch(facts.key, levels if levels and isinstance(levels.ramp, Tensor) else None)
+            if levels is None or not isinstance(levels.ramp, Tensor):
+                return self._branch(facts.key, None)
+            levels.line = _line(self, levels, facts.numbers)
+            return self._branch(facts.key, levels)
         return self.branches.get(facts.key)
 
     def padded(self, facts: "Facts", kind: type) -> "Levels | None":
@@ -61,7 +65,8 @@ class Levels:
         pad, fill = (v2 if facts.is_v2 else v1).functional.pad, fill_for(facts.fills, kind)
         levels = self._on_stock(lambda ramp: pad(ramp, [0, 0, 1, 0], fill, facts.padding_mode))
         if levels is not None:
-            levels.is_padded, levels.branches[key] = True, levels  # the same fill may be added again
+            levels.is_padded, levels.line = True, self.line
+            levels.branches[key] = levels  # the same fill may be added again
         return self._branch(key, levels)
 
     def _branch(self, key: Hashable, levels: "Levels | None") -> "Levels | None":
@@ -95,6 +100,25 @@ class Levels:
         levels = Levels(ramp, is_copy=is_copy)
         levels.is_padded = self.is_padded
         return levels
+
+
+def _line(before: Levels, after: Levels, numbers: Any) -> bytes | None:
+    """Guess each channel's table as `(level*gain + level*rest - mean) / std`. `rest` makes a product a quotient."""
+    if after.table is None or after.table == before.table:
+        return before.line
+    table = np.frombuffer(after.table, np.float32).reshape(-1, 256)
+    line = np.empty((len(table), 4), np.float32)
+    with np.errstate(all="ignore"):
+        if before.table is None:
+            gain = table[0, 1]
+            is_product = (table[0] == np.arange(256, dtype=np.float32) * gain).all()
+            line[:] = gain, 0 if is_product else 1 / 255 - float(gain), 0, 1
+        elif before.line is not None and numbers is not None:
+            line[:] = np.frombuffer(before.line, np.float32).reshape(-1, 4)
+            line[:, 2], line[:, 3] = numbers
+        else:
+            return None
+    return line.tobytes()
 
 
 def _warns(step: Any, kind: type) -> bool:

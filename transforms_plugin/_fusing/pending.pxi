@@ -258,6 +258,6 @@ cdef class Pending:
             else:  # all of it is fill
                 rows.low = rows.high = cols.low = cols.high = 0
         down, across = (rows.start, rows.step, rows.low, rows.high), (cols.start, cols.step, cols.low, cols.high)
-        fill, table = self.levels.fill, self.levels.table
-        _kernels.active.pixel.Window(source, target, down, across, self.overhang, fill, table).complete()
+        fill, table, line = self.levels.fill, self.levels.table, self.levels.line
+        _kernels.active.pixel.Window(source, target, down, across, self.overhang, fill, table, line).complete()
         return 0

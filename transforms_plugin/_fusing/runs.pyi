@@ -15,7 +15,8 @@ class Facts:
     tensors: list[tuple[Tensor, Any]]  # those among its settings, with their numbers, which may change in place
     key: str  # the same for any two steps that change or fill levels alike
     op: str | None  # what a step that changes levels is counted as
-    reader: Reader | None  # None for such a step. The other fields are for steps that move pixels.
+    numbers: Any  # a Normalize's means and deviations
+    reader: Reader | None  # None for such steps. The other fields are for steps that move pixels.
     draws: bool  # whether it is of v2, and has parameters to draw
     flip: Move | None
     interpolation: InterpolationMode | None  # None if torchvision would refuse it
@@ -23,5 +24,6 @@ class Facts:
     padding_mode: str
     overhang: Overhang | None  # None if its padding must run as it is
 
+def size_for_floor(compose: Any, *inputs: Any) -> int | None: ...
 def obstacle(step: Any) -> str | None: ...
 def run(steps: Iterable[Any], sample: Any, unpacks: bool, observer: Callable[..., Any] | None) -> Any: ...

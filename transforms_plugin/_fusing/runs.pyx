@@ -42,6 +42,7 @@ cdef int count(op, reason=None) except -1:
 
 
 include "watching.pxi"
+include "floor.pxi"
 include "draws.pxi"
 include "strides.pxi"
 include "pending.pxi"
@@ -72,10 +73,18 @@ cdef run_alone(step, reason, sample, bint unpacks, observer):
     return observer((step,), reason, functools.partial(step, *(sample if unpacks else [sample])))
 
 
+cdef run_one_by_one(list steps, reason, sample, bint unpacks, observer):
+    for step in steps:
+        sample = run_alone(step, reason, sample, unpacks, observer)
+    return sample
+
+
 cdef run_known(list steps, sample, bint unpacks, observer):
     cdef Sample flat = None
     if len(steps) == 1 and not facts_of(steps[0]).is_group:
         return run_alone(steps[0], "no step beside it can be fused", sample, unpacks, observer)
+    if not has_a_run_that_gains(steps, sample) and guard.applies_floors():
+        return run_one_by_one(steps, "its run is too quick to gain", sample, unpacks, observer)
     if unpacks and not (type(sample) is tuple and len(sample) > 1):
         reason = "an earlier step did not return a tuple"
     else:
@@ -83,9 +92,7 @@ cdef run_known(list steps, sample, bint unpacks, observer):
         reason = flat.obstacle(steps)
     count("compose", reason)
     if reason is not None:
-        for step in steps:
-            sample = run_alone(step, reason, sample, unpacks, observer)
-        return sample
+        return run_one_by_one(steps, reason, sample, unpacks, observer)
     if observer is None:
         return flat.after(steps)
     return observer(tuple(steps), None, functools.partial(flat.after, steps))

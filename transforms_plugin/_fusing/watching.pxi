@@ -13,6 +13,7 @@ cdef dict facts_by_id = {}
 cdef class Facts:
     """What is read from one step's settings. runs.pyi says what the public fields mean."""
     cdef public object obstacle, chance, reader, flip, interpolation, fills, padding_mode, overhang, op, key
+    cdef public object numbers
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
     cdef object kind

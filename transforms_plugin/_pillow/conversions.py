@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torchvision.transforms import functional
 
+from visionops._core.limits import MAX_SIDE
 from visionops._core.pictures import new, read
 from visionops._core.types import FLOAT32, UINT8, Array
 from visionops._core.views import View
@@ -19,9 +20,9 @@ from visionops._pixels import engine
 from .._shared.guard import Floor, any_image, check_modes
 from .._shared.layouts import SCALAR, Layout, elementwise, ordered
 from .._shared.places import Function, private_module
-from .._shared.plans import Decline
+from .._shared.plans import NO_GAIN, Decline
 from .._shared.self_check import pattern, tensor_pattern
-from .._shared.targets import Target
+from .._shared.targets import Counts, Target
 from . import arrays
 from .common import MODES_WITH_ALPHA, NO_INFO, PILLOW, UNREADABLE, check_picture, sample
 
@@ -77,6 +78,16 @@ def plan_to_picture(value: Any, mode: str | None) -> ToPicturePlan | Decline:
     return ToPicturePlan(image, (image.shape[2], image.shape[1]))
 
 
+def plan_from_array(array: Any, mode: str | None) -> ToPicturePlan | Decline:
+    """Plan Image.fromarray of RGB planes, as torchvision holds CIFAR. Pillow would copy them a byte at a time."""
+    if type(array) is not np.ndarray or array.strides[1:2] != (1,) or array.ndim != 3 or mode is not None:
+        return NO_GAIN
+    height, width, channels = array.shape
+    if channels != 3 or array.dtype != UINT8 or not (0 < height <= MAX_SIDE and 1 < width <= MAX_SIDE):
+        return NO_GAIN
+    return ToPicturePlan(View(array.transpose(2, 0, 1)), (width, height))
+
+
 def run_to_picture(plan: ToPicturePlan, variant: None) -> Image.Image:
     result, pixels = new(NO_INFO, "RGB", plan.size)
     engine.fill_picture(plan.image, pixels)
@@ -87,12 +98,17 @@ def _picture_checks() -> list[tuple[Any, ...]]:
     return [(sample(mode, 37, 19),) for mode in MODES_WITH_ALPHA]
 
 
+def _from_array_checks() -> list[tuple[Any, ...]]:
+    return [(pattern(3, 5, 37, dtype="uint8").transpose(1, 2, 0), None)]
+
+
 def _to_picture_checks() -> list[tuple[Any, ...]]:
     images = tensor_pattern(3, 5, 37, dtype="uint8"), pattern(5, 37, 3, dtype="uint8")
     return [(image, mode) for image in images for mode in (None, "RGB")]
 
 
 _TO_PIL_IMAGE = Function(functional, "to_pil_image(pic, mode)", floor=Floor(sys.maxsize, of_bytes=0, needs_colour=True))
+_FROM_ARRAY = Function(Image, "fromarray(obj, mode)", sees_tensors=False)
 _TO_TENSOR = Function(functional, "to_tensor(pic)")
 _TO_IMAGE = Function(private_module("torchvision.transforms.v2.functional._type_conversion"), "to_image(inpt)")
 _PIL_TO_TENSOR = Function(functional, "pil_to_tensor(pic)")
@@ -105,6 +121,7 @@ def _is_array(value: object, *_: object) -> bool:
 _target = functools.partial(Target, library=PILLOW)
 TARGETS = [
     _target("to_pil_image", _TO_PIL_IMAGE, plan_to_picture, run_to_picture, _to_picture_checks),
+    _target("to_pil_image", _FROM_ARRAY, plan_from_array, run_to_picture, _from_array_checks, counts=Counts.FAST_CALLS),
     _target("to_tensor", _TO_TENSOR, plan_to_tensor, run_to_tensor, _picture_checks),
     _target("to_tensor", _TO_TENSOR, arrays.plan_to_tensor, arrays.run_to_tensor, arrays.checks, when=_is_array),
     _target("pil_to_tensor", _PIL_TO_TENSOR, plan_pil_to_tensor, run_to_tensor, _picture_checks),

@@ -33,6 +33,7 @@ class Window(Job):
         overhang: Overhang,
         fill: bytes | None,
         table: bytes | None,
+        line: bytes | None,
     ) -> None: ...
 
 def equalizing_table(picture: View) -> bytes: ...

@@ -1,5 +1,5 @@
 # Copies a window of an image of bytes. The window may run backwards, and may overhang the image. On the way each byte
-# may become a float32, through a table of 256 for its channel.
+# may become a float32, through a table of 256 for its channel. window_runs.pxi has the inner loops.
 
 cdef struct Axis:
     Py_ssize_t start, step  # output i shows the source's start + i*step, where step is 1 or -1
@@ -35,98 +35,27 @@ cdef inline Py_ssize_t source_index(const Axis* axis, Py_ssize_t output, Overhan
     return 2 * last - index + (overhang == SYMMETRIC)
 
 
-cdef inline vi reversed_blocks(vi words) noexcept nogil:
-    cdef char* blocks[LANES]
-    cdef int block
-    for block in range(LANES // 4):
-        blocks[4 * block] = <char*>&words + 16 * (LANES // 4 - 1 - block)
-    return vf_bits(vf_load_blocks(blocks, 0))
-
-
-cdef inline Py_ssize_t mirror_bytes(const char* last, char* output, Py_ssize_t count) noexcept nogil:
-    """Copy bytes backwards from `last`, in whole vectors. Return how many that was."""
-    cdef Py_ssize_t done = 0, size = sizeof(vi)
-    cdef vi backwards = byte_pattern(0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203)
-    while done + size <= count:
-        vi_store(output + done, vi_shuffle_bytes(reversed_blocks(vi_load(last + 1 - size - done)), backwards))
-        done += size
-    return done
-
-
-cdef inline Py_ssize_t move_pixels(
-    const char* source, int source_size, bint is_mirrored, char* output, const Image* target, Py_ssize_t count
-) noexcept nogil:
-    """Copy pixels of 3 or 4 bytes, in whole vectors, to such pixels or to planes. Return how many that was."""
-    cdef Py_ssize_t done = 0, size = target.col_stride, plane = target.channel_stride, channels = target.channels, c
-    cdef vi backwards = byte_pattern(0x0f0e0d0c, 0x0b0a0908, 0x07060504, 0x03020100), words
-    cdef const char* lowest
-    while done + LANES <= count:
-        lowest = source + source_size * (1 - LANES - done if is_mirrored else done)
-        words = vi_load(lowest) if source_size == 4 else vi_load_triples(lowest)
-        if is_mirrored:
-            words = vi_shuffle_bytes(reversed_blocks(words), backwards)
-        if size == 4:
-            vi_store(output + 4 * done, words)
-        elif size == 3:
-            vi_store_triples(output + 3 * done, words)
-        else:
-            for c in range(channels):
-                vi_store_bytes(output + c * plane + done, words)
-                words = vi_shift_right(words, 8)
-        done += LANES
-    return done
-
-
-cdef inline void look_up_floats(
-    const uint8_t* source, Py_ssize_t step, uint32_t* output, Py_ssize_t output_step, Py_ssize_t count,
-    const uint32_t* table,
-) noexcept nogil:
-    cdef uint32_t[8] found  # all are read before any is written, so that the compiler may store them together
-    cdef Py_ssize_t i, k
-    for i in range(count // 8):
-        for k in range(8):
-            found[k] = table[source[(8 * i + k) * step]]
-        for k in range(8):
-            output[(8 * i + k) * output_step] = found[k]
-    for i in range(count - count % 8, count):
-        output[i * output_step] = table[source[i * step]]
-
-
-cdef void look_up_run(
-    const uint8_t* source, Py_ssize_t step, uint32_t* output, Py_ssize_t output_step, Py_ssize_t count,
-    const uint32_t* table,
-) noexcept nogil:
-    """Look up one channel of some pixels. The usual steps are spelt out, so that they become constant offsets."""
-    if output_step == 1 and step == 4:
-        look_up_floats(source, 4, output, 1, count, table)
-    elif output_step == 1 and step == -4:
-        look_up_floats(source, -4, output, 1, count, table)
-    elif output_step == 1 and step == 1:
-        look_up_floats(source, 1, output, 1, count, table)
-    else:
-        look_up_floats(source, step, output, output_step, count, table)
-
-
 @cython.final
 cdef class Window(Job):
     """A tensor is [..., C, H, W], and any other image is [H, W, C]. The source may have more channels than the target.
 
     `down` and `across` are each an Axis's start, step, low and high. `table` is None for a target of bytes. It, and
-    `fill`, have an entry for each channel or one for all.
+    `fill`, have an entry for each channel or one for all. `line` is None, or a guess at a Line for each of the tables.
     """
     cdef Array sources, targets
     cdef Image source, target
     cdef Axis down, across
     cdef Overhang overhang
     cdef const uint32_t* table
-    cdef Py_ssize_t table_step
+    cdef const Line* lines  # NULL unless they give the tables exactly
+    cdef Py_ssize_t table_step  # 1, or 0 if all channels share a table
     cdef char* fills  # a row of the target that is all fill
     cdef Py_ssize_t fill_step  # from one channel's row to the next, if the target has planes
     cdef Py_ssize_t together, planes  # a unit is one row of `together` channels
 
     def __cinit__(
         self, View source not None, View target not None, tuple down not None, tuple across not None,
-        Overhang overhang, bytes fill, bytes table,
+        Overhang overhang, bytes fill, bytes table, bytes line,
     ):
         require(overhang in (FILL, EDGE, REFLECT, SYMMETRIC), "an unknown op")
         self.sources, self.targets, self.overhang = source.array, target.array, overhang
@@ -144,14 +73,23 @@ cdef class Window(Job):
         self.down = axis_of(down, self.source.height, self.target.height, overhang)
         self.across = axis_of(across, self.source.width, self.target.width, overhang)
         if table is not None:
-            require(len(table) in (1024, 1024 * channels), "the table has the wrong size")
-            self.table, self.table_step = <const uint32_t*>packed_data(table, len(table)), 256 * (len(table) > 1024)
+            self.read_tables(table, line)
 
         self.together = channels if has_whole_pixels(&self.source) or has_whole_pixels(&self.target) else 1
         self.planes = channels // self.together
         self.units, self.nanoseconds = images * self.planes * self.target.height, 0.1 * self.targets.size
         self.nanoseconds *= self.target.itemsize
-        self.owners = (source, target, table, self.make_fills(fill))
+        self.owners = (source, target, table, line, self.make_fills(fill))
+
+    cdef int read_tables(self, bytes table, bytes line) except -1:
+        cdef Py_ssize_t count = len(table) // 1024, c
+        require(count in (1, self.target.channels), "the table has the wrong size")
+        self.table, self.table_step = <const uint32_t*>packed_data(table, 1024 * count), count > 1
+        self.lines = <const Line*>packed_data(line, count * sizeof(Line))
+        for c in range(count):
+            if self.lines != NULL and not gives_table(self.lines + c, self.table + 256 * c):
+                self.lines = NULL
+        return 0
 
     cdef Scratch make_fills(self, bytes fill):
         cdef Image* target = &self.target
@@ -229,14 +167,18 @@ cdef class Window(Job):
     cdef void write_run(self, const char* source, char* output, Py_ssize_t count, Py_ssize_t channel) noexcept nogil:
         """Write `count` pixels, from the source's at this address onwards in the window's direction."""
         cdef Py_ssize_t step = self.source.col_stride * self.across.step, size = self.target.col_stride, c, i
-        cdef Py_ssize_t done = 0 if self.table != NULL else self.copy_vectors(source, output, count)
+        cdef Py_ssize_t done = 0
         cdef const char* inputs
         cdef char* outputs
+        if self.table == NULL:
+            done = self.copy_vectors(source, output, count)
+        elif self.lines != NULL and count >= LANES and self.compute_vectors(source, output, count, channel):
+            return
         for c in range(self.together):
             inputs, outputs = source + c * self.source.channel_stride, output + c * self.target.channel_stride
             if self.table != NULL:
-                look_up_run(<const uint8_t*>inputs, step, <uint32_t*>outputs, size // 4, count,
-                            self.table + (channel + c) * self.table_step)
+                look_up_floats(<const uint8_t*>inputs, step, <uint32_t*>outputs, size // 4, count,
+                               self.table + 256 * (channel + c) * self.table_step)
             else:
                 for i in range(done, count):
                     outputs[i * size] = inputs[i * step]
@@ -256,3 +198,21 @@ cdef class Window(Job):
             return move_pixels(source, 3, is_mirrored, output, &self.target, count)
         memcpy(output, source, count * size)
         return count
+
+    cdef inline bint compute_vectors(
+        self, const char* source, char* output, Py_ssize_t count, Py_ssize_t channel
+    ) noexcept nogil:
+        """Write a run from the lines, if the layouts let vectors do so. Tell whether they did."""
+        cdef Py_ssize_t step = self.source.col_stride
+        cdef const Line* lines = self.lines + channel * self.table_step
+        cdef bint is_mirrored = self.across.step < 0
+        cdef bint is_colour = self.together == 3 and has_whole_pixels(&self.source)
+        if self.together == 1 and step == 1:
+            compute_pixels(source, 1, is_mirrored, output, &self.target, count, lines, 0)
+        elif is_colour and step == 4:
+            compute_pixels(source, 4, is_mirrored, output, &self.target, count, lines, self.table_step)
+        elif is_colour and step == 3:
+            compute_pixels(source, 3, is_mirrored, output, &self.target, count, lines, self.table_step)
+        else:
+            return False
+        return True
