@@ -40,7 +40,7 @@ def plugin_table() -> Table:
     def add(name: str, call: Call, op: str) -> None:
         contenders = stock(call), patched(call, op)
         assert torch.equal(contenders[0](), contenders[1]())
-        before, after = race(*contenders, seconds=0)
+        before, after = race(*contenders, seconds=0, rounds=5)
         table.add(name, ms(before), ms(after), times(before / after))
 
     for name, volume, mode, padding in [
@@ -81,7 +81,8 @@ def warp_table() -> Table:
     header = ["Case", "torch", "SciPy", "visionops", "visionops / torch", "visionops / SciPy"]
     table = Table(f"Turning a {SIDE}³ volume by a matrix (ms)", header)
     for dtype, interpolation in [("float32", "trilinear"), ("int16", "trilinear"), ("uint8", "nearest")]:
-        by_torch, by_scipy, ours = race(*warps(cube(SIDE, dtype=getattr(torch, dtype)), interpolation), seconds=0)
+        contenders = warps(cube(SIDE, dtype=getattr(torch, dtype)), interpolation)
+        by_torch, by_scipy, ours = race(*contenders, seconds=0, rounds=5)
         ratios = times(by_torch / ours), times(by_scipy / ours)
         table.add(f"{dtype} {interpolation}", ms(by_torch), ms(by_scipy), ms(ours), *ratios)
     table.footer = "torch is stock `affine_grid` and `grid_sample`. SciPy is `affine_transform` with the same border."
