@@ -133,12 +133,13 @@ cdef inline void blend_spans(
     cdef const element* rows[4]
     cdef vector[8] taps
     cdef const Span* span
-    cdef int number, row
+    cdef const char* later_output = displaced(output, sheet.target_lead)
+    cdef int count = sheet.count, number, row
     for row in range(4):
         rows[row] = tap_address(voxels, volume, 2 * row)
-    for number in range(sheet.count):
+    for number in range(count):
         span = sheet.spans + number
-        prefetch(output + span.target, sheet.target_lead)
+        prefetch(later_output, span.target)
         if span.reach == INSIDE and has_pairs:
             prefetch_cells(sheet.cells + number, later_voxels)
             for row in range(4):

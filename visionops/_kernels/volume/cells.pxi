@@ -22,8 +22,7 @@ cdef enum Reach:
     OUTSIDE  # every tap takes the fill
 
 cdef struct Span:
-    int row, column  # of its first voxel, from the sheet's first
-    Py_ssize_t target  # the same in bytes of the output
+    Py_ssize_t target, point  # the bytes from the sheet's first voxel to this span's: in the output, and in a grid
     int lanes  # fewer than LANES at the end of a row
     Reach reach
 
@@ -61,15 +60,17 @@ cdef inline void prefetch_cells(const Cells* cells, const char* later_voxels) no
         prefetch(later_voxels, cells.offsets[lane])
 
 
-cdef void cut_into_spans(Sheet* sheet, const Volume* target, const Brick* brick) noexcept nogil:
+cdef void cut_into_spans(Sheet* sheet, const Volume* target, const Volume* grid, const Brick* brick) noexcept nogil:
     """List the spans of each of a brick's sheets, row by row."""
     cdef int width = <int>(brick.stop[X] - brick.start[X]), row, column
+    cdef Span* span
     sheet.count = 0
     for row in range(<int>(brick.stop[Y] - brick.start[Y])):
         column = 0
         while column < width:
-            sheet.spans[sheet.count] = Span(row=row, column=column, target=voxel_offset(target, column, row, 0),
-                                            lanes=min(width - column, <int>LANES), reach=INSIDE)
+            span = &sheet.spans[sheet.count]
+            span.target, span.point = voxel_offset(target, column, row, 0), voxel_offset(grid, column, row, 0)
+            span.lanes = min(width - column, <int>LANES)
             sheet.count += 1
             column += LANES
 
@@ -123,23 +124,26 @@ cdef void place_cells(Sheet* sheet, const Source* source) noexcept nogil:
     cdef bint fits_a_cell = shortest_side(&source.volume) > across
     cdef vi[3] last_inside, last_touching
     cdef double[3] strides
+    cdef vd offsets
     cdef Cells* cells
-    cdef int axis, number
+    cdef int count = sheet.count, axis, number
     for axis in range(3):
         last_inside[axis] = vi_splat(<int32_t>max(source.volume.sides[axis] - 1 - across, 0))
         last_touching[axis] = vi_splat(<int32_t>source.volume.sides[axis] - 1 + across)
         strides[axis] = source.volume.strides[axis]
-    for number in range(sheet.count):
+    for number in range(count):
         cells = &sheet.cells[number]
         if fits_a_cell and vm_all(lie_within(cells, 0, last_inside)):
             sheet.spans[number].reach = INSIDE
-            store_offsets(cells.offsets, vd_add(scaled(cells.first[X], strides[X]), vd_add(
-                scaled(cells.first[Y], strides[Y]), scaled(cells.first[Z], strides[Z]))))
+            offsets = scaled(cells.first[X], strides[X])
+            for axis in range(Y, Z + 1):
+                offsets = vd_fma(vd_from_int(cells.first[axis]), vd_splat(strides[axis]), offsets)
+            store_offsets(cells.offsets, offsets)
         elif source.border == BORDER_CONSTANT and not vm_bits(lie_within(cells, across, last_touching)):
             sheet.spans[number].reach = OUTSIDE
         else:
             sheet.spans[number].reach = RIM
-    for number in range(sheet.count):
+    for number in range(count):
         if sheet.spans[number].reach == RIM and source.taps == NEAREST:
             place_on_rim(source, &sheet.cells[number], &sheet.rims[number], 1)
         elif sheet.spans[number].reach == RIM:

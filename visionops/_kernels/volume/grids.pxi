@@ -10,8 +10,7 @@ cdef struct Scaling:  # a position is ((coordinate + 1) * first_factor + shift) 
 
 cdef struct Grid:
     const char* data
-    Volume volume
-    Py_ssize_t map_stride, coordinate_stride
+    Py_ssize_t map_stride, point_stride, coordinate_stride
     Scaling[3] scalings
     Border padding
     bint is_like_arm  # whether torch fuses, casts NaN to the integer 0, and casts a huge number to the largest
@@ -63,35 +62,39 @@ cdef inline double read_real(const char* address, int itemsize) noexcept nogil:
     return number.single if itemsize == 4 else number.wide
 
 
-cdef inline void read_points(Sheet* sheet, const Grid* grid, const char** points, const vector* like) noexcept nogil:
+cdef inline void read_points(Sheet* sheet, const Grid* grid, const char* points, const vector* like) noexcept nogil:
     """Read each span's coordinates into the places of its first shares. Spare lanes repeat the last point."""
-    cdef Py_ssize_t step = grid.volume.strides[X], apart = grid.coordinate_stride
+    cdef Py_ssize_t step = grid.point_stride, apart = grid.coordinate_stride
     cdef bint has_triples = step == 12 and apart == 4, has_planes = step == lane_bytes(like)
     cdef int64_t[LANES] steps, fewer_steps
     cdef vf[3] triple
     cdef vector* shares
+    cdef const char* point
     cdef int span, lanes, axis, lane
     for lane in range(LANES):
         steps[lane] = lane * step
     for span in range(sheet.count):
         shares, lanes = shares_of(sheet, span, X, like), sheet.spans[span].lanes
+        point = points + sheet.spans[span].point
         if vector is vf and has_triples and lanes == LANES:
-            vf_load_triples(points[span], triple)
+            vf_load_triples(point, triple)
             for axis in range(3):
                 vf_store(&shares[2 * axis], triple[axis])
         elif has_planes and lanes == LANES:
             for axis in range(3):
-                shares[2 * axis] = load_vector(points[span] + axis * apart, like)
+                shares[2 * axis] = load_vector(point + axis * apart, like)
+        elif lanes == LANES:
+            for axis in range(3):
+                shares[2 * axis] = gather_vector(point + axis * apart, steps, like)
         else:
-            for lane in range(LANES if lanes < LANES else 0):
+            for lane in range(LANES):
                 fewer_steps[lane] = steps[min(lane, lanes - 1)]
             for axis in range(3):
-                shares[2 * axis] = gather_vector(
-                    points[span] + axis * apart, &steps[0] if lanes == LANES else &fewer_steps[0], like)
+                shares[2 * axis] = gather_vector(point + axis * apart, fewer_steps, like)
 
 
 cdef inline void locate_along(
-    Sheet* sheet, const Grid* grid, const char** points, int axis, int taps, const vector* like
+    Sheet* sheet, const Grid* grid, const char* points, int axis, int taps, Border padding, const vector* like
 ) noexcept nogil:
     """Turn one axis's coordinates into first taps and shares."""
     cdef const Scaling* scaling = &grid.scalings[axis]
@@ -99,16 +102,16 @@ cdef inline void locate_along(
     cdef vector shift = splat(scaling.shift, like), last = splat(scaling.last, like)
     cdef vector zero = splat(0, like), one = splat(1, like), position, whole
     cdef bint is_like_arm = LIBRARIES_FUSE and grid.is_like_arm
-    cdef bint clips = grid.padding != BORDER_CONSTANT, reflects = grid.padding == BORDER_REFLECT and scaling.last > 0
+    cdef bint reflects = padding == BORDER_REFLECT and scaling.last > 0
     cdef vector* shares = shares_of(sheet, 0, axis, like)
-    cdef Py_ssize_t lead = grid.leads[axis]
+    cdef const char* later_points = displaced(points, grid.leads[axis])
     cdef int span, count = sheet.count
     for span in range(count):
-        prefetch(points[span], lead)
+        prefetch(later_points, sheet.spans[span].point)
         position = times(add_product(plus(shares[0], one), first_factor, shift, is_like_arm), second_factor)
         if reflects:
             position = reflected(position, scaling, is_like_arm)
-        if clips:
+        if padding != BORDER_CONSTANT:
             position = smaller(larger(zero, position), last)  # NaN goes to the last voxel
         whole = if_nan(position, zero, position) if is_like_arm else position
         if taps == NEAREST:
@@ -121,15 +124,20 @@ cdef inline void locate_along(
 
 
 cdef void locate_by_grid(
-    Sheet* sheet, const Grid* grid, const char* corner, int taps, const vector* like
+    Sheet* sheet, const Grid* grid, const char* points, int taps, const vector* like
 ) noexcept nogil:
-    cdef const char* points[SHEET_SPANS]
-    cdef int span, axis
-    for span in range(sheet.count):
-        points[span] = corner + voxel_offset(&grid.volume, sheet.spans[span].column, sheet.spans[span].row, 0)
+    """Locate a sheet, given the address of its first point."""
+    cdef int axis
     read_points(sheet, grid, points, like)
     for axis in range(3):
-        locate_along(sheet, grid, points, axis, taps, like)
+        if grid.padding == BORDER_CONSTANT and taps == NEAREST:
+            locate_along(sheet, grid, points, axis, NEAREST, BORDER_CONSTANT, like)
+        elif grid.padding == BORDER_CONSTANT:
+            locate_along(sheet, grid, points, axis, BILINEAR, BORDER_CONSTANT, like)
+        elif grid.padding == BORDER_REPLICATE:
+            locate_along(sheet, grid, points, axis, taps, BORDER_REPLICATE, like)
+        else:
+            locate_along(sheet, grid, points, axis, taps, BORDER_REFLECT, like)
 
 
 @cython.final
@@ -148,12 +156,12 @@ cdef class GridSample(Sampler):
                 "unsupported dtype")
         require(padding in (BORDER_CONSTANT, BORDER_REPLICATE, BORDER_REFLECT), "unknown padding")
         self.describe(source, target, interpolation, points.shape[0])
-        describe_volume(points, 3, &self.grid.volume)
+        describe_volume(points, 3, &self.points)
         for axis in range(3):
-            require(self.grid.volume.sides[axis] == self.target.sides[axis], "the grid does not fit the output")
+            require(self.points.sides[axis] == self.target.sides[axis], "the grid does not fit the output")
             self.grid.scalings[axis] = scaling_for(self.source.volume.sides[axis], aligns_corners)
-        self.grid.data, self.grid.map_stride, self.grid.coordinate_stride = (
-            points.data, points.strides[0], points.strides[4])
+        self.grid.data, self.grid.map_stride = points.data, points.strides[0]
+        self.grid.point_stride, self.grid.coordinate_stride = self.points.strides[X], points.strides[4]
         self.grid.padding, self.grid.is_like_arm = padding, is_like_arm
         if may_take(PREFETCHING):
             self.aim_at_next_sheet()
@@ -165,15 +173,15 @@ cdef class GridSample(Sampler):
         """Set the leads. Each axis's loop asks for a third of a span's points, so that requests come spread out."""
         cdef Py_ssize_t apart = self.grid.coordinate_stride, third = apart
         cdef int axis
-        if apart < self.grid.volume.strides[X]:  # a point's coordinates lie together
+        if apart < self.grid.point_stride:  # a point's coordinates lie together
             third = LANES * apart
         for axis in range(3):
-            self.grid.leads[axis] = self.grid.volume.strides[Z] + axis * third + (third - apart)
+            self.grid.leads[axis] = self.points.strides[Z] + axis * third + (third - apart)
 
     cdef const char* point(self, Py_ssize_t map_number, const Brick* brick, Py_ssize_t z) noexcept nogil:
         """Return the address of a sheet's first point."""
         return (self.grid.data + map_number * self.grid.map_stride
-                + voxel_offset(&self.grid.volume, brick.start[X], brick.start[Y], z))
+                + voxel_offset(&self.points, brick.start[X], brick.start[Y], z))
 
     cdef void locate(self, Sheet* sheet, Py_ssize_t map_number, const Brick* brick, Py_ssize_t z) noexcept nogil:
         if self.sources.itemsize == 4:

@@ -11,6 +11,7 @@ cdef class Sampler(Job):
     cdef Array sources
     cdef Source source
     cdef Volume target
+    cdef Volume points  # how a grid lies in memory. For a matrix it stays all zeros.
     cdef Py_ssize_t[3] brick_sides
     cdef char* output
     cdef Py_ssize_t volumes_per_map
@@ -67,7 +68,7 @@ cdef class Sampler(Job):
         with nogil:
             for unit in range(start, stop):
                 map_number = find_brick(&self.target, self.brick_sides, unit, &brick)
-                cut_into_spans(sheet, &self.target, &brick)
+                cut_into_spans(sheet, &self.target, &self.points, &brick)
                 self.plan_prefetching(sheet, map_number, &brick)
                 for z in range(brick.start[Z], brick.stop[Z]):
                     self.locate(sheet, map_number, &brick, z)
