@@ -36,7 +36,8 @@ class _Worker:
 
     def __init__(self) -> None:
         self.is_started = self.keeps_memory = self._is_checked = False
-        self._hand_over: hand_over.HandOver | None = None
+        self._hand_over = hand_over.HandOver()
+        self._problem: str | None = None  # why there are no leases here
         self._tidied_at, self._cpu_seconds = time.monotonic(), 0.0
 
     def start(self) -> None:
@@ -53,19 +54,18 @@ class _Worker:
     def fetch(self, fetcher: Any, original: Callable[[Any, Any], Any], index: Any) -> Any:
         """Fetch a batch for the worker's loop. The hand-over is checked at the first, after `worker_init_fn`."""
         if not self._is_checked:
-            self._is_checked = True
-            if (reason := hand_over.problem()) is None:
-                self._hand_over = hand_over.HandOver()
-            else:
-                record(hand_over.OP, reason)
-        return original(fetcher, index) if self._hand_over is None else self._hand_over.fetch(fetcher, original, index)
+            self._is_checked, self._problem = True, hand_over.problem()
+        reason = self._problem or hand_over.sharing_problem()
+        if reason is None:
+            return self._hand_over.fetch(fetcher, original, index)
+        record(hand_over.OP, reason)
+        return original(fetcher, index)
 
     def tidy(self) -> None:
         """Give back unused memory, so that a validation loader's workers hold none during training."""
         if time.monotonic() - self._tidied_at < IDLE_SECONDS / 2:
             return
-        if self._hand_over is not None:
-            self._hand_over.pool.forget_unused(IDLE_SECONDS)
+        self._hand_over.pool.forget_unused(IDLE_SECONDS)
         if self.keeps_memory and time.process_time() - self._cpu_seconds < 0.01:
             allocator.give_back()
         self._tidied_at, self._cpu_seconds = time.monotonic(), time.process_time()

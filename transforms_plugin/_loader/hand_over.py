@@ -54,7 +54,7 @@ def _while_unmoved(storage: UntypedStorage, read: Callable[[UntypedStorage], Any
     return torch.storage._share_memory_lock_protected(read)(storage)
 
 
-def _sharing_problem() -> str | None:
+def sharing_problem() -> str | None:
     if torch.multiprocessing.get_sharing_strategy() != "file_descriptor":
         return "the file_system sharing strategy"  # whose users want no descriptor for each tensor
     return None
@@ -68,7 +68,7 @@ def problem() -> str | None:
         value = _while_unmoved(UntypedStorage([1, 2, 3], device="cpu"), parcels.bytes_of)
         if parcels.storage_of(value).tolist() != [1, 2, 3]:
             return "a storage sent by value differs"
-        return leases.problem() or _sharing_problem()
+        return leases.problem() or sharing_problem()
     except OSError as error:
         return f"no leases here ({error.strerror})"
     except MemoryError:
@@ -106,10 +106,7 @@ class HandOver:
 
     def fetch(self, fetcher: Any, original: Callable[[Any, Any], Any], index: Any) -> Any:
         """Fetch a batch, and return what the worker is to put on its queue."""
-        self._fallback = _sharing_problem()
-        if self._fallback is not None:
-            record(OP, self._fallback)
-            return original(fetcher, index)
+        self._fallback = None
         file, storages, shown_bytes = io.BytesIO(), list[UntypedStorage](), Counter[int]()
         collate_fn = fetcher.collate_fn
         fetcher.collate_fn = functools.partial(self._collate, collate_fn)
