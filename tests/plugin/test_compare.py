@@ -8,6 +8,7 @@ import pstats
 import random
 import re
 import sys
+import threading
 import time
 
 import numpy as np
@@ -19,7 +20,6 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import transforms_plugin
-from transforms_plugin._compare import stopwatch
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks its workers")
 
@@ -59,20 +59,25 @@ def rows_of(report):
     return {line.split("  ")[0]: line for line in str(report).splitlines()}
 
 
+@pytest.mark.usefixtures("without_floors")
 def test_compare_names_each_transform_and_leaves_no_trace(capsys):
+    def traces():
+        return list(TRANSFORM.transforms), dict(vars(v1.ToTensor)), sys.getswitchinterval(), threading.active_count()
+
+    transforms_plugin.compare(Pictures(), 1)  # tqdm starts a thread of its own, once
     seed(5)
-    before = list(TRANSFORM.transforms), dict(vars(v1.ToTensor)), dict(vars(v1.RandomResizedCrop))
+    before = traces()
     report = transforms_plugin.compare(Pictures())
     after = torch.rand(1), np.random.rand(), random.random()
     seed(5)
     assert after == (torch.rand(1), np.random.rand(), random.random())
-    assert before == (TRANSFORM.transforms, vars(v1.ToTensor), vars(v1.RandomResizedCrop))
+    assert before == traces()
     assert (report.identical, report.samples, report.speedup > 0) == (True, 12, True)
     rows = rows_of(report)
-    assert rows["ToTensor"].endswith("fast path")
-    assert rows["shout"].endswith("not covered")
-    assert rows["RandomRotation"].endswith("never called")
-    assert {"decoding", "the rest", "all", "All 12 samples are identical."} < set(rows)
+    assert "fast path" in rows["ToTensor"]
+    assert "fast path" not in rows["shout"]
+    assert "RandomRotation" not in rows  # which never runs
+    assert {"the rest", "all", "All 12 samples are identical."} < set(rows)
     assert "compare" in capsys.readouterr().err
     assert "falls back (resize: mode F)" in rows_of(transforms_plugin.compare(Pictures("F")))["RandomResizedCrop"]
 
@@ -154,7 +159,7 @@ def test_compare_runs_under_a_profiler_which_goes_on_afterwards():
     with cProfile.Profile() as profile:
         report = transforms_plugin.compare(Pictures(), 2)
         after_the_comparison()
-    assert rows_of(report)["ToTensor"].endswith("fast path")
+    assert "fast path" in rows_of(report)["ToTensor"]
     assert "after_the_comparison" in pstats.Stats(profile).get_stats_profile().func_profiles
 
 
@@ -173,44 +178,100 @@ def test_compare_takes_turns_and_does_not_count_waiting():
         time.sleep(0.05 * order[-1])
 
     report = transforms_plugin.compare(Made(make, 4))
-    assert order[4:] == [False, True, True, False] * 2
+    assert order[:8] == order[8:16] == [False, True, True, False] * 2
     assert float(rows_of(report)["all"].split()[2]) < 25 or sys.platform == "win32"
 
 
+def milliseconds(report, name):
+    """Read a row's times, without the plugin and with it."""
+    return [float(time) for time in rows_of(report)[name].removeprefix(name).split()[:2]]
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def slow_step(image):
+    spin(0.01)
+    return image.copy()
+
+
+@pytest.mark.usefixtures("without_floors")
 def test_transforms_built_for_each_sample_have_a_row_for_each_kind():
     def make():
-        steps = [v1.Resize(20), lambda image: image, v1.Resize(9), v1.ToTensor()]
+        steps = [v1.Resize(20), lambda image: image, v1.Resize(9), shout, v1.ToTensor()]
         return v1.Compose(steps)(Image.new("RGB", (64, 64)))
 
-    rows = rows_of(transforms_plugin.compare(Made(make, 20)))
-    assert list(rows)[1:7] == ["decoding", "Resize", "<lambda>", "ToTensor", "the rest", "all"]
-    assert rows["<lambda>"].endswith("not covered")
-    assert rows["ToTensor"].endswith("fast path")
+    names = [name for name in rows_of(transforms_plugin.compare(Made(make, 20))) if name != "Compose"]
+    assert names[1:7] == ["Resize", "<lambda>", "shout", "ToTensor", "the rest", "all"]
+
+
+@pytest.mark.usefixtures("without_floors")
+def test_a_fused_run_has_one_row_and_a_step_that_is_left_out_says_why():
+    hooked = v1.RandomVerticalFlip()
+    hooked.register_forward_pre_hook(lambda module, inputs: spin(0.01))
+    flip = v1.RandomApply([v1.RandomHorizontalFlip()])
+    transform = v1.Compose([v1.CenterCrop(32), flip, slow_step, hooked, v1.ToTensor(), v1.Normalize([0.5], [0.2])])
+    report = transforms_plugin.compare(Made(lambda: transform(Pictures().picture), 8))
+    rows = rows_of(report)
+    assert report.identical is True
+    assert rows["CenterCrop + RandomHorizontalFlip"].endswith("fast path")
+    assert rows["ToTensor + Normalize"].endswith("fast path")
+    assert not {"CenterCrop", "RandomHorizontalFlip", "ToTensor", "Normalize"} & set(rows)
+    assert re.search(r"not covered; not fused \(.*kind.*\)", rows["slow_step"])
+    assert re.search(r"not fused \(.*hook.*\)", rows["RandomVerticalFlip"])
+    assert min(milliseconds(report, "slow_step") + milliseconds(report, "RandomVerticalFlip")) > 5
 
 
 def test_lazy_decoding_is_not_billed_to_the_first_transform(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr(stopwatch, "clock", lambda: now[0])
-
-    class SlowFile(ImageFile.ImageFile):
-        def _open(self):
-            self._mode, self._size, self.is_loaded = "L", (8, 8), False
-
-        def load(self):
-            if not self.is_loaded:
-                now[0] += 0.003
-                self.im, self.is_loaded = Image.new("L", self.size).im, True
-            return Image.Image.load(self)
-
-    def slow_step(image):
-        now[0] += 0.001
-        return image.copy()
-
+    monkeypatch.setattr(ImageFile.ImageFile, "load_end", lambda self: spin(0.03))
+    Image.new("L", (8, 8)).save(file := io.BytesIO(), "BMP")
     transform = v1.Compose([slow_step, v1.ToTensor()])
-    report = transforms_plugin.compare(Made(lambda: transform(SlowFile(io.BytesIO()))))
-    times = {name: rows_of(report)[name].split()[1:3] for name in ("decoding", "slow_step", "all")}
-    assert times == {"decoding": ["3.000"] * 2, "slow_step": ["1.000"] * 2, "all": ["4.000"] * 2}
-    assert str(report).endswith("The largest share that is left: decoding, 75%.")
+    report = transforms_plugin.compare(Made(lambda: transform(Image.open(io.BytesIO(file.getvalue()))), 5))
+    assert milliseconds(report, "decoding") == pytest.approx([30, 30], abs=8)
+    assert milliseconds(report, "slow_step") == pytest.approx([10, 10], abs=8)
+    assert str(report).splitlines()[-1].startswith("The largest share that is left: decoding")
+
+
+def test_the_steps_of_another_librarys_compose_are_timed_whichever_method_it_calls():
+    class Blur:
+        def apply(self, image):
+            return slow_step(image)
+
+    class Pipeline:
+        def __init__(self, *steps):
+            self.transforms = steps
+
+        def apply(self, image):
+            spin(0.01)
+            return [step.apply(image) for step in self.transforms]
+
+        def __call__(self, image):
+            return self.apply(image)
+
+    report = transforms_plugin.compare(Made(lambda: Pipeline(Pipeline(Blur()))(np.zeros(3)), 5))
+    assert milliseconds(report, "Blur") == pytest.approx([10, 10], abs=7)
+    assert milliseconds(report, "Pipeline") == pytest.approx([20, 20], abs=7)
+    assert rows_of(report)["Blur"].endswith("not covered")
+
+
+def test_decoding_by_a_compiled_function_has_its_row(tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    Image.effect_noise((1000, 1000), 9).convert("RGB").save(path := str(tmp_path / "noise.jpg"))
+    report = transforms_plugin.compare(Made(lambda: cv2.imread(os.fspath(path))[:9, :9].copy(), 5))
+    assert all(np.greater(milliseconds(report, "decoding"), milliseconds(report, "the rest")))
+
+
+def test_the_functions_that_make_up_the_rest_are_named():
+    values = np.random.default_rng(0).random(400_000)
+
+    def shuffle():
+        return np.argsort(values)[0]
+
+    last_line = str(transforms_plugin.compare(Made(shuffle, 5))).splitlines()[-1]
+    assert re.match(r"Most of that is argsort in \S*shuffle \(\d+%\)", last_line)
 
 
 class Files:
@@ -231,7 +292,9 @@ def set_offset(worker):
 
 
 def mix_up(samples):
-    return v2.MixUp(num_classes=10)(*default_collate(samples))
+    mix = v2.MixUp(num_classes=10)
+    mix.register_forward_pre_hook(lambda module, inputs: spin(0.01))  # so that some look at the stack finds it
+    return mix(*default_collate(samples))
 
 
 @pytest.mark.parametrize("method", [None, pytest.param("fork", marks=needs_fork)])
@@ -247,11 +310,35 @@ def test_compare_runs_a_loader_with_its_workers_and_collation(method):
     assert report.samples >= 8
     assert torch.equal(generator.get_state(), state)
     rows = rows_of(report)
-    names = ["decoding", "RandomResizedCrop", "ToTensor", "MixUp", "collating and handing over", "the rest", "all"]
-    assert list(rows)[1:8] == names
-    assert "never called" not in str(report)
+    names = ["decoding", "RandomResizedCrop + ToTensor", "MixUp", "collating and handing over", "the rest", "all"]
+    assert [name for name in rows if name in names] == names
     assert rows["collating and handing over"].endswith("fast path" if method else "not covered")
-    assert re.fullmatch(r"The largest share that is left: .*, \d+%\.", str(report).splitlines()[-1])
+    assert re.search(r"(?m)^The largest share that is left: .*, \d+%\.$", str(report))
+
+
+def test_fast_calls_in_a_collate_fn_are_counted():
+    def normalise(samples):
+        return v2.functional.normalize(default_collate(samples), [0.5] * 3, [0.2] * 3)
+
+    report = transforms_plugin.compare(DataLoader(torch.rand(8, 3, 128, 128), 4, collate_fn=normalise))
+    assert rows_of(report)["collating and handing over"].endswith("fast path")
+
+
+class Wrapper:
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __iter__(self):
+        return iter(self.batches() if callable(self.batches) else self.batches)
+
+
+@needs_fork
+def test_compare_finds_the_loader_in_a_wrapper_or_asks_for_it():
+    loader = DataLoader(Made(lambda: slow_step(np.zeros(9000)), 8), num_workers=1, multiprocessing_context="fork")
+    report = transforms_plugin.compare(Wrapper(Wrapper(loader)), 2)
+    assert rows_of(report)["collating and handing over"].endswith("fast path")
+    with pytest.raises(TypeError, match="pass that DataLoader itself"):
+        transforms_plugin.compare(Wrapper(lambda: loader), 2)
 
 
 class Drawing(IterableDataset):

@@ -14,37 +14,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .._patching import disabled
-from .._shared import counters
 from .digests import digest
-from .stopwatch import HAND_OVER, Lap, Stopwatch, Timing, clock
+from .stopwatch import Lap, Stopwatch
 
-WARM_UP = 4  # batches of each worker, in which it finds its transforms, checks its ops and first uses its memory
+WARM_UP = 4  # batches of each worker, in which it checks its ops and first uses its memory
 _FEWEST_TIMED = 2  # batches, for each worker
-
-
-class Drawn(NamedTuple):
-    """A sample or a batch, as a source yields it."""
-
-    value: Any
-    samples: int = 1
-    lap: Lap | None = None  # a worker's, unless it is warming up
+_DEEPEST_WRAPPING = 4
 
 
 class Step(NamedTuple):
-    """What is kept of it."""
+    """A sample or a batch. A pass keeps only its digest for a value."""
 
-    digest: bytes
-    samples: int
-    lap: Lap | None
+    value: Any
+    samples: int = 1
+    lap: Lap | None = None  # None while a worker warms up
 
 
 class Source(NamedTuple):
-    start: Callable[[], Generator[Drawn, None, None]]  # a pass
-    has_workers: bool = False
-    allows_two_passes: bool = True  # at once. An iterable dataset may keep its place in itself.
+    start: Callable[[int, bool], Generator[Step]]  # a pass: how many times over, and whether watched
+    has_workers: bool
+    allows_two_passes: bool  # at once. An iterable dataset may keep its place in itself.
 
 
 def seed(number: int) -> None:
@@ -53,35 +45,35 @@ def seed(number: int) -> None:
     random.seed(number)
 
 
-def dataset_source(dataset: Any, samples: int) -> Source:
-    """Draw a map-style dataset's samples from all along it, and an iterable one's from its start."""
-    if hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset):
-        length = len(dataset)
-        count = min(samples, length)
-        return Source(lambda: (Drawn(dataset[number * length // count]) for number in range(count)))
-    if not hasattr(dataset, "__iter__") or (isinstance(dataset, Iterator) and not isinstance(dataset, IterableDataset)):
-        raise TypeError(f"dataset must have a length and items, or be iterable more than once, not {dataset!r}")
-    return Source(lambda: (Drawn(sample) for sample in itertools.islice(dataset, samples)), allows_two_passes=False)
+def _loader_in(dataset: Any) -> DataLoader[Any] | None:
+    """Find the one DataLoader that something is, or that it wraps as timm's PrefetchLoader does."""
+    found = [dataset]
+    for _ in range(_DEEPEST_WRAPPING):
+        loaders = {each for each in found if isinstance(each, DataLoader)}
+        if loaders:
+            return loaders.pop() if len(loaders) == 1 else None
+        wrappers = [each for each in found if hasattr(each, "__iter__") and not isinstance(each, Dataset)]
+        found = [value for each in wrappers for value in getattr(each, "__dict__", {}).values()]
+    return None
 
 
 class _Collation:
-    """Wraps a loader's `collate_fn`, to time it and to count the samples."""
+    """Wraps a loader's `collate_fn`, to count the samples and to show on the stack."""
 
-    def __init__(self, loader: DataLoader[Any], stopwatch: Stopwatch) -> None:
-        self.collate_fn, self.stopwatch = loader.collate_fn, stopwatch
-        self.makes_batches = loader.batch_sampler is not None
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self.collate_fn, self.makes_batches = loader.collate_fn, loader.batch_sampler is not None
 
-    def collate(self, samples: Any) -> Drawn:
+    def collate(self, samples: Any) -> Step:
         count = len(samples) if self.makes_batches and isinstance(samples, list) else 1
-        return Drawn(self.stopwatch.bill(HAND_OVER, self.collate_fn, samples), count)
+        return Step(self.collate_fn(samples), count)
 
 
 class _WorkerProbe(_Collation):
     """Runs a stopwatch in a worker, and sends a lap with each batch."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        super().__init__(loader, Stopwatch())
-        self.worker_init_fn = loader.worker_init_fn
+    def __init__(self, loader: DataLoader[Any], watches: bool) -> None:
+        super().__init__(loader)
+        self.worker_init_fn, self.watches = loader.worker_init_fn, watches
         self.batches, self.other_threads = 0, 0.0
 
     def start(self, worker: int) -> None:
@@ -89,29 +81,18 @@ class _WorkerProbe(_Collation):
             self.worker_init_fn(worker)
         gc.freeze()  # so that no collection is long
         gc.enable()  # it was off when this worker was forked
-        self.watching = contextlib.ExitStack()
-        self.watching.enter_context(self.stopwatch.finding())
-
-    def collate(self, samples: Any) -> Drawn:
-        drawn = super().collate(samples)
-        self.batches += 1
-        other_threads = time.process_time() - time.thread_time()  # which pickle and send the batches
-        if self.batches == WARM_UP:
-            self.watching.close()
-            self.watching.enter_context(self.stopwatch.running())
-        elif self.batches > WARM_UP:
-            lap = self.stopwatch.end_lap()
-            _add_to_hand_over(lap, other_threads - self.other_threads)
-            lap.rows[HAND_OVER].paths.update(key for key in counters.own.copy() if key[0] == "hand_over")
-            drawn = drawn._replace(lap=lap)
-        self.other_threads = other_threads
+        self.stopwatch = Stopwatch()
+        self.for_life = self.stopwatch.watching() if self.watches else contextlib.nullcontext()
+        self.for_life.__enter__()
         self.stopwatch.start_lap()
-        return drawn
 
-
-def _add_to_hand_over(lap: Lap, seconds: float) -> None:
-    lap.seconds += seconds
-    lap.rows.setdefault(HAND_OVER, Timing()).seconds += seconds
+    def collate(self, samples: Any) -> Step:
+        step, lap = super().collate(samples), self.stopwatch.end_lap()
+        other_threads = time.process_time() - time.thread_time()  # which send the batches
+        lap.hand_over_seconds, self.other_threads = other_threads - self.other_threads, other_threads
+        self.batches += 1
+        self.stopwatch.start_lap()
+        return step._replace(lap=lap) if self.batches > WARM_UP else step
 
 
 def _first_indices(loader: DataLoader[Any], count: int) -> list[Any]:
@@ -135,19 +116,19 @@ def _batching(loader: DataLoader[Any], samples: int) -> dict[str, Any]:
     return {"batch_sampler": _first_indices(loader, count)}
 
 
-def _batches_here(loader: DataLoader[Any], samples: int) -> Generator[Drawn, None, None]:
-    for drawn in loader:
-        yield drawn
-        samples -= drawn.samples
+def _batches_here(loader: DataLoader[Any], samples: int) -> Generator[Step]:
+    for step in loader:
+        yield step
+        samples -= step.samples
         if samples <= 0:
             return
 
 
 def _batches_from_workers(
-    loader: DataLoader[Any], batching: dict[str, Any], samples: int
-) -> Generator[Drawn, None, None]:
+    loader: DataLoader[Any], batching: dict[str, Any], samples: int, times: int, watches: bool
+) -> Generator[Step]:
     """Run a copy of the loader until enough batches have been timed, for several epochs if it is short."""
-    probe = _WorkerProbe(loader)
+    probe = _WorkerProbe(loader, watches)
     copy = DataLoader(
         loader.dataset,
         num_workers=loader.num_workers,
@@ -159,27 +140,37 @@ def _batches_from_workers(
         persistent_workers=True,
         **batching,
     )
-    batches = _FEWEST_TIMED * loader.num_workers
+    samples, batches = samples * times, _FEWEST_TIMED * loader.num_workers * times
     is_empty = False
     while not is_empty:
         is_empty = True
-        for drawn in copy:
+        for step in copy:
             is_empty = False
-            yield drawn
-            if drawn.lap is not None:
-                samples, batches = samples - drawn.samples, batches - 1
+            yield step
+            if step.lap is not None:
+                samples, batches = samples - step.samples, batches - 1
                 if samples <= 0 and batches <= 0:
                     return
 
 
-def loader_source(loader: DataLoader[Any], samples: int, stopwatch: Stopwatch) -> Source:
-    """Draw batches from copies of a loader, with its dataset, workers and collation. It is not itself started."""
-    batching = _batching(loader, samples)
-    if loader.num_workers > 0:
-        return Source(functools.partial(_batches_from_workers, loader, batching, samples), has_workers=True)
-    copy = DataLoader(loader.dataset, collate_fn=_Collation(loader, stopwatch).collate, **batching)
-    is_iterable = isinstance(loader.dataset, IterableDataset)
-    return Source(functools.partial(_batches_here, copy, samples), allows_two_passes=not is_iterable)
+def source_of(dataset: Any, samples: int) -> Source:
+    """Draw from all along a map-style dataset, from the start of an iterable one, or from copies of a loader."""
+
+    def here(one_pass: Callable[[], Iterator[Step]], *, is_iterable: bool) -> Source:
+        return Source(lambda times, _: (step for _ in range(times) for step in one_pass()), False, not is_iterable)
+
+    if (loader := _loader_in(dataset)) is not None:
+        batching = _batching(loader, samples)
+        if loader.num_workers > 0:
+            return Source(functools.partial(_batches_from_workers, loader, batching, samples), True, True)
+        copy = DataLoader(loader.dataset, collate_fn=_Collation(loader).collate, **batching)
+        return here(lambda: _batches_here(copy, samples), is_iterable=isinstance(loader.dataset, IterableDataset))
+    if hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset):
+        count = min(samples, length := len(dataset))
+        return here(lambda: (Step(dataset[number * length // count]) for number in range(count)), is_iterable=False)
+    if not hasattr(dataset, "__iter__") or (isinstance(dataset, Iterator) and not isinstance(dataset, IterableDataset)):
+        raise TypeError(f"dataset must have a length and items, or be iterable more than once, not {dataset!r}")
+    return here(lambda: map(Step, itertools.islice(dataset, samples)), is_iterable=True)
 
 
 def _touch(batch: Any) -> None:
@@ -202,31 +193,28 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _next_here(draws: Iterator[Drawn], stopwatch: Stopwatch) -> Drawn | None:
+def _timed_step(steps: Iterator[Step], stopwatch: Stopwatch, *, has_workers: bool) -> Step | None:
     stopwatch.start_lap()
-    drawn = next(draws, None)
-    return None if drawn is None else drawn._replace(lap=stopwatch.end_lap())
+    step = next(steps, None)
+    if step is not None and step.lap is not None:
+        _touch(step.value)
+    lap = stopwatch.end_lap()
+    if lap.waits_for_workers:
+        raise TypeError("dataset draws from a DataLoader's workers, whose time is unseen: pass that DataLoader itself")
+    if step is not None and step.lap is not None:
+        step.lap.hand_over_seconds += lap.seconds
+    return step if step is None or has_workers else step._replace(lap=lap)
 
 
-def _next_from_worker(draws: Iterator[Drawn]) -> Drawn | None:
-    began = clock()
-    drawn = next(draws, None)
-    if drawn is not None and drawn.lap is not None:
-        _touch(drawn.value)
-        _add_to_hand_over(drawn.lap, clock() - began)
-    return drawn
-
-
-def run_pass(source: Source, stopwatch: Stopwatch, *, plugin: bool) -> Generator[Step, None, None]:
+def run_pass(source: Source, stopwatch: Stopwatch, times: int, watches: bool, *, plugin: bool) -> Generator[Step]:
     """Draw one pass. Each step sets its own seeds and the plugin's state, so two passes can take turns."""
-    with contextlib.closing(source.start()) as draws:
+    with contextlib.closing(source.start(times, watches)) as steps:
         for number in itertools.count():
             seed(number)
             with contextlib.nullcontext() if plugin else disabled():
                 with _without_collections():
-                    drawn = _next_from_worker(draws) if source.has_workers else _next_here(draws, stopwatch)
-                if drawn is None:
+                    step = _timed_step(steps, stopwatch, has_workers=source.has_workers)
+                if step is None:
                     return
-                step = Step(digest(drawn.value), drawn.samples, drawn.lap)
-            del drawn
+                step = step._replace(value=digest(step.value))
             yield step

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TypedDict
 
 from _transforms_plugin_startup.counts import Key, ancestors, own, totals
@@ -14,6 +15,7 @@ class OpStats(TypedDict):
     fallback: dict[str, int]
 
 
+listeners: list[Callable[[str, str | None], None]] = []  # each is told of every call that is counted
 _logged: set[Key] = set()
 
 
@@ -23,6 +25,8 @@ def record(op: str, reason: str | None = None) -> None:
     own[key] += 1  # no call and no loop, so no other thread comes between
     for table in ancestors:
         table.tally().add(key)
+    for listener in listeners:
+        listener(op, reason)
     if key not in _logged:
         _logged.add(key)
         if switch_is_on("VISIONOPS_VERBOSE"):
