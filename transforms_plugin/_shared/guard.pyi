@@ -6,6 +6,10 @@ from visionops._core.views import View
 
 from .plans import Decline
 
+class HiddenFromDynamo:
+    def __init__(self, function: Callable[..., object]) -> None: ...
+    def __call__(self, *arguments: object) -> object: ...
+
 class Floor:
     def __init__(
         self,

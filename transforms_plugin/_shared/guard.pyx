@@ -32,6 +32,7 @@ cdef object float32 = torch.float32, uint8 = torch.uint8, strided = torch.stride
 cdef object get_default_dtype = torch.get_default_dtype, is_autocast_enabled = torch.is_autocast_enabled
 cdef object is_tracing = private.is_tracing, innermost_transform = private.innermost_transform
 cdef object dispatch_modes = private.dispatch_modes, function_modes = private.function_modes
+cdef object dynamo_callback = private.dynamo_callback
 cdef dict forward_ad = vars(torch.autograd.forward_ad)
 cdef list missing_names = private.MISSING
 cdef double smallest_double = 5e-324
@@ -52,6 +53,20 @@ cpdef check_modes():
     if forward_ad["_current_level"] >= 0:
         return Decline("forward-mode autograd")
     return None
+
+
+cdef class HiddenFromDynamo:
+    """Calls a function so that Dynamo does not trace its frames, as it would after a graph break.
+
+    torch's own wrapper costs as much as a small op, so it is used only while Dynamo is watching.
+    """
+    cdef object function, wrapped
+
+    def __init__(self, function):
+        self.function, self.wrapped = function, torch.compiler.disable(function)
+
+    def __call__(self, *arguments):
+        return (self.function if dynamo_callback() is None else self.wrapped)(*arguments)
 
 
 cdef class Floor:

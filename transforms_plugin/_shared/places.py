@@ -14,7 +14,7 @@ from typing import Any
 import torch
 import torchvision
 
-from .guard import Floor
+from .guard import Floor, HiddenFromDynamo
 
 # Takes the original's arguments. Returns the result, or NotImplemented if the original must give it.
 Attempt = Callable[..., object]
@@ -136,7 +136,7 @@ class Function(Place):
         # The route stays after undoing, for a call that is under way.
         function.__globals__[route] = types.SimpleNamespace(
             is_compiling=torch.compiler.is_compiling,
-            attempt=_hidden_from_dynamo(attempt) if self.sees_tensors else attempt,
+            attempt=HiddenFromDynamo(attempt) if self.sees_tensors else attempt,
             original=original,
             floor=self.floor,
         )
@@ -176,10 +176,5 @@ class Kernel(Place):
         undo = library._destroy
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            library.impl(name, _hidden_from_dynamo(kernel), "CPU", with_keyset=True)
+            library.impl(name, HiddenFromDynamo(kernel), "CPU", with_keyset=True)
         return undo
-
-
-def _hidden_from_dynamo(function: Attempt) -> Attempt:
-    """Wrap a function so that Dynamo does not trace its frames, as it would after a graph break."""
-    return torch.compiler.disable(function)

@@ -51,6 +51,10 @@ def is_recording() -> bool:
     return bool(is_tracing() or (dispatch_modes() and _PROXY is not None and _proxy_mode(_PROXY) is not None))
 
 
+# It gives None unless Dynamo is watching this thread's frames. Without it, Dynamo is taken to be watching.
+dynamo_callback: Callable[[], object] = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", object)
+
+
 # Recycling tries these two before it trusts them. Without the second, the hand-over takes every storage for kept.
 
 
