@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from plugin_helpers import assert_same, check, default_dtype, falls_back, needs_torchscript, outcome, stock
+from plugin_helpers import check, default_dtype, falls_back, needs_torchscript, outcome, stock
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -172,11 +172,11 @@ def test_a_function_that_another_library_replaced_is_called(monkeypatch, api, ow
     with _fusing.observing(lambda steps, reason, call: calls.append(reason) or call()):
         outcome(lambda: compose(PICTURE))  # v2 finds no kernel for a functional that it does not know
     assert "another library has replaced a function that it calls" in calls
-    assert known.Kind(api.RandomHorizontalFlip).was_replaced or original in known._KERNELS  # had it come first
+    assert known.was_replaced(api.RandomHorizontalFlip)  # had it come first
 
 
 def test_only_what_a_step_calls_is_watched_and_all_of_it_is_torchvisions():
-    assert not [kind for kind, watched in known.KINDS.items() if watched.was_replaced]
+    assert not list(filter(known.was_replaced, known.CLASSES))
     with mock.patch("torch.rand", return_value=torch.ones(1)):
         flips = v1.Compose([v1.RandomHorizontalFlip(0.99), v1.PILToTensor(), v1.CenterCrop((45, 61))])
         assert torch.equal(flips(PICTURE), tensor())
@@ -281,7 +281,7 @@ def test_a_pipeline_pickles_to_the_same_bytes(api):
 def test_steps_script_and_a_compose_refuses_as_before(api):
     steps = [api.CenterCrop([9, 9]), api.ConvertImageDtype(torch.float32)]
     compose = api.Compose(steps)
-    assert_same(torch.jit.script(torch.nn.Sequential(*steps))(tensor()), compose(tensor()))
+    check(lambda: torch.jit.script(torch.nn.Sequential(*steps))(tensor()))
     refusal = outcome(lambda: torch.jit.script(compose))
     transforms_plugin.unpatch()
     assert outcome(lambda: torch.jit.script(compose))[0] is refusal[0]
@@ -291,3 +291,13 @@ def test_cifars_planes_become_a_picture_without_pillows_copy():
     planes = np.ascontiguousarray(PIXELS.transpose(2, 0, 1)).transpose(1, 2, 0)
     for array in (planes, planes[::-1, 3:20, ::-1]):
         check(functools.partial(Image.fromarray, array), "to_pil_image")
+
+
+def test_a_run_too_quick_to_gain_is_left_alone_and_uncounted(monkeypatch):
+    monkeypatch.setattr(transforms_plugin._state, "spares_slower", True)
+    moves, finish = [v1.CenterCrop(9), v1.RandomHorizontalFlip()], [v1.ConvertImageDtype(torch.float32)]
+    for steps, image in [(moves, PICTURE), (moves, tensor()), (moves + finish, tensor() / 255)]:
+        check(functools.partial(v1.Compose(steps), image))
+        assert "compose" not in transforms_plugin.stats()
+    for steps, image in [(moves, PICTURE.resize((200, 200))), (moves + finish, tensor())]:
+        check(functools.partial(v1.Compose(steps), image), "compose")

@@ -1,6 +1,7 @@
 """The steps that are fused: what each kind of them calls, and what is read from one step's settings."""
 
 import contextlib
+import functools
 import sys
 from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -17,12 +18,13 @@ from visionops.transforms._steps import CASTS, GROUPS, NORMALIZERS, READERS, TO_
 
 from .. import _pillow, _torchvision
 from .._shared.places import private_module
+from .._shared.targets import Target
 from .._torchvision.images import V2_GEOMETRY
 
 if TYPE_CHECKING:
     from .runs import Facts
 
-LISTS = (list, tuple, torch.nn.ModuleList)
+CLASSES = [kind for kind in (*READERS, *TO_TENSOR, *CASTS, *NORMALIZERS, v2.ToPureTensor, *GROUPS) if kind not in WARPS]
 
 _OVERHANGS = {"constant": FILL, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC}
 _V1_MODULES = [
@@ -40,6 +42,7 @@ _PILLOWS = {"crop": (Image.Image, "crop"), "pad": (ImageOps, "expand"), "flip": 
 _PILLOWS["resize"] = (Image.Image, "resize")
 
 
+@functools.cache
 def _words(kind: type) -> list[str]:
     """List words that are in the names of the functions which a step calls."""
     if kind in TO_TENSOR:
@@ -56,7 +59,7 @@ def _words(kind: type) -> list[str]:
     return [*words, "pad"] if words == ["crop"] else words
 
 
-def _ops(kind: type) -> list[str]:
+def ops_of(kind: type) -> list[str]:
     """List the ops whose work a fused step would do, as `skip` names them."""
     if kind in TO_TENSOR:
         return ["to_tensor"] if kind in TO_UNIT_TENSOR else ["pil_to_tensor", "to_image"]
@@ -72,14 +75,19 @@ def _is_a_librarys_own(function: object) -> bool:
 
 def _calls(kind: type, name: str) -> bool:
     """Tell whether a step of this kind may call a function of this name on an image."""
+    if not any(word in name for word in _words(kind)):
+        return False
     others = [word for word in ("center", "resized") if word not in kind.__name__.lower()]
-    return any(word in name for word in _words(kind)) and not any(word in name for word in (*_NOT_FOR_IMAGES, *others))
+    return not any(word in name for word in (*_NOT_FOR_IMAGES, *others))
 
 
-def _functions(kind: type) -> list[tuple[dict[Any, Any], Any]]:
+@functools.cache
+def functions_of(kind: type) -> list[tuple[dict[Any, Any], Any]]:
     """List the functions that a step may call on an image, each as the dict and the key where it is found."""
     is_v2 = issubclass(kind, v2.Transform)
-    found = [(vars(torch), name) for name in ("rand", "randint") if kind.__name__.startswith("Random")]
+    found: list[tuple[Any, Any]] = [
+        (vars(torch), name) for name in ("rand", "randint") if kind.__name__.startswith("Random")
+    ]
     # Of v1's functions, v2 looks up only its conversions as it runs.
     modules = _V2_MODULES * is_v2 + _V1_MODULES * (not is_v2 or kind in TO_TENSOR)
     for namespace in map(vars, modules):
@@ -92,34 +100,31 @@ def _functions(kind: type) -> list[tuple[dict[Any, Any], Any]]:
     return found
 
 
-class Kind:
-    """What must hold for any step of one class to be fused."""
-
-    __slots__ = ("functions", "is_group", "is_slow", "methods", "ops", "targets", "was_replaced")
-
-    def __init__(self, kind: type) -> None:
-        self.ops, self.is_group = _ops(kind), kind in GROUPS
-        is_cheap = kind in (*_steps.FLIPS, v1.CenterCrop, v2.CenterCrop, v2.ToPureTensor) or self.ops == ["resize"]
-        self.is_slow = not is_cheap  # whether fusing it gains even on a small image
-        # A resize asks its own target, so that one which fails its check does not hold back the others.
-        others = [target for target in (*_torchvision.TARGETS, *_pillow.TARGETS) if target.op != "resize"]
-        self.targets = [target for target in others if target.op in self.ops]
-
-        owners: list[tuple[Any, str]] = [(kind, name) for name in _METHODS if hasattr(kind, name)]
-        owners += [_PILLOWS[word] for word in _words(kind) if word in _PILLOWS]
-        self.methods = [(owner, name, getattr(owner, name)) for owner, name in owners]
-        self.functions = [(namespace, key, namespace[key]) for namespace, key in _functions(kind)]
-        self.was_replaced = not all(_is_a_librarys_own(entry[2]) for entry in self.methods + self.functions)
-        namespace = vars(sys.modules[kind.__module__])
-        if "F" in namespace:
-            self.functions.append((namespace, "F", namespace["F"]))
+def methods_of(kind: type) -> list[tuple[Any, str, Any]]:
+    """List the methods that a step may call, each after its owner and its name."""
+    places: list[tuple[Any, str]] = [(kind, name) for name in _METHODS if hasattr(kind, name)]
+    places += [_PILLOWS[word] for word in _words(kind) if word in _PILLOWS]
+    module = sys.modules[kind.__module__]
+    places += [(module, "F")] if hasattr(module, "F") else []  # the module through which it calls its functions
+    return [(owner, name, getattr(owner, name)) for owner, name in places]
 
 
-KINDS = {
-    kind: Kind(kind)
-    for kind in (*READERS, *TO_TENSOR, *CASTS, *NORMALIZERS, v2.ToPureTensor, *GROUPS)
-    if kind not in WARPS
-}
+def was_replaced(kind: type) -> bool:
+    """Tell whether another library came before us, and replaced something that a step calls."""
+    functions = [namespace[key] for namespace, key in functions_of(kind)]
+    functions += [method for _, name, method in methods_of(kind) if name != "F"]
+    return not all(map(_is_a_librarys_own, functions))
+
+
+def targets_of(kind: type) -> list[Target]:
+    """List the targets that stop a step's fusing if they fail their check. A resize asks the one that it needs."""
+    ops = set(ops_of(kind)) - {"resize"}
+    return [target for target in (*_torchvision.TARGETS, *_pillow.TARGETS) if target.op in ops]
+
+
+def is_slow(kind: type) -> bool:
+    """Tell whether a step gains from fusing even on a small image."""
+    return kind not in (*_steps.FLIPS, v1.CenterCrop, v2.CenterCrop, v2.ToPureTensor) and ops_of(kind) != ["resize"]
 
 
 def read(step: Any, facts: "Facts") -> None:
@@ -132,7 +137,7 @@ def read(step: Any, facts: "Facts") -> None:
     if kind in READERS:
         _read_move(step, facts)
     elif not facts.is_group:
-        facts.op = next(iter(KINDS[kind].ops), None)
+        facts.op = next(iter(ops_of(kind)), None)
         numbers = [_numbers(getattr(step, name), facts) for name in ("mean", "std")] if kind in NORMALIZERS else None
         facts.numbers = numbers
         facts.key = repr((kind, numbers, [settings.get(name) for name in ("inplace", "dtype", "scale")]))

@@ -1,10 +1,10 @@
 """Takes a sample through a pipeline. This is compiled, since for a small image the bookkeeping is all the time."""
 
 cimport cython
-from cpython.dict cimport PyDict_GetItem, PyDict_Next, PyDict_Size
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
+from visionops._core.jobs cimport Scratch
 from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport View
 
@@ -23,6 +23,8 @@ from transforms_plugin import _state
 from transforms_plugin._fusing import known, levels, resizes
 from transforms_plugin._pillow.common import NO_INFO, PILLOW, check_picture, may_turn_as_it_loads
 from transforms_plugin._shared import counters, guard, layouts
+from transforms_plugin._shared.places import private_module
+from transforms_plugin._shared.plans import NO_GAIN, Decline
 from transforms_plugin._torchvision.padding import padded_layout
 from visionops import _kernels
 from visionops._core import pictures
@@ -33,14 +35,23 @@ from visionops.transforms import _draws, _steps
 cdef object Tensor = torch.Tensor, Picture = Image.Image, ndarray = np.ndarray, Mask = tv_tensors.Mask
 cdef object float32 = torch.float32, int64 = torch.int64, RandomCropV1 = v1.RandomCrop, RandomCropV2 = v2.RandomCrop
 cdef tuple WRAPPERS = (tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask)
+cdef tuple LISTS = (list, tuple, torch.nn.ModuleList)
+cdef tuple GLOBAL_HOOKS = tuple([
+    vars(torch.nn.modules.module).get(f"_global_{name}_hooks") for name in ("forward", "forward_pre", "backward")])
+cdef dict return_types = vars(private_module("torchvision.tv_tensors._torch_function_helpers"))
+cdef object get_default_dtype = torch.get_default_dtype, is_autocast_enabled = torch.is_autocast_enabled
+cdef object check_modes = guard.check_modes, flushes_denormals = guard.flushes_denormals
+cdef object thread = _state.thread, record = counters.record
+cdef object current_observer = None
 
 
 cdef int count(op, reason=None) except -1:
-    if not _state.thread.is_checking:
-        counters.record(op, reason)
+    if not thread.is_checking:
+        record(op, reason)
     return 0
 
 
+include "snapshots.pxi"
 include "watching.pxi"
 include "floor.pxi"
 include "draws.pxi"
@@ -50,11 +61,41 @@ include "sources.pxi"
 include "samples.pxi"
 
 
-def run(steps, sample, bint unpacks, observer):
-    """Fuse each run of known steps, and call every other step as it is.
+def swap_observer(new):
+    global current_observer
+    old, current_observer = current_observer, new
+    return old
 
-    If it `unpacks`, the sample is a step's arguments, and not its one argument.
-    """
+
+cdef setting_in_the_way():
+    """Decline if something would see the steps run, or would change what they give."""
+    for hooks in GLOBAL_HOOKS:
+        if hooks:
+            return Decline("hooks on all modules")
+    if get_default_dtype() is not float32:
+        return Decline("another default dtype")
+    if is_autocast_enabled("cpu"):
+        return Decline("autocast")
+    if flushes_denormals():
+        return Decline("denormals are flushed")
+    if return_types.get("_TORCHFUNCTION_SUBCLASS", True):
+        return Decline("TVTensor return type")
+    return None if thread.is_checking else check_modes()  # the self-check draws under a mode of its own
+
+
+def plan(compose, *inputs):
+    steps = compose.transforms
+    if type(steps) not in LISTS or not inputs or not len(steps):
+        return NO_GAIN
+    return setting_in_the_way() or (steps, inputs)
+
+
+def run(tuple plan not None, variant):
+    """Fuse each run of known steps, and call every other step as it is."""
+    steps, inputs = plan
+    cdef bint unpacks = len(inputs) > 1  # the sample is then a step's arguments, and not its one argument
+    sample = inputs if unpacks else inputs[0]
+    observer = None if current_observer is None or thread.is_checking else current_observer
     cdef list waiting = []
     for step in steps:
         reason = obstacle(step)

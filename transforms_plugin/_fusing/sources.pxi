@@ -1,5 +1,8 @@
 # Says which values can be the source of a pending image: PIL images, tensors and arrays, all of bytes.
 
+cdef tuple MODES = ("RGB", "L", "RGBA")
+
+
 cdef pending(value):
     """Return a pending image that starts from a value, or else the value itself."""
     kind = type(value)
@@ -24,12 +27,15 @@ cdef Pending untouched(original, View source, Py_ssize_t channels, first_levels)
 
 
 cdef from_picture(picture):
-    if check_picture(picture, ("RGB", "L", "RGBA")) or "pillow" in _state.skipped or PILLOW.find_problem():
+    mode = picture.mode
+    if mode not in MODES or "pillow" in _state.skipped or PILLOW.find_problem():
         return picture
-    source = None if may_turn_as_it_loads(picture) else pictures.read(picture)
+    if type(picture) is not Picture and (check_picture(picture, MODES) or may_turn_as_it_loads(picture)):
+        return picture
+    source = pictures.read(picture)
     if source is None or picture.palette is not None:
         return picture
-    channels = len(picture.mode)
+    channels = len(mode)
     return untouched(picture, source, channels, levels.untouched(Picture, channels))
 
 

@@ -5,63 +5,57 @@
 cdef enum:
     DEPTH = 3  # of the containers that are looked into: the settings, a dict of fills, and a list in that
 
-cdef dict KINDS = known.KINDS
+
+@cython.final
+cdef class Kind:
+    """What known.py says of one class of steps."""
+    cdef list ops, targets, methods
+    cdef Snapshot functions
+    cdef bint was_replaced, is_group, is_slow, resizes, makes_tensors
+
+    def __init__(self, kind):
+        self.ops, self.targets, self.methods = known.ops_of(kind), known.targets_of(kind), known.methods_of(kind)
+        self.functions, self.was_replaced = Snapshot(known.functions_of(kind), []), known.was_replaced(kind)
+        self.is_group, self.makes_tensors = kind in _steps.GROUPS, kind in _steps.TO_TENSOR
+        self.is_slow, self.resizes = known.is_slow(kind), "resize" in self.ops
+
+    cdef bint is_replaced(self) except -1:
+        cdef tuple method
+        for method in self.methods:
+            if getattr(method[0], method[1], None) is not method[2]:
+                return True
+        return self.was_replaced or self.functions.has_changed()
+
+
+cdef dict KINDS = {kind: Kind(kind) for kind in known.CLASSES}
 cdef dict facts_by_id = {}
 
 
 @cython.final
 cdef class Facts:
     """What is read from one step's settings. runs.pyi says what the public fields mean."""
-    cdef public object obstacle, chance, reader, flip, interpolation, fills, padding_mode, overhang, op, key
-    cdef public object numbers
+    cdef public object obstacle, chance, key, op, numbers, reader, flip, interpolation, fills, padding_mode, overhang
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
-    cdef object kind
-    cdef list seen  # each object in the settings, with a container's size before its contents
+    cdef Kind kind
+    cdef object settings
+    cdef Snapshot snapshot
     cdef object reference  # drops these facts when the step dies
 
 
-cdef int note(value, list seen, int depth) except -1:
-    seen.append(value)
-    if depth and isinstance(value, (dict, list)):
-        seen.append(len(value))
-        if isinstance(value, list):
-            for item in value:
-                note(item, seen, depth - 1)
-        else:
-            for key, item in dict.items(value):
-                seen.append(key)
-                note(item, seen, depth - 1)
-    return 0
-
-
-cdef Py_ssize_t match(value, list seen, Py_ssize_t place, int depth) except -2:
-    """Compare a value with what `note` wrote from this place on. Return the place after that, or -1."""
-    cdef Py_ssize_t position = 0
-    cdef PyObject* key
-    cdef PyObject* item
-    if place < 0 or place >= len(seen) or seen[place] is not value:
-        return -1
+cdef list containers_in(value, int depth):
     if not (depth and isinstance(value, (dict, list))):
-        return place + 1
-    if <Py_ssize_t>seen[place + 1] != (len(value) if isinstance(value, list) else PyDict_Size(value)):
-        return -1
-    place += 2
-    if isinstance(value, list):
-        for each in value:
-            place = match(each, seen, place, depth - 1)
-        return place
-    while PyDict_Next(value, &position, &key, &item):
-        if place < 0 or place >= len(seen) or seen[place] is not <object>key:
-            return -1
-        place = match(<object>item, seen, place + 1, depth - 1)
-    return place
+        return []
+    cdef list found = [value]
+    for item in value if isinstance(value, list) else dict.values(value):
+        found += containers_in(item, depth - 1)
+    return found
 
 
-cdef Facts read_again(step):
+cdef Facts read_again(step, Kind kind):
     cdef Facts facts = Facts()
-    facts.kind, facts.seen, facts.tensors = type(step), [], []
-    note(step.__dict__, facts.seen, DEPTH)
+    facts.kind, facts.settings, facts.tensors = kind, step.__dict__, []
+    facts.snapshot = Snapshot([], containers_in(facts.settings, DEPTH))
     known.read(step, facts)
     facts.reference = weakref.ref(step, functools.partial(facts_by_id.pop, id(step)))
     facts_by_id[id(step)] = facts
@@ -73,44 +67,33 @@ cdef inline Facts facts_of(step):
     return facts_by_id[id(step)]
 
 
-cdef Facts current_facts(step):
+cdef Facts current_facts(step, Kind kind):
     cdef Facts facts = facts_by_id.get(id(step))
-    if facts is None or facts.kind is not type(step) or match(step.__dict__, facts.seen, 0, DEPTH) < 0:
-        return read_again(step)
+    if facts is None or facts.kind is not kind or facts.settings is not step.__dict__ or facts.snapshot.has_changed():
+        return read_again(step, kind)
     for tensor, numbers in facts.tensors:
         if tensor.tolist() != numbers:
-            return read_again(step)
+            return read_again(step, kind)
     return facts
-
-
-cdef bint is_replaced(kind) except -1:
-    cdef tuple entry
-    for entry in <list>kind.functions:
-        if PyDict_GetItem(entry[0], entry[1]) != <PyObject*>entry[2]:
-            return True
-    for entry in <list>kind.methods:
-        if getattr(entry[0], entry[1], None) is not entry[2]:
-            return True
-    return kind.was_replaced
 
 
 cpdef obstacle(step):
     """Return why a step must run as it is, or None if it may be fused."""
-    kind = KINDS.get(type(step))
+    cdef Kind kind = KINDS.get(type(step))
     if kind is None:
         return "it is not of a kind that is fused"
     skipped = _state.skipped
-    if skipped and not skipped.isdisjoint(kind.ops) and not _state.thread.is_checking:
+    if skipped and not skipped.isdisjoint(kind.ops) and not thread.is_checking:
         return "its op is skipped"
-    for target in <list>kind.targets:
+    for target in kind.targets:
         if target.has_given_up:
             return "its op is left to its library"
-    if is_replaced(kind):
+    if kind.is_replaced():
         return "another library has replaced a function that it calls"
-    cdef Facts facts = current_facts(step)
+    cdef Facts facts = current_facts(step, kind)
     if facts.obstacle is not None or not facts.is_group:
         return facts.obstacle
     members = step.transforms
-    if type(members) not in known.LISTS or not len(members) or any([obstacle(each) for each in members]):
+    if type(members) not in LISTS or not len(members) or any([obstacle(each) for each in members]):
         return "it holds a step that is not fused"
     return None
