@@ -14,3 +14,6 @@ run() {
 run neoverse-n1 "" "$@"
 run max,sme=off,sve128=on "" "$@"
 run max,sme=off,sve256=on "resize gaussian_blur adjust_saturation" "$@"
+
+# cibuildwheel runs these on Arm too, against results that were stored on x86-64.
+QEMU_CPU=neoverse-n1 "${emulated[@]}" -m pytest -q -rs tests/released
