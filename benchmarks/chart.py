@@ -9,7 +9,7 @@ PATH = Path(__file__).parent.parent / "docs" / "images" / "recipes.png"
 
 def draw_loaders(results: dict[str, dict[str, float]]) -> None:
     """Draw each job's gains over stock. `results` has the seconds of each job, for each contender that can run it."""
-    figure = Figure(figsize=(10, 3.6), dpi=100, layout="constrained")
+    figure = Figure(figsize=(11, 3.6), dpi=100, layout="constrained")
     axes = figure.subplots()
     for shift, name, label, colour in [
         (-0.2, "Plugin", "import transforms_plugin", "#ef6c00"),
@@ -24,7 +24,7 @@ def draw_loaders(results: dict[str, dict[str, float]]) -> None:
         axes.bar_label(bars, fmt="{:.1f}", fontsize=8)
     axes.axhline(1, color="black", linewidth=0.8, linestyle=":")
     axes.set_xticks(range(len(results)), list(results), fontsize=8, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set(yticks=[1], yticklabels=["stock"], title="Times as fast as stock torchvision, from files to batches")
+    axes.set(yticks=[1], yticklabels=["stock"], title="Times as fast as stock, from files to batches")
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.margins(x=0.01, y=0.1)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
