@@ -118,7 +118,10 @@ def random_ending(rng, api, channels):
     count = pick(rng, channels, channels, channels, 1, 3)
     mean, std = rng.random(count).tolist(), rng.uniform(0.1, 1, count).tolist()
     if rng.random() < 0.2:
-        mean, std = torch.tensor(mean), torch.tensor(std)
+        as_array = pick(rng, torch.tensor, np.array, np.float32)
+        mean, std = as_array(mean), as_array(std)
+    elif api is v1 and rng.random() < 0.1:
+        mean, std = mean[0], std[0]
     if api is v1:
         steps = pick(rng, [v1.ToTensor()], [v1.PILToTensor(), v1.ConvertImageDtype(dtype)])
     else:

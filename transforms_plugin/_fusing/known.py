@@ -4,15 +4,16 @@ import contextlib
 import functools
 import sys
 from types import BuiltinFunctionType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from visionops._kernels.pixel.enums import EDGE, FILL, REFLECT, SYMMETRIC
+from visionops._kernels.pixel.enums import EDGE, FILL, REFLECT, SYMMETRIC, Overhang
 from visionops.transforms import _draws, _steps
 from visionops.transforms._steps import CASTS, GROUPS, NORMALIZERS, READERS, TO_TENSOR, TO_UNIT_TENSOR, WARPS
 
@@ -20,9 +21,6 @@ from .. import _pillow, _torchvision
 from .._shared.places import private_module
 from .._shared.targets import Target
 from .._torchvision.images import V2_GEOMETRY
-
-if TYPE_CHECKING:
-    from .runs import Facts
 
 CLASSES = [kind for kind in (*READERS, *TO_TENSOR, *CASTS, *NORMALIZERS, v2.ToPureTensor, *GROUPS) if kind not in WARPS]
 
@@ -127,7 +125,27 @@ def is_slow(kind: type) -> bool:
     return kind not in (*_steps.FLIPS, v1.CenterCrop, v2.CenterCrop, v2.ToPureTensor) and ops_of(kind) != ["resize"]
 
 
-def read(step: Any, facts: "Facts") -> None:
+class Facts(Protocol):
+    """What is read from one step's settings. watching.pxi keeps it until they change."""
+
+    obstacle: str | None  # why the step must run as it is
+    is_v2: bool
+    is_group: bool
+    chance: float | None  # a toss under this applies the step
+    tensors: list[tuple[Any, Any]]  # the tensors and arrays among its settings, with their numbers
+    key: str  # the same for any two steps that change or fill levels alike
+    op: str | None  # what a step that changes levels is counted as
+    numbers: Any  # a Normalize's means and deviations
+    reader: _steps.Reader | None  # None for such steps. The other fields are for steps that move pixels.
+    draws: bool  # whether it is of v2, and has parameters to draw
+    flip: _steps.Move | None
+    interpolation: InterpolationMode | None  # None if torchvision would refuse it
+    fills: _steps.Fills
+    padding_mode: str
+    overhang: Overhang | None  # None if its padding must run as it is
+
+
+def read(step: Any, facts: Facts) -> None:
     """Fill in the facts of a step."""
     kind, settings = type(step), vars(step)
     facts.obstacle, facts.is_v2, facts.is_group = _steps.obstacle(step), isinstance(step, v2.Transform), kind in GROUPS
@@ -143,7 +161,7 @@ def read(step: Any, facts: "Facts") -> None:
         facts.key = repr((kind, numbers, [settings.get(name) for name in ("inplace", "dtype", "scale")]))
 
 
-def _read_move(step: Any, facts: "Facts") -> None:
+def _read_move(step: Any, facts: Facts) -> None:
     settings = vars(step)
     facts.reader, facts.flip = READERS[type(step)], _steps.FLIPS.get(type(step))
     facts.draws = facts.is_v2 and type(step).make_params is not v2.Transform.make_params
@@ -162,15 +180,18 @@ def _read_move(step: Any, facts: "Facts") -> None:
 
 
 def _are_plain(numbers: Any) -> bool:
-    return all(isinstance(number, (float, int)) for number in numbers)
+    return all(isinstance(number, (float, int, np.floating)) for number in numbers)
 
 
-def _numbers(values: Any, facts: "Facts") -> object:
-    """Return a mean or a deviation as a list. Any whose change we could miss becomes an obstacle."""
-    if type(values) is torch.Tensor and values.ndim == 1 and values.is_cpu and not values.requires_grad:  # as timm's
+def _numbers(values: Any, facts: Facts) -> object:
+    """Return a mean or a deviation as a list. One whose change in place we could miss becomes an obstacle."""
+    is_tensor = type(values) is torch.Tensor and values.is_cpu and not values.requires_grad  # as timm gives
+    if (is_tensor or type(values) is np.ndarray) and values.ndim == 1:
         facts.tensors.append((values, values.tolist()))
-        return values.tolist()
-    if type(values) in (list, tuple) and _are_plain(values):
+        values = values.tolist()
+    elif not facts.is_v2 and _are_plain([values]):
+        values = [values]
+    if type(values) in (list, tuple) and _are_plain(values) and all(abs(value) < 1e30 for value in values):
         return [float(value) for value in values]
     facts.obstacle = "its mean or std is not a list of plain numbers"
     return None

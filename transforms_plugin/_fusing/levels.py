@@ -5,7 +5,7 @@ The table is then exact on any build, and a step that refuses the ramp is left t
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +18,7 @@ from torchvision.transforms import v2
 from visionops.transforms._steps import fill_for
 
 from .. import _state
-
-if TYPE_CHECKING:
-    from .runs import Facts
+from .known import Facts
 
 _MOST_BRANCHES = 32  # past that, a setting changes with every call, and the old tables are dropped
 
@@ -46,7 +44,7 @@ class Levels:
             self.table = values[:, :256].tobytes() if ramp.dtype is torch.float32 else None
             self.fill = values[:, 256:].tobytes()
 
-    def converted(self, step: Any, facts: "Facts") -> "Levels | None":
+    def converted(self, step: Any, facts: Facts) -> "Levels | None":
         """Return the levels after a step that changes values or types."""
         if facts.key not in self.branches:
             convert = functools.partial(step.transform, params={}) if facts.is_v2 else step
@@ -57,7 +55,7 @@ class Levels:
             return self._branch(facts.key, levels)
         return self.branches.get(facts.key)
 
-    def padded(self, facts: "Facts", kind: type) -> "Levels | None":
+    def padded(self, facts: Facts, kind: type) -> "Levels | None":
         """Return the levels after the padding of an image of this type. There is room for only one fill."""
         key = facts.key, kind
         if self.is_padded or key in self.branches:

@@ -33,7 +33,7 @@ cdef dict facts_by_id = {}
 
 @cython.final
 cdef class Facts:
-    """What is read from one step's settings. runs.pyi says what the public fields mean."""
+    """What is read from one step's settings. known.py says what the public fields mean."""
     cdef public object obstacle, chance, key, op, numbers, reader, flip, interpolation, fills, padding_mode, overhang
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
