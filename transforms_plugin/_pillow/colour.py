@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -143,58 +144,29 @@ def _point_checks() -> Iterator[tuple[object, ...]]:
     yield sample("L", 37, 19), [level * 1.5 - 20 for level in range(256)], None
 
 
-def _dull_samples() -> list[Image.Image]:
-    return [sample("L", 3, 2), *_samples(), *(each.point(lambda level: 7 + level * 0.7) for each in _samples())]
+def _stretch_checks(*rest: object) -> list[tuple[object, ...]]:
+    dull = [each.point(lambda level: 7 + level * 0.7) for each in _samples()]
+    return [(picture, *rest) for picture in (sample("L", 3, 2), *_samples(), *dull)]
 
 
+def _target(op: str, module: ModuleType, signature: str, plan: Any, run: Any, checks: Any, **options: Any) -> Target:
+    return Target(op, Function(module, signature, sees_tensors=False), plan, run, checks, library=PILLOW, **options)
+
+
+# fmt: off
 TARGETS = [
-    Target(
-        "adjust_brightness",
-        Function(_TORCHVISION, "adjust_brightness(img, brightness_factor)", sees_tensors=False),
-        plan_brightness,
-        run,
-        lambda: zip(_samples(), (1.1, 0.3)),
-        library=PILLOW,
-        counts=Counts.FAST_CALLS,
-    ),
-    Target(
-        "rgb_to_grayscale",
-        Function(_TORCHVISION, "to_grayscale(img, num_output_channels)", sees_tensors=False),
-        plan_grey,
-        run_grey,
-        lambda: [(sample("RGB", 37, 19), channels) for channels in (1, 3)],
-        library=PILLOW,
-    ),
-    Target(
-        "adjust_hue",
-        Function(_TORCHVISION, "adjust_hue(img, hue_factor)", sees_tensors=False),
-        plan_hue,
-        run,
-        lambda: [(sample("RGB", 61, 47), factor) for factor in (-0.31, 0.0, 0.17)],
-        library=PILLOW,
-    ),
-    Target(
-        "point",
-        Function(Image, "Image.point(self, lut, mode)", sees_tensors=False),
-        plan_point,
-        run,
-        _point_checks,
-        library=PILLOW,
-    ),
-    Target(
-        "equalize",
-        Function(ImageOps, "equalize(image, mask)", sees_tensors=False),
-        plan_equalize,
-        partial(run_stretch, engine.equalizing_table),
-        lambda: [(each, None) for each in _dull_samples()],
-        library=PILLOW,
-    ),
-    Target(
-        "autocontrast",
-        Function(ImageOps, "autocontrast(image, cutoff, ignore, mask, preserve_tone)", sees_tensors=False),
-        plan_autocontrast,
-        partial(run_stretch, engine.stretching_table),
-        lambda: [(each, 0, None, None, False) for each in _dull_samples()],
-        library=PILLOW,
-    ),
+    _target("adjust_brightness", _TORCHVISION, "adjust_brightness(img, brightness_factor)",
+            plan_brightness, run, lambda: zip(_samples(), (1.1, 0.3)), counts=Counts.FAST_CALLS),
+    _target("rgb_to_grayscale", _TORCHVISION, "to_grayscale(img, num_output_channels)",
+            plan_grey, run_grey, lambda: [(sample("RGB", 37, 19), channels) for channels in (1, 3)]),
+    _target("adjust_hue", _TORCHVISION, "adjust_hue(img, hue_factor)",
+            plan_hue, run, lambda: [(sample("RGB", 61, 47), factor) for factor in (-0.31, 0.0, 0.17)]),
+    _target("point", Image, "Image.point(self, lut, mode)",
+            plan_point, run, _point_checks),
+    _target("equalize", ImageOps, "equalize(image, mask)",
+            plan_equalize, partial(run_stretch, engine.equalizing_table), partial(_stretch_checks, None)),
+    _target("autocontrast", ImageOps, "autocontrast(image, cutoff, ignore, mask, preserve_tone)",
+            plan_autocontrast, partial(run_stretch, engine.stretching_table),
+            partial(_stretch_checks, 0, None, None, False)),
 ]
+# fmt: on

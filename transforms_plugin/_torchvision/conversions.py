@@ -166,37 +166,14 @@ def _normalize_checks() -> Iterator[tuple[object, ...]]:
         yield image, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], False
 
 
+_V1_CONVERT = Function(V1, "convert_image_dtype(image, dtype)", floor=_V1_FLOOR)
+_V2_CONVERT = Function(V2_MISC, "to_dtype_image(image, dtype, scale)", floor=_V2_FLOOR)
+_V1_NORMALIZE = Function(V1, "normalize(tensor, mean, std, inplace)")
+_V2_NORMALIZE = Function(V2_MISC, "normalize_image(image, mean, std, inplace)")
+_target = functools.partial(Target, library=IMAGE_OPS)
 TARGETS = [
-    Target(
-        "to_dtype",
-        Function(V1, "convert_image_dtype(image, dtype)", floor=_V1_FLOOR),
-        plan_conversion_v1,
-        run,
-        _conversion_checks,
-        library=IMAGE_OPS,
-    ),
-    Target(
-        "to_dtype",
-        Function(V2_MISC, "to_dtype_image(image, dtype, scale)", floor=_V2_FLOOR),
-        plan_conversion_v2,
-        run,
-        lambda: _conversion_checks(True),
-        library=IMAGE_OPS,
-    ),
-    Target(
-        "normalize",
-        Function(V1, "normalize(tensor, mean, std, inplace)"),
-        functools.partial(plan_normalize, clones=True),
-        run,
-        _normalize_checks,
-        library=IMAGE_OPS,
-    ),
-    Target(
-        "normalize",
-        Function(V2_MISC, "normalize_image(image, mean, std, inplace)"),
-        functools.partial(plan_normalize, clones=False),
-        run,
-        _normalize_checks,
-        library=IMAGE_OPS,
-    ),
+    _target("to_dtype", _V1_CONVERT, plan_conversion_v1, run, _conversion_checks),
+    _target("to_dtype", _V2_CONVERT, plan_conversion_v2, run, lambda: _conversion_checks(True)),
+    _target("normalize", _V1_NORMALIZE, functools.partial(plan_normalize, clones=True), run, _normalize_checks),
+    _target("normalize", _V2_NORMALIZE, functools.partial(plan_normalize, clones=False), run, _normalize_checks),
 ]
