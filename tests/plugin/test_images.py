@@ -93,7 +93,7 @@ def test_colour(rng, isa, F, dtype, op):
         if fills_vectors:
             image = image[..., image.shape[-2] % 8 :, image.shape[-1] % 8 :]
             torch.set_num_threads(1)
-        allowed = ["already grey", *ONE_CHANNEL]
+        allowed = ["already grey", "torch fuses only part of this blend", *ONE_CHANNEL]
         taken += check_image(lambda x: getattr(F, op)(x, *arguments), image, op, allowed)
     assert taken > 15
 

@@ -62,8 +62,8 @@ class Target:
     variants: Sequence[Any] = (None,)  # of the arithmetic, in the order in which the self-check tries them
     library: Library = TORCHVISION
     has_own_arithmetic: bool = False  # with exact=False, `run` then gets None for a variant, and nothing is checked
-    # Stands in for an original that crashes on some inputs, when a call is declined after it was planned.
-    # It takes the plan and the call's arguments, and returns the result.
+    # Makes the library's call when a planned one is declined, usually to keep from it what it gets wrong. It takes the
+    # plan and the call's arguments, and returns what `attempt` does.
     fallback: Callable[..., object] | None = None
     # Where several targets share a place, a call goes to the first for whose arguments this is true.
     # One of them has none, and gets the other calls.

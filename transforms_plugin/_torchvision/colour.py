@@ -41,6 +41,7 @@ from .precision import check_convolution, check_products, elements_for_short_ker
 @dataclasses.dataclass(slots=True)
 class ColourPlan(ImagePlan):
     amount: float = 0.0
+    means: list[float] | None = None  # each image's grey level, once a contrast has found them and then declined
 
 
 Retrace = Callable[[Layout], Layout]  # from the image's layout to that of stock's result
@@ -113,15 +114,23 @@ def plan_contrast(retrace: Retrace, value: Tensor, factor: float) -> Planned:
     return plan
 
 
-def run_contrast(plan: ColourPlan, fuses: bool) -> Array:
+def run_contrast(plan: ColourPlan, fuses: bool) -> Array | Decline:
     image, amount = plan.image, plan.amount
     means = _grey_means(image, fuses=fuses)
     if fuses and not _is_all_in_vectors(image) and (image.dtype is FLOAT32 or engine.fusing_shows(means, amount)):
-        mean = torch.tensor(means).view(*image.shape[:-3], 1, 1, 1)
-        return V2_COLOUR._blend(image.data, mean, amount)  # torch fuses only a part of it, so it does this step
+        plan.means = means
+        return Decline("torch fuses only part of this blend")
     result = plan.result.allocate()
     engine.mix_with_means(image, result, means, amount, fuses=fuses)
     return result.data
+
+
+def _blend_in_torch(plan: ColourPlan, *arguments: object) -> object:
+    """Finish a declined contrast without finding its means again."""
+    if plan.means is None:
+        return NotImplemented
+    means = torch.tensor(plan.means).view(*plan.image.shape[:-3], 1, 1, 1)
+    return V2_COLOUR._blend(plan.image.data, means, plan.amount)
 
 
 def _is_all_in_vectors(image: View) -> bool:
@@ -342,9 +351,9 @@ def _v1(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], c
 
 def _v2(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
     op = signature.partition("_image(")[0]
-    helpers = ["_blend(image1, image2, ratio)"] if op == "adjust_contrast" else []
+    helpers, fallback = (["_blend(image1, image2, ratio)"], _blend_in_torch) if op == "adjust_contrast" else ([], None)
     place = Function(V2_COLOUR, signature, helpers=helpers, floor=_FLOORS.get(op))
-    return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS)
+    return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS, fallback=fallback)
 
 
 def _by_dtype(of_bytes: Target) -> list[Target]:
