@@ -1,7 +1,9 @@
 """When torchvision's Compose is fused, and each way in which a pipeline must stop it."""
 
 import functools
+import gc
 import pickle
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -301,3 +303,17 @@ def test_a_run_too_quick_to_gain_is_left_alone_and_uncounted(monkeypatch):
         assert "compose" not in transforms_plugin.stats()
     for steps, image in [(moves, PICTURE.resize((200, 200))), (moves + finish, tensor())]:
         check(functools.partial(v1.Compose(steps), image), "compose")
+
+
+def test_a_dataset_that_its_steps_refer_to_is_not_kept_alive():
+    class Dataset:
+        def __init__(self):
+            self.transform = cifar(v1)
+            self.transform.transforms.insert(0, v1.RandomApply([lambda image: self and image]))
+            self.transform.transforms[1].owner = self
+
+    dataset = Dataset()
+    check(functools.partial(dataset.transform, PICTURE), "compose")
+    reference, dataset = weakref.ref(dataset), None
+    gc.collect()
+    assert reference() is None

@@ -165,7 +165,7 @@ def _read_move(step: Any, facts: Facts) -> None:
     settings = vars(step)
     facts.reader, facts.flip = READERS[type(step)], _steps.FLIPS.get(type(step))
     facts.draws = facts.is_v2 and type(step).make_params is not v2.Transform.make_params
-    facts.fills, facts.padding_mode = _steps.fills_of(step), settings.get("padding_mode", "constant")
+    facts.fills, facts.padding_mode = dict(_steps.fills_of(step)), settings.get("padding_mode", "constant")
     facts.key = repr((facts.fills, facts.padding_mode, facts.is_v2))
     fills = [
         fill if isinstance(fill, (list, tuple)) else [0 if fill is None else fill] for fill in facts.fills.values()

@@ -8,6 +8,7 @@ from visionops._core.jobs cimport Scratch
 from visionops._core.limits cimport MAX_SIDE
 from visionops._core.views cimport View
 
+import enum
 import functools
 import threading
 import weakref

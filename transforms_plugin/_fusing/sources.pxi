@@ -1,5 +1,8 @@
 # Says which values can be the source of a pending image: PIL images, tensors and arrays, all of bytes.
 
+cdef enum:
+    MOST_TABLES = 64  # each channel has one
+
 cdef tuple MODES = ("RGB", "L", "RGBA")
 
 
@@ -47,7 +50,7 @@ cdef from_tensor(tensor):
     if type(source) is not View or len(source.shape) > 4:
         return tensor
     channels = source.shape[len(source.shape) - 3]
-    if source.has_whole_pixels() and channels not in (3, 4):
+    if channels not in (3, 4) and (source.has_whole_pixels() or (channels > MOST_TABLES and not is_mask)):
         return tensor
     # Masks come in any number, and all are treated alike.
     cdef Pending image = untouched(tensor, source, channels, levels.untouched(type(tensor), 1 if is_mask else channels))

@@ -11,11 +11,13 @@ cdef class Kind:
     """What known.py says of one class of steps."""
     cdef list ops, targets, methods
     cdef Snapshot functions
+    cdef list rows  # keeps those functions alive
     cdef bint was_replaced, is_group, is_slow, resizes, makes_tensors
 
     def __init__(self, kind):
         self.ops, self.targets, self.methods = known.ops_of(kind), known.targets_of(kind), known.methods_of(kind)
-        self.functions, self.was_replaced = Snapshot(known.functions_of(kind), []), known.was_replaced(kind)
+        self.rows = [(namespace, key, 0, namespace[key]) for namespace, key in known.functions_of(kind)]
+        self.functions, self.was_replaced = Snapshot(self.rows), known.was_replaced(kind)
         self.is_group, self.makes_tensors = kind in _steps.GROUPS, kind in _steps.TO_TENSOR
         self.is_slow, self.resizes = known.is_slow(kind), "resize" in self.ops
 
@@ -38,24 +40,16 @@ cdef class Facts:
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
     cdef Kind kind
-    cdef object settings
+    cdef PyObject* settings
     cdef Snapshot snapshot
     cdef object reference  # drops these facts when the step dies
 
 
-cdef list containers_in(value, int depth):
-    if not (depth and isinstance(value, (dict, list))):
-        return []
-    cdef list found = [value]
-    for item in value if isinstance(value, list) else dict.values(value):
-        found += containers_in(item, depth - 1)
-    return found
-
-
 cdef Facts read_again(step, Kind kind):
     cdef Facts facts = Facts()
-    facts.kind, facts.settings, facts.tensors = kind, step.__dict__, []
-    facts.snapshot = Snapshot([], containers_in(facts.settings, DEPTH))
+    settings = step.__dict__
+    facts.kind, facts.settings, facts.tensors = kind, <PyObject*>settings, []
+    facts.snapshot = Snapshot(rows_of(settings, DEPTH))
     known.read(step, facts)
     facts.reference = weakref.ref(step, functools.partial(facts_by_id.pop, id(step)))
     facts_by_id[id(step)] = facts
@@ -69,7 +63,8 @@ cdef inline Facts facts_of(step):
 
 cdef Facts current_facts(step, Kind kind):
     cdef Facts facts = facts_by_id.get(id(step))
-    if facts is None or facts.kind is not kind or facts.settings is not step.__dict__ or facts.snapshot.has_changed():
+    settings = step.__dict__
+    if facts is None or facts.kind is not kind or facts.settings != <PyObject*>settings or facts.snapshot.has_changed():
         return read_again(step, kind)
     for tensor, numbers in facts.tensors:
         if tensor.tolist() != numbers:
