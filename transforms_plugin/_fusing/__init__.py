@@ -4,6 +4,7 @@ runs.pyx cuts a pipeline into runs of the steps that known.py lists. In a run ea
 once at the end: pending.pxi says how.
 """
 
+from . import known, levels, resizes  # noqa: F401 (runs.pyx imports them, where PyInstaller cannot see it)
 from .compose import TARGETS, observing
 
 __all__ = ["TARGETS", "observing"]
