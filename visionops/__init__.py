@@ -9,7 +9,7 @@ from ._serving import crop_and_resize, letterbox
 from ._volumes import warp_volume
 from ._warps import affine, perspective, remap, rotate, warp
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "affine",
