@@ -102,9 +102,10 @@ def compare_decode_image(file: bytes, options: Options) -> None:
         box = box_within(file, options.across, options.down) if options.switches & 2 else None
         ours = image_files.outcome(lambda: visionops.decode_image(file, mode, box=box))
         pillows = image_files.outcome(lambda: image_files.pillow_pixels(file, mode, box))
-    if isinstance(pillows[0][0], type):  # before an error, Pillow alone has had no cause to read the EXIF data and warn
-        ours, pillows = ours[0], pillows[0]
-    assert ours == pillows, f"mode {mode}, box {box}: we give {ours!s:.300}, and Pillow {pillows!s:.300}"
+    assert ours[0] == pillows[0], f"mode {mode}, box {box}: we give {ours!s:.300}, and Pillow {pillows!s:.300}"
+    # We may read EXIF data twice, and before an error that the reference meets first. Either may add a warning.
+    raises = isinstance(pillows[0][0], type)
+    assert raises or set(ours[1]) == set(pillows[1]), f"we warn of {ours[1]}, and Pillow of {pillows[1]}"
 
 
 def compare_with_stock(call: Callable[[], Any]) -> None:
