@@ -98,7 +98,7 @@ def random_move(rng, api, channels):
     fill = random_fill(rng, api, channels) if mode == "constant" else 0
     makers = [
         lambda: api.Resize(pick(rng, size, size[0]), max_size=pick(rng, None, None, None, 50), **resizing),
-        lambda: api.RandomResizedCrop(size, **resizing),
+        lambda: api.RandomResizedCrop(size, pick(rng, (0.08, 1), [0.9, 3]), pick(rng, (0.75, 1.4), (3, 4)), **resizing),
         lambda: api.CenterCrop(size),
         lambda: api.RandomCrop(size, pick(rng, None, padding), rng.random() < 0.9, fill, mode),
         lambda: api.Pad(padding, fill, mode),

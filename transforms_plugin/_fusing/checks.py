@@ -51,6 +51,7 @@ def _cases(api: Any, to_floats: list[Any]) -> list[tuple[list[Any], Any]]:
     normalize = api.Normalize(_MEAN, _STD)
     return [
         ([api.RandomResizedCrop((9, 10)), api.CenterCrop((6, 13)), api.RandomApply(flips, 0.9)], picture),
+        ([api.RandomResizedCrop(5, (2, 3)), api.RandomCrop(3), api.RandomResizedCrop(2, ratio=(3, 4))], picture),
         ([crop, api.PILToTensor(), *flips, *to_floats, normalize], picture),
         ([api.Pad([1, 2, 3, 4], 7), api.CenterCrop(10), *to_floats, api.CenterCrop(7)], pixels),
     ]

@@ -138,6 +138,7 @@ class Facts(Protocol):
     numbers: Any  # a Normalize's means and deviations
     reader: _steps.Reader | None  # None for such steps. The other fields are for steps that move pixels.
     draws: bool  # whether it is of v2, and has parameters to draw
+    log_ratios: list[float] | None  # the bounds of a RandomResizedCrop's draw, if its settings are ordinary
     flip: _steps.Move | None
     interpolation: InterpolationMode | None  # None if torchvision would refuse it
     fills: _steps.Fills
@@ -172,6 +173,9 @@ def _read_move(step: Any, facts: Facts) -> None:
     ]
     if isinstance(facts.padding_mode, str) and all(map(_are_plain, fills)):
         facts.overhang = _OVERHANGS.get(facts.padding_mode)
+    if type(step) in (v1.RandomResizedCrop, v2.RandomResizedCrop) and _is_range(step.scale) and _is_range(step.ratio):
+        logs = settings["_log_ratio"] if "_log_ratio" in settings else torch.log(torch.tensor(step.ratio))
+        facts.log_ratios = logs.tolist()
     if type(settings.get("interpolation")) is InterpolationMode:
         facts.interpolation = step.interpolation
     elif "interpolation" in settings and facts.is_v2:
@@ -181,6 +185,12 @@ def _read_move(step: Any, facts: Facts) -> None:
 
 def _are_plain(numbers: Any) -> bool:
     return all(isinstance(number, (float, int, np.floating)) for number in numbers)
+
+
+def _is_range(bounds: Any) -> bool:
+    return (
+        type(bounds) in (list, tuple) and len(bounds) == 2 and _are_plain(bounds) and 0 < bounds[0] <= bounds[1] < 1e6
+    )
 
 
 def _numbers(values: Any, facts: Facts) -> object:

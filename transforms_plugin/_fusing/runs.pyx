@@ -10,6 +10,7 @@ from visionops._core.views cimport View
 
 import enum
 import functools
+import math
 import threading
 import weakref
 
@@ -34,7 +35,7 @@ from visionops._kernels.pixel.enums import FILL
 from visionops.transforms import _draws, _steps
 
 cdef object Tensor = torch.Tensor, Picture = Image.Image, ndarray = np.ndarray, Mask = tv_tensors.Mask
-cdef object float32 = torch.float32, int64 = torch.int64, RandomCropV1 = v1.RandomCrop, RandomCropV2 = v2.RandomCrop
+cdef object float32 = torch.float32, RandomCropV1 = v1.RandomCrop, RandomCropV2 = v2.RandomCrop
 cdef tuple WRAPPERS = (tv_tensors.Image, tv_tensors.Video, tv_tensors.Mask)
 cdef tuple LISTS = (list, tuple, torch.nn.ModuleList)
 cdef tuple GLOBAL_HOOKS = tuple([

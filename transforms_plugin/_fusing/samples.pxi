@@ -79,6 +79,8 @@ cdef apply_v1(step, Facts facts, leaf):
         return pending(step(made(leaf)))
     elif type(step) is RandomCropV1:
         moves, size = _draws.paddings_before_crop(step, image.size())
+    elif facts.log_ratios is not None:
+        moves = (_steps.Move(None, draw_resized_crop(step, facts, image.size()), tuple(step.size)),)
     else:
         moves = _draws.v1_moves(step, image.size())
     for move in moves:
@@ -115,8 +117,11 @@ cdef int apply_v2(step, Facts facts, list leaves) except -1:
     cdef list taken = taken_by(step, leaves), inputs
     cdef Py_ssize_t index
     drawn = {}
-    if type(step) is RandomCropV2 and len(taken) == 1 and type(leaves[taken[0]]) is Pending:
-        drawn = drawn_for_crop_of_v2(step, (<Pending>leaves[taken[0]]).size())
+    cdef Pending lone = leaves[taken[0]] if len(taken) == 1 and type(leaves[taken[0]]) is Pending else None
+    if lone is not None and type(step) is RandomCropV2:
+        drawn = drawn_for_crop_of_v2(step, lone.size())
+    elif lone is not None and facts.log_ratios is not None:
+        drawn = dict(zip(("top", "left", "height", "width"), draw_resized_crop(step, facts, lone.size())))
     elif facts.draws:
         inputs = [leaves[index] for index in taken]
         drawn = step.make_params(

@@ -7,7 +7,7 @@ cdef extern from "Python.h":  # with plain pointers, so that no reference is cou
     Py_ssize_t list_size "PyList_Size"(PyObject* container)
     Py_ssize_t dict_size "PyDict_Size"(PyObject* container)
     PyObject* list_item "PyList_GetItem"(PyObject* container, Py_ssize_t index)
-    PyObject* dict_item "PyDict_GetItem"(PyObject* container, PyObject* key)
+    PyObject* dict_item "PyDict_GetItemWithError"(PyObject* container, PyObject* key)
     void* type_of "Py_TYPE"(PyObject* value)
 
 cdef struct Entry:
@@ -19,6 +19,9 @@ cdef struct Entry:
     void* value_type
 
 cdef object NO_PART = object()
+# What every module has, and that bears on no call.
+cdef set UNREAD = {name for name in vars(torch.nn.Module()) if not name.endswith(("ward_hooks", "ward_pre_hooks"))}
+UNREAD -= {"_buffers", "_parameters"}  # a mean may be one of these
 cdef tuple PLAIN = (int, float, str, enum.Enum, torch.dtype, np.generic, ndarray, Tensor)
 
 
@@ -35,7 +38,7 @@ cdef list rows_of(container, int depth):
     if isinstance(container, list):
         rows += [(container, NO_PART, index, value) for index, value in enumerate(container)]
     else:
-        rows += [(container, key, 0, value) for key, value in dict.items(container)]
+        rows += [(container, key, 0, value) for key, value in dict.items(container) if key not in UNREAD]
     for _, _, _, value in rows[:] if depth > 1 else []:
         if isinstance(value, (dict, list)):
             rows += rows_of(value, depth - 1)

@@ -37,6 +37,7 @@ cdef dict facts_by_id = {}
 cdef class Facts:
     """What is read from one step's settings. known.py says what the public fields mean."""
     cdef public object obstacle, chance, key, op, numbers, reader, flip, interpolation, fills, padding_mode, overhang
+    cdef public object log_ratios
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
     cdef Kind kind
