@@ -26,12 +26,13 @@ _MOST_BRANCHES = 32  # past that, a setting changes with every call, and the old
 class Levels:
     """The ramp after some steps. A padding adds a 257th column, which holds its fill and follows the later steps."""
 
-    __slots__ = ("branches", "fill", "is_copy", "is_padded", "line", "ramp", "table")
+    __slots__ = ("branches", "fill", "is_copy", "is_padded", "last_layouts", "line", "ramp", "table")
 
     def __init__(self, ramp: Any, *, is_copy: bool = True) -> None:
         self.ramp = ramp
         self.is_copy = is_copy  # whether the last step wrote to new memory
         self.is_padded = False
+        self.last_layouts: tuple[Any, Any] | None = None  # of the last image, before the step and after it
         self.table: bytes | None = None  # of float32; None while the levels are the bytes themselves
         self.fill: bytes | None = None
         self.line: bytes | None = None  # a guess at a formula for the table, which the kernel uses if it is exact

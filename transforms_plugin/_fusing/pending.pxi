@@ -90,10 +90,7 @@ cdef class Pending:
             return False
         kind = type(after.ramp)
         if self.layout is None or after.is_copy:
-            if self.layout is None:
-                layout = layout_as_tensor(facts, self.original, (self.channels, self.rows.count, self.cols.count))
-            else:
-                layout = layout_after_conversion(step, self.layout)
+            layout = self.layout_after(step, facts, after)
             if layout is None:
                 return False
             count("to_image" if self.kind is ndarray and facts.op != "to_tensor" else facts.op)
@@ -106,6 +103,19 @@ cdef class Pending:
             return False
         self.levels, self.kind = after, kind
         return True
+
+    cdef layout_after(self, step, Facts facts, after):
+        """Give the layout after a conversion. Its levels remember the last, since most samples have one size."""
+        before = self.size() if self.layout is None else self.layout
+        cdef tuple last = after.last_layouts
+        if last is not None and last[0] == before and self.kind is not ndarray:
+            return last[1]
+        if self.layout is None:
+            layout = layout_as_tensor(facts, self.original, (self.channels, self.rows.count, self.cols.count))
+        else:
+            layout = layout_after_conversion(step, self.layout)
+        after.last_layouts = before, layout
+        return layout
 
     cdef void note_copy(self, layout) noexcept:
         """Note that stock would have made a new image."""
@@ -212,6 +222,9 @@ cdef class Pending:
             tensor = self.as_tensor(self.whole_layout, self.whole_rows, self.whole_cols)
             tensor = tensor[..., top:top + self.rows.count, left:left + self.cols.count]
         if self.kind is Tensor:
+            return tensor
+        if self.is_copy and self.whole_layout is None and not self.is_flat:
+            tensor.__class__ = self.kind  # nobody else has seen it, and `as_subclass` would make a second tensor
             return tensor
         return (tensor[0] if self.is_flat else tensor).as_subclass(self.kind)
 
