@@ -197,4 +197,4 @@ atexit.register(image.transform, (99, 99), Image.Transform.AFFINE, [1, 0.2, 0, 0
     run = run_python("-m", "coverage", "run", "train.py", cwd=tmp_path)
     assert "Traceback" not in run.stderr
     assert run.stdout == "1\n"
-    assert "train.py" in run_python("-m", "coverage", "report", cwd=tmp_path).stdout
+    assert "train.py" in run_python("-m", "coverage", "report", "--include=train.py", cwd=tmp_path).stdout
