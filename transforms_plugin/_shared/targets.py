@@ -94,7 +94,7 @@ class Target:
             self._count_fast()
             return plan.result
 
-        variant = self.variant()
+        variant = self.variant() if self._variant is _UNCHECKED or self.has_own_arithmetic else self._variant
         result = variant if type(variant) is Decline else self.run(plan, variant)
         if type(result) is Decline:
             self._count_decline(result)
