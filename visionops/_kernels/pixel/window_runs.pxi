@@ -80,16 +80,16 @@ cdef bint gives_table(const Line* line, const uint32_t* table) noexcept nogil:
 
 
 cdef inline void compute_pixels(
-    const char* source, int size, bint is_mirrored, char* output, const Image* target, Py_ssize_t count,
+    const char* source, int size, int channels, bint is_mirrored, char* output, const Image* target, Py_ssize_t count,
     const Line* given, Py_ssize_t line_step,
 ) noexcept nogil:
-    """Make floats of at least LANES pixels: of one channel if their size is 1, and otherwise of three."""
+    """Make floats of at least LANES pixels: as planes, or as whole pixels of three channels."""
     cdef Py_ssize_t done = 0, plane = target.channel_stride
     cdef bint to_planes = target.col_stride == 4
-    cdef Line[3] lines  # a copy, which no store can change
-    cdef vf[3] results
+    cdef Line[4] lines  # a copy, which no store can change
+    cdef vf[4] results
     cdef vi words
-    cdef int c, channels = 1 if size == 1 else 3
+    cdef int c
     for c in range(channels):
         lines[c] = given[c * line_step]
     while done < count:
@@ -97,7 +97,7 @@ cdef inline void compute_pixels(
         words = run_pixels(source, size, is_mirrored, done)
         for c in range(channels):
             results[c] = on_line(vi_byte(words, c), lines + c)
-        if size == 1 or to_planes:
+        if channels != 3 or to_planes:
             for c in range(channels):
                 vf_store(output + c * plane + 4 * done, results[c])
         else:

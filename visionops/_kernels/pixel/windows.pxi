@@ -206,13 +206,16 @@ cdef class Window(Job):
         cdef Py_ssize_t step = self.source.col_stride
         cdef const Line* lines = self.lines + channel * self.table_step
         cdef bint is_mirrored = self.across.step < 0
-        cdef bint is_colour = self.together == 3 and has_whole_pixels(&self.source)
         if self.together == 1 and step == 1:
-            compute_pixels(source, 1, is_mirrored, output, &self.target, count, lines, 0)
-        elif is_colour and step == 4:
-            compute_pixels(source, 4, is_mirrored, output, &self.target, count, lines, self.table_step)
-        elif is_colour and step == 3:
-            compute_pixels(source, 3, is_mirrored, output, &self.target, count, lines, self.table_step)
+            compute_pixels(source, 1, 1, is_mirrored, output, &self.target, count, lines, 0)
+        elif not has_whole_pixels(&self.source):
+            return False
+        elif self.together == 3 and step == 4:
+            compute_pixels(source, 4, 3, is_mirrored, output, &self.target, count, lines, self.table_step)
+        elif self.together == 3 and step == 3:
+            compute_pixels(source, 3, 3, is_mirrored, output, &self.target, count, lines, self.table_step)
+        elif self.together == 4 and step == 4 and self.target.col_stride == 4:
+            compute_pixels(source, 4, 4, is_mirrored, output, &self.target, count, lines, self.table_step)
         else:
             return False
         return True
