@@ -20,10 +20,11 @@ def size_for_floor(compose, *inputs):
 cdef bint has_a_run_that_gains(steps, sample) except -1:
     cdef Py_ssize_t length = 0
     cdef bint is_tensor = isinstance(sample, Tensor), is_slow = False, resizes = False
+    cdef bint has_alpha = isinstance(sample, Picture) and sample.mode == "RGBA"  # whose resize is not fused
     cdef Kind kind
     for step in steps:
         kind = KINDS.get(type(step))
-        if kind is None:
+        if kind is None or (kind.resizes and has_alpha):
             length, is_slow, resizes = 0, False, False
         elif not (kind.makes_tensors and is_tensor):
             length, is_slow, resizes = length + 1 + kind.is_group, is_slow or kind.is_slow, resizes or kind.resizes
