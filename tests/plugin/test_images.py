@@ -224,7 +224,10 @@ def test_normalizing_in_place_under_inference_mode(F):
 
 def test_normalizing_many_small_planes_is_left_to_torchvision():
     maps = torch.rand(8, 256, 14, 14)
-    result = falls_back(lambda: F2.normalize(maps, [0.5], [0.25]), "normalize", "many small planes")
+    transforms_plugin.stats(reset=True)
+    result = F2.normalize(maps, [0.5], [0.25])
+    F2.adjust_brightness(maps.reshape(-1, 1, *maps.shape[-2:]), 1.5)
+    assert not transforms_plugin.stats()
     assert torch.equal(result, (maps - 0.5) / 0.25)
 
 

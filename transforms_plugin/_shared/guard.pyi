@@ -18,6 +18,7 @@ class Floor:
         of_bytes: int | None = None,
         needs_colour: bool = False,
         measure: Callable[..., int | None] | None = None,
+        spares_small_planes: bool = False,
     ) -> None: ...
     def excludes(self, *arguments: object) -> bool: ...
 

@@ -20,6 +20,8 @@ from visionops._core.types import FLOAT32, UINT8
 from visionops._torch import private
 
 cdef enum:
+    SMALL_PLANE_PIXELS = 400
+    MOST_SMALL_PLANES = 256
     MOST_DIMENSIONS = 12  # as many as a Layout holds
 
 cdef object Tensor = torch.Tensor
@@ -69,6 +71,14 @@ cdef class HiddenFromDynamo:
         return (self.function if dynamo_callback() is None else self.wrapped)(*arguments)
 
 
+cdef bint has_many_small_planes(tensor) except -1:
+    cdef Py_ssize_t elements = tensor.numel(), pixels
+    if elements <= MOST_SMALL_PLANES or tensor.dtype is not float32 or tensor.ndim < 3:
+        return False
+    pixels = tensor.size(-2) * tensor.size(-1)
+    return pixels < SMALL_PLANE_PIXELS and elements > MOST_SMALL_PLANES * pixels
+
+
 cdef class Floor:
     """The smallest size that repays our Python. Smaller calls are left to their library.
 
@@ -76,12 +86,15 @@ cdef class Floor:
     size is then the elements of its first argument, a tensor. `of_bytes` is another floor for uint8, and with
     `needs_colour` it must also have 3 channels. Or else `measure` takes the call's arguments and gives the size, or
     None where there is no floor. A plan may ask about a size that it has worked out, too.
+
+    With `spares_small_planes`, hundreds of tiny planes of floats are too small as well: a kernel prepares each anew.
     """
     cdef Py_ssize_t fewest, fewest_bytes
-    cdef bint needs_colour
+    cdef bint needs_colour, spares_small_planes
     cdef object measure
 
-    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False, measure=None):
+    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False, measure=None, spares_small_planes=False):
+        self.spares_small_planes = spares_small_planes
         self.fewest, self.needs_colour, self.measure = fewest, needs_colour, measure
         self.fewest_bytes = fewest if of_bytes is None else of_bytes
 
@@ -89,6 +102,8 @@ cdef class Floor:
         value = arguments[0]
         if type(value) is Tensor and (check_modes() is not None or value.is_nested):  # its size may not be read
             return False
+        if self.spares_small_planes and type(value) is Tensor and has_many_small_planes(value):
+            return applies_floors()
         if self.measure is not None:
             value = self.measure(*arguments)
         if type(value) is int:

@@ -331,7 +331,7 @@ def _sharpened_elements(image: object, factor: object) -> int | None:
 
 
 _ONLY_COLOUR = Floor(needs_colour=True)  # torchvision has next to nothing to do for one channel
-_LARGE_IF_FLOAT = Floor(12_000, of_bytes=TINY)  # torch takes a few quick passes over floats
+_LARGE_IF_FLOAT = Floor(12_000, of_bytes=TINY, spares_small_planes=True)  # torch takes a few quick passes over floats
 _FLOORS = {
     "rgb_to_grayscale": _ONLY_COLOUR,
     "adjust_saturation": _ONLY_COLOUR,
@@ -339,7 +339,7 @@ _FLOORS = {
     "adjust_brightness": _LARGE_IF_FLOAT,
     "adjust_contrast": _LARGE_IF_FLOAT,
     "autocontrast": _LARGE_IF_FLOAT,
-    "adjust_sharpness": Floor(TINY, measure=_sharpened_elements),
+    "adjust_sharpness": Floor(TINY, measure=_sharpened_elements, spares_small_planes=True),
     "solarize": Floor(TINY),
 }
 

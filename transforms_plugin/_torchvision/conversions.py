@@ -32,16 +32,15 @@ from .images import (
     samples,
 )
 
-_MANY_PLANES_FLOOR = Floor(400)  # pixels; the kernel prepares each plane anew
-_MOST_SMALL_PLANES = 256
-
 TO_BYTES = pair(0, 255 + 1.0 - 1e-3)
 TO_FLOATS = pair(0, 1.0 / 255)
 
 _BY_255 = pair(0, 255)
 _OTHER = {torch.uint8: torch.float32, torch.float32: torch.uint8}
-_V1_FLOOR = Floor(2**14)  # torch scales a smaller image near the speed of a copy
-_V2_FLOOR = Floor(2**14, of_bytes=2**18)  # v2 scales bytes in place, which costs little while they are in the cache
+# torch scales a smaller image near the speed of a copy. v2 scales bytes in place, which costs little in the cache.
+_V1_FLOOR = Floor(2**14, spares_small_planes=True)
+_V2_FLOOR = Floor(2**14, of_bytes=2**18, spares_small_planes=True)
+_NORMALIZE_FLOOR = Floor(spares_small_planes=True)
 
 
 @dataclass(slots=True)
@@ -133,9 +132,6 @@ def plan_normalize(value: Tensor, mean: Any, std: Any, inplace: bool, *, clones:
         return Decline("unsupported dtype")
     if has_many_interleaved_channels(image):
         return MANY_CHANNELS
-    pixels = image.shape[-2] * image.shape[-1]
-    if image.size > _MOST_SMALL_PLANES * pixels and _MANY_PLANES_FLOOR.excludes(pixels):
-        return Decline("many small planes")
     means, deviations = _listed(mean), _listed(std)
     if means is None or deviations is None:
         return unusual("mean" if means is None else "std")
@@ -168,8 +164,8 @@ def _normalize_checks() -> Iterator[tuple[object, ...]]:
 
 _V1_CONVERT = Function(V1, "convert_image_dtype(image, dtype)", floor=_V1_FLOOR)
 _V2_CONVERT = Function(V2_MISC, "to_dtype_image(image, dtype, scale)", floor=_V2_FLOOR)
-_V1_NORMALIZE = Function(V1, "normalize(tensor, mean, std, inplace)")
-_V2_NORMALIZE = Function(V2_MISC, "normalize_image(image, mean, std, inplace)")
+_V1_NORMALIZE = Function(V1, "normalize(tensor, mean, std, inplace)", floor=_NORMALIZE_FLOOR)
+_V2_NORMALIZE = Function(V2_MISC, "normalize_image(image, mean, std, inplace)", floor=_NORMALIZE_FLOOR)
 _target = functools.partial(Target, library=IMAGE_OPS)
 TARGETS = [
     _target("to_dtype", _V1_CONVERT, plan_conversion_v1, run, _conversion_checks),
