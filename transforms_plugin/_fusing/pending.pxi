@@ -62,15 +62,15 @@ cdef class Pending:
     cdef tuple size(self):
         return self.rows.count, self.cols.count
 
-    cdef bint is_in_the_way_of(self, tuple move) except -1:
+    cdef bint is_in_the_way_of(self, move) except -1:
         """Tell whether a move must start from real pixels. Only a crop may come before a resize."""
-        if move[2] is None or not self.is_copy:
+        if move.size is None or not self.is_copy:
             return False
         cdef bint is_mirrored = self.rows.step < 0 or self.cols.step < 0
         return self.layout is not None or self.resize is not None or is_mirrored or self.levels.is_padded
 
-    cdef bint move(self, step, Facts facts, tuple move) except -1:
-        padding, crop, size, flip = move[0], move[1], move[2], move[4]
+    cdef bint move(self, step, Facts facts, move) except -1:
+        padding, crop, size, flip = move.padding, move.crop, move.size, move.flip
         if self.kind is ndarray or (crop is not None and not self.can_crop(crop, padding)):
             return False
         if size is not None:

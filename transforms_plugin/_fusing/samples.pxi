@@ -64,7 +64,7 @@ cdef bint are_all_v2(steps) except -1:
 
 
 cdef ready_for(move, leaf):
-    if type(leaf) is Pending and (<Pending>leaf).is_in_the_way_of(<tuple>move):
+    if type(leaf) is Pending and (<Pending>leaf).is_in_the_way_of(move):
         return pending(made(leaf))
     return leaf
 
@@ -100,7 +100,7 @@ cdef paddings_before_crop(step, Facts facts, tuple size):
 cdef move_v1(step, Facts facts, move, leaf):
     leaf = ready_for(move, leaf)
     cdef Pending image = leaf if type(leaf) is Pending else None
-    if image is not None and image.kind not in WRAPPERS and image.move(step, facts, <tuple>move):
+    if image is not None and image.kind not in WRAPPERS and image.move(step, facts, move):
         return leaf
     return pending(replay_v1(step, facts, move, made(leaf)))
 
@@ -141,7 +141,7 @@ cdef int apply_v2(step, Facts facts, list leaves) except -1:
         elif type(leaf) is Pending:
             move = facts.flip or facts.reader(step, drawn, (<Pending>leaf).size())
             leaves[index] = leaf = ready_for(move, leaf)
-            if type(leaf) is Pending and (<Pending>leaf).move(step, facts, <tuple>move):
+            if type(leaf) is Pending and (<Pending>leaf).move(step, facts, move):
                 continue
         leaves[index] = pending(step.transform(made(leaf), drawn))
     return 0

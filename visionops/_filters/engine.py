@@ -101,7 +101,7 @@ def resize_part(source: View, target: View, kernel: Kernel, down: Part, across: 
     taps = []
     for inputs, outputs, made in (down, across):
         whole = family.box_taps(kernel, len(inputs), outputs, 0, len(inputs))
-        taps.append(whole and whole.keep(made.start, made.stop, inputs.start))
+        taps.append(None if whole is None else whole.keep(made.start, made.stop, inputs.start))
     family.ByteResize(
         source, target, channels_last=True, down=taps[0], across=taps[1], down_first=down_first
     ).complete()
