@@ -278,7 +278,8 @@ def test_repr_shows_what_is_fused_and_pickles_keep_working():
 def test_white_does_not_pass_one(isa):
     for side in range(60, 90):
         white = torch.full((3, 100 + side % 7 * 40, 131), 255, dtype=torch.uint8)
-        steps = [v2.Resize(side + 20), v2.Resize(side), FINISH[0]]
+        assert Compose([v2.Resize(side), FINISH[0]])(white).max() <= 1
+        steps = [v2.Resize(side + 20), v2.Resize(side), FINISH[0]]  # two resizes take our own chain
         assert Compose(steps)(white).max() <= 1
 
 
