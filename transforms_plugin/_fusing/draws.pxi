@@ -10,12 +10,12 @@ cdef object threads = threading.local()
 
 @cython.final
 cdef class Buffers:
-    cdef View fraction, whole, pair
+    cdef View fraction, whole
 
     def __init__(self):
         with torch.inference_mode(False):  # or else they could not be filled outside that mode
             self.fraction = View(torch.empty(1, dtype=float32, device="cpu"))
-            self.whole, self.pair = [View(torch.empty(count, dtype=torch.int64, device="cpu")) for count in (1, 2)]
+            self.whole = View(torch.empty(1, dtype=torch.int64, device="cpu"))
 
 
 cdef Buffers own_buffers():
@@ -34,9 +34,6 @@ cdef double toss() except -1:
 cdef tuple draw_corner(spare_rows, spare_cols):
     """Draw a top and then a left, each from 0 up to what is spare."""
     cdef Buffers buffers = own_buffers()
-    if spare_rows == spare_cols:
-        buffers.pair.data.random_(0, spare_rows + 1)
-        return (<int64_t*>buffers.pair.array.data)[0], (<int64_t*>buffers.pair.array.data)[1]
     buffers.whole.data.random_(0, spare_rows + 1)
     top = (<int64_t*>buffers.whole.array.data)[0]
     buffers.whole.data.random_(0, spare_cols + 1)
