@@ -78,7 +78,7 @@ cdef apply_v1(step, Facts facts, leaf):
     elif image is None or image.kind is ndarray:
         return pending(step(made(leaf)))
     elif type(step) is RandomCropV1:
-        moves, size = paddings_before_crop(step, facts, image.size())
+        moves, size = _draws.paddings_before_crop(step, image.size())
     elif facts.log_ratios is not None:
         moves = (_steps.Move(None, draw_resized_crop(step, facts, image.size()), tuple(step.size)),)
     else:
@@ -88,13 +88,6 @@ cdef apply_v1(step, Facts facts, leaf):
     if type(step) is RandomCropV1:  # it draws only now, since a padding may raise
         leaf = move_v1(step, facts, _steps.Move(None, crop_of_v1(step, size)), leaf)
     return leaf
-
-
-cdef paddings_before_crop(step, Facts facts, tuple size):
-    cdef tuple last = facts.last_paddings
-    if last is None or last[0] != size:
-        last = facts.last_paddings = size, _draws.paddings_before_crop(step, size)
-    return last[1]
 
 
 cdef move_v1(step, Facts facts, move, leaf):

@@ -40,7 +40,6 @@ cdef class Facts:
     cdef public object log_ratios
     cdef public bint is_v2, is_group, draws
     cdef public list tensors
-    cdef tuple last_paddings  # of v1's RandomCrop: the size of its last image, and what it made of that
     cdef Kind kind
     cdef PyObject* settings
     cdef Snapshot snapshot
