@@ -57,6 +57,7 @@ def fast(call, *ops):
     result = call()
     counts = transforms_plugin.stats()
     for op in ops:
+        assert op in counts, f"{op} was not counted, as happens below its floor"
         must_match = X86 and not PILLOW_SIMD and _kernels.active.name != "portable"
         if {MISMATCH, ARM_3X3} & set(counts[op]["fallback"]) and not must_match:
             pytest.skip(f"{op} is left to its library here")

@@ -183,7 +183,7 @@ def test_blurring_stripes_whose_sums_all_lie_on_a_half(F):
 
 
 @both_apis
-def test_pil_images_are_blurred_through_tensors(rng, F):
+def test_pil_images_are_blurred_through_tensors(rng, without_floors, F):
     image = random_picture(rng, "RGB", least=12)
     check(lambda: F.gaussian_blur(image, [23, 23], [1.3]), "gaussian_blur")
 

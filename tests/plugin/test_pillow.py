@@ -147,7 +147,7 @@ def test_resized_crops_inside_and_past_the_edge(rng, isa, F):
 
 
 @pytest.mark.parametrize("F", [F1, F2], ids=["v1", "v2"])
-def test_torchvision_reaches_the_kernels(rng, F):
+def test_torchvision_reaches_the_kernels(rng, without_floors, F):
     image, bicubic = random_picture(rng, "RGB", least=9), InterpolationMode.BICUBIC
     corners = [[0, 0], [9, 0], [9, 9], [0, 9]], [[1, 0], [10, 0], [11, 9], [2, 9]]
     for op, arguments in {

@@ -159,7 +159,7 @@ def test_odd_arguments_keep_pillows_results_and_errors(rng):
         assert_as_stock(lambda: image.point(table))
 
 
-def test_a_result_is_an_ordinary_image(rng):
+def test_a_result_is_an_ordinary_image(rng, without_floors):
     image = random_picture(rng, "RGB", least=9)
     for image.info in ({}, {"dpi": (3, 4)}):
         result = check(lambda: image.resize((5, 4)), "resize")
