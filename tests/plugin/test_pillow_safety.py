@@ -46,6 +46,13 @@ CALLS = {
 each_op = pytest.mark.parametrize("op", CALLS)
 
 
+@pytest.fixture(params=["with_floors", "without_floors"])
+def with_and_without_floors(request):
+    """A floor reads a call's arguments too, but it keeps those of a small image from the plan."""
+    if request.param == "without_floors":
+        request.getfixturevalue("without_floors")
+
+
 def assert_as_stock(call):
     assert_same(outcome(call), stock(lambda: outcome(call)))
 
@@ -111,7 +118,7 @@ def test_images_in_several_blocks(rng):
 
 
 @each_op
-def test_other_modes_empty_and_closed_images_go_to_pillow(rng, op):
+def test_other_modes_empty_and_closed_images_go_to_pillow(rng, op, with_and_without_floors):
     image = random_picture(rng, "RGB", least=5)
     closed, clear = image.copy(), image.copy()
     closed.close()
@@ -124,7 +131,7 @@ def test_other_modes_empty_and_closed_images_go_to_pillow(rng, op):
     falls_back(lambda: outcome(lambda: CALLS[op](bitmap)), op, "mode 1")
 
 
-def test_odd_arguments_keep_pillows_results_and_errors(rng):
+def test_odd_arguments_keep_pillows_results_and_errors(rng, with_and_without_floors):
     image, matrix = random_picture(rng, "RGB", least=20), [1, 0.1, 0, 0, 1, 0]
     for size in [(0, 5), (-1, 5), (5,), (5.0, 5), [5, 6], np.array([5, 6]), (np.int64(5), 6), "ab", None, (2**40, 1)]:
         assert_as_stock(lambda: image.resize(size))
