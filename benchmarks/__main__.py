@@ -41,7 +41,7 @@ def main() -> None:
         for table in importlib.import_module(f"benchmarks.{group}").run():
             print(table, flush=True)
             tables.append(table)
-        if options.publish:
+        if options.publish and tables:
             publish(group, tables)
 
 

@@ -54,11 +54,12 @@ def on(name: str, call: Call) -> Call:
 
 
 def run() -> Iterator[Table]:
-    table = Table("AVX-512 beside AVX2 (µs)", ["Case", "Family", "AVX2", "AVX-512", "Ratio"])
     if "avx512" not in _kernels.instruction_sets():
-        table.footer = "This machine has no AVX-512."
+        print("This machine has no AVX-512, so there is nothing to set beside AVX2.\n")
+        return
+    table = Table("AVX-512 beside AVX2 (µs)", ["Case", "Family", "AVX2", "AVX-512", "Ratio"])
     transforms_plugin.patch()
-    for family, name, call in () if table.footer else cases():
+    for family, name, call in cases():
         narrow, wide = race(on("avx2", call), on(_kernels.instruction_sets()[0], call))
         table.add(name, family, us(narrow), us(wide), times(narrow / wide))
     yield table
