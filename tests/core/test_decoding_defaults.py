@@ -23,7 +23,7 @@ from image_files import (
     with_exif,
 )
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, features
 
 from visionops import _kernels, decode_image
 
@@ -60,6 +60,8 @@ def test_every_orientation_is_exif_transposes(rng, orientation):
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("kind", ["TIFF", "WEBP", "JPEG"])
 def test_orientations_of_files_that_pillow_decodes(rng, kind, orientation):
+    if kind == "WEBP" and not features.check("webp"):
+        pytest.skip("this Pillow was built without WebP")
     picture = Image.fromarray(make_pixels(rng, 21, 34, "smooth")).convert("CMYK" if kind == "JPEG" else "RGB")
     exif = Image.Exif()
     exif[0x0112] = orientation
