@@ -3,9 +3,12 @@
 import functools
 
 import numpy as np
+import PIL
 import pytest
 from helpers import pick
 from PIL import Image
+
+PILLOW_SIMD = ".post" in PIL.__version__  # it has arithmetic of its own
 
 
 @functools.cache

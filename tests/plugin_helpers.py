@@ -5,10 +5,10 @@ import math
 import platform
 
 import numpy as np
-import PIL
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from pictures import PILLOW_SIMD
 from PIL import Image
 from torch.utils._pytree import tree_leaves
 
@@ -19,7 +19,6 @@ from visionops import _kernels
 
 # Elsewhere compilers fuse steps as they like, so an op may rightly be left to its library.
 X86 = (platform.system(), platform.machine()) == ("Linux", "x86_64")
-PILLOW_SIMD = ".post" in PIL.__version__  # it has arithmetic of its own
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 

@@ -23,6 +23,7 @@ from image_files import (
     with_exif,
 )
 from numpy.testing import assert_array_equal
+from pictures import PILLOW_SIMD
 from PIL import Image, ImageOps, features
 
 from visionops import _kernels, decode_image
@@ -53,7 +54,11 @@ def test_every_orientation_is_exif_transposes(rng, orientation):
             expected = upright.convert(mode)
             assert_array_equal(by_kernels(file, mode, background=None), expected)
             for box in (3, 10, 70, 41), (0, 0, *upright.size), (-2, 60, 100, 140):
-                assert_array_equal(by_kernels(file, mode, box=box, background=None), expected.crop(box))
+                part = by_kernels(file, mode, box=box, background=None)
+                if PILLOW_SIMD and mode == "L":  # its grey of a row's last pixels is rounded in another way
+                    assert abs(part.astype(int) - expected.crop(box)).max() <= 1
+                else:
+                    assert_array_equal(part, expected.crop(box))
         assert_array_equal(by_kernels(file, box=(3, 10, 120, 41), upright=False), decode_image(stored)[10:41, 3:120])
 
 

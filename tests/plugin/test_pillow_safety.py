@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from helpers import ROOT, native_linux, peak_growth, run_code
 from memory_guards import at_either_end, guarded, needs_mprotect
-from pictures import random_picture, random_pixels
+from pictures import PILLOW_SIMD, random_picture, random_pixels
 from PIL import Image, ImageEnhance, ImageFile, ImageFilter, ImageOps, PngImagePlugin
-from plugin_helpers import PILLOW_SIMD, assert_same, check, falls_back, outcome, stock
+from plugin_helpers import assert_same, check, falls_back, outcome, stock
 from torchvision.transforms import functional as F
 
 import transforms_plugin
