@@ -102,7 +102,8 @@ OPS: list[tuple[str, str, Callable[[Image.Image], Any]]] = [
     ("to_tensor", "to_tensor", F.to_tensor),
     ("pil_to_tensor", "pil_to_tensor", F.pil_to_tensor),
 ]
-LEFT_WHEN_SMALL = {"rotate, nearest", "brightness"}  # the plugin hands these straight to Pillow
+# At 32×32 the plugin hands these straight to Pillow. Of sharpness it still does the smoothing.
+LEFT_WHEN_SMALL = {"resize to 3/4, bilinear", "rotate, nearest", "brightness", "colour", "sharpness"}
 
 
 def other_ops() -> Table:
@@ -113,8 +114,8 @@ def other_ops() -> Table:
             slow, quick = race(*both(partial(function, image), fast_op), seconds=0.4)
             cells += us(slow), us(quick), times(slow / quick)
         table.add(name, *cells)
-    palette = picture(8, 8).convert("P")
-    declined = patched(lambda: picture(8, 8).resize((4, 4)), "resize")
+    palette = picture(48, 48).convert("P")  # above the floor, so that the call is planned and then declined
+    declined = patched(lambda: picture(48, 48).resize((4, 4)), "resize")
     declined.call = lambda: palette.resize((4, 4))
     before, after = race(stock(declined.call), declined)
     table.footer = (
