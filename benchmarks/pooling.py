@@ -101,12 +101,10 @@ def contenders(op: str, case: Case, backward: bool) -> list[Call]:
 
     theirs = call(torchvision.ops)
     calls = [stock(theirs), patched(theirs, op + "_backward" * backward), call(visionops)]
-    expected = calls[0]()
-    assert torch.equal(calls[1](), expected)
-    assert torch.equal(calls[2](), expected) or (op, backward) == (
-        "ps_roi_pool",
-        True,
-    )  # stock's is wrong at the border
+    expected, from_plugin, from_visionops = (each() for each in calls)
+    assert torch.equal(from_plugin, from_visionops)
+    stock_is_wrong = op == "ps_roi_pool" and backward  # at the map's border
+    assert stock_is_wrong or torch.equal(from_plugin, expected)
     calls.append(expected.detach().numpy().copy)
     if op == "roi_align" and not backward:
         calls.append(onnx_roi_align(case, maps, rois))
