@@ -102,7 +102,7 @@ OPS: list[tuple[str, str, Callable[[Image.Image], Any]]] = [
     ("to_tensor", "to_tensor", F.to_tensor),
     ("pil_to_tensor", "pil_to_tensor", F.pil_to_tensor),
 ]
-# At 32×32 the plugin hands these straight to Pillow. Of sharpness it still does the smoothing.
+# At 32x32 the plugin hands these straight to Pillow. Of sharpness it still does the smoothing.
 LEFT_WHEN_SMALL = {"resize to 3/4, bilinear", "rotate, nearest", "brightness", "colour", "sharpness"}
 
 
