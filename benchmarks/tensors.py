@@ -1,6 +1,7 @@
 """Ops on image tensors, against torchvision and AlbumentationsX."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import albumentations
@@ -22,7 +23,7 @@ def tensor(height: int, width: int) -> Tensor:
     return torch.from_numpy(photograph(height, width)).permute(2, 0, 1)
 
 
-def both(call: Call, op: str) -> list[Call]:
+def both(call: Call, op: str | None) -> list[Call]:
     calls = [stock(call), patched(call, op)]
     assert torch.equal(*map(seeded, calls))
     return calls
@@ -61,10 +62,10 @@ def colour() -> Table:
     header = ["Op", "Stock (µs)", "Plugin (µs)", "Ratio", "Planar", "Planar float32", "32×32", "16 frames"]
     table = Table("Colour, blur and conversion of 224×224 RGB", header)
     for name, op, function in OPS:
-        pairs = [
-            race(*both(lambda each=each, function=function: function(each), op), seconds=0.3, rounds=5)
-            for each in (image, *others)
-        ]
+        pairs = []
+        for each in (image, *others):
+            is_left = name == "contrast" and each.is_floating_point()  # at this size, to torchvision
+            pairs.append(race(*both(partial(function, each), None if is_left else op), seconds=0.3, rounds=5))
         table.add(name, *map(us, pairs[0]), *(times(slow / quick) for slow, quick in pairs))
     table.footer = "The times are for interleaved uint8. The last four columns are ratios for other inputs."
     return table

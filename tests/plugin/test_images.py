@@ -231,6 +231,25 @@ def test_normalizing_many_small_planes_is_left_to_torchvision():
     assert torch.equal(result, (maps - 0.5) / 0.25)
 
 
+@pytest.mark.parametrize(
+    ("function", "arguments", "is_planar", "side"),
+    [
+        (F1.adjust_contrast, [0.7], True, 152),
+        (F2.adjust_contrast, [0.7], False, 152),
+        (F2.adjust_contrast, [0.7], True, 312),
+        (F2.adjust_brightness, [0.7], False, 152),
+        (F2.autocontrast, [], False, 56),
+        (F2.autocontrast, [], True, 152),
+    ],
+)
+def test_light_colour_ops_take_floats_from_the_size_that_gains(function, arguments, is_planar, side):
+    torch.set_num_threads(1)  # or else v2's contrast is declined
+    small, large = (torch.rand(3, n, n) if is_planar else torch.rand(n, n, 3).movedim(2, 0) for n in (side, side + 8))
+    assert_same(function(small, *arguments), stock(lambda: function(small, *arguments)))
+    assert function.__name__ not in transforms_plugin.stats()
+    check(lambda: function(large, *arguments), function.__name__)
+
+
 @both_apis
 @both_dtypes
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])

@@ -16,6 +16,7 @@ class Floor:
         fewest: int = 0,
         *,
         of_bytes: int | None = None,
+        of_planar_floats: int = 0,
         needs_colour: bool = False,
         measure: Callable[..., int | None] | None = None,
         spares_small_planes: bool = False,

@@ -87,14 +87,18 @@ cdef class Floor:
     `needs_colour` it must also have 3 channels. Or else `measure` takes the call's arguments and gives the size, or
     None where there is no floor. A plan may ask about a size that it has worked out, too.
 
+    `of_planar_floats` is a higher floor for any other dtype, if the tensor is contiguous: torch is quickest on those.
     With `spares_small_planes`, hundreds of tiny planes of floats are too small as well: a kernel prepares each anew.
     """
-    cdef Py_ssize_t fewest, fewest_bytes
+    cdef Py_ssize_t fewest, fewest_bytes, fewest_planar_floats
     cdef bint needs_colour, spares_small_planes
     cdef object measure
 
-    def __init__(self, fewest=0, *, of_bytes=None, needs_colour=False, measure=None, spares_small_planes=False):
-        self.spares_small_planes = spares_small_planes
+    def __init__(
+        self, fewest=0, *, of_bytes=None, of_planar_floats=0, needs_colour=False, measure=None,
+        spares_small_planes=False,
+    ):
+        self.fewest_planar_floats, self.spares_small_planes = of_planar_floats, spares_small_planes
         self.fewest, self.needs_colour, self.measure = fewest, needs_colour, measure
         self.fewest_bytes = fewest if of_bytes is None else of_bytes
 
@@ -113,8 +117,16 @@ cdef class Floor:
         elif self.needs_colour and (value.ndim < 3 or value.size(-3) != 3):
             is_small = True
         else:
-            is_small = <Py_ssize_t>value.numel() < (self.fewest_bytes if value.dtype is uint8 else self.fewest)
+            is_small = self.has_few_elements(value)
         return is_small and applies_floors()
+
+    cdef bint has_few_elements(self, tensor) except -1:
+        cdef Py_ssize_t elements = tensor.numel()
+        if tensor.dtype is uint8:
+            return elements < self.fewest_bytes
+        if elements < self.fewest:
+            return True
+        return elements < self.fewest_planar_floats and tensor.layout is strided and tensor.is_contiguous()
 
 
 cpdef bint applies_floors() except -1:

@@ -337,10 +337,15 @@ _FLOORS = {
     "adjust_saturation": _ONLY_COLOUR,
     "adjust_hue": _ONLY_COLOUR,
     "adjust_brightness": _LARGE_IF_FLOAT,
-    "adjust_contrast": _LARGE_IF_FLOAT,
+    "adjust_contrast": Floor(75_000, of_bytes=TINY, spares_small_planes=True),
     "autocontrast": _LARGE_IF_FLOAT,
     "adjust_sharpness": Floor(TINY, measure=_sharpened_elements, spares_small_planes=True),
     "solarize": Floor(TINY),
+}
+_V2_FLOORS = _FLOORS | {  # v2 takes fewer passes than v1, so we gain only on larger images
+    "adjust_brightness": Floor(75_000, of_bytes=TINY, spares_small_planes=True),
+    "adjust_contrast": Floor(75_000, of_bytes=TINY, of_planar_floats=300_000, spares_small_planes=True),
+    "autocontrast": Floor(12_000, of_bytes=TINY, of_planar_floats=75_000, spares_small_planes=True),
 }
 
 
@@ -352,7 +357,7 @@ def _v1(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], c
 def _v2(signature: str, plan: Callable[..., Planned], run: Callable[..., Any], checks: Checks) -> Target:
     op = signature.partition("_image(")[0]
     helpers, fallback = (["_blend(image1, image2, ratio)"], _blend_in_torch) if op == "adjust_contrast" else ([], None)
-    place = Function(V2_COLOUR, signature, helpers=helpers, floor=_FLOORS.get(op))
+    place = Function(V2_COLOUR, signature, helpers=helpers, floor=_V2_FLOORS.get(op))
     return Target(op, place, plan, run, checks, [True, False], IMAGE_OPS, fallback=fallback)
 
 
