@@ -133,7 +133,7 @@ def of_floats(case):
     return case.dtype is torch.float32
 
 
-SMALL, LARGE = (17, 23), (112, 120)
+SMALL, LARGE = (17, 23), (272, 280)
 OPS = {
     "rotate, nearest": Op("rotate", lambda F, x: F.rotate(x, 23.7), not_double, WARPED, SMALL),
     "rotate, nearest, fill": Op("rotate", lambda F, x: F.rotate(x, 23.7, fill=1), not_double, WARPED, SMALL),
@@ -165,7 +165,7 @@ OPS = {
     "grey": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x), three_channels),
     "grey, thrice": Op("rgb_to_grayscale", lambda F, x: F.rgb_to_grayscale(x, 3), three_channels),
     "brightness": Op("adjust_brightness", lambda F, x: F.adjust_brightness(x, 1.1), colour, size=LARGE),
-    "contrast": Op("adjust_contrast", lambda F, x: F.adjust_contrast(x, 1.1), colour, size=LARGE),
+    "contrast": Op("adjust_contrast", lambda F, x: F.adjust_contrast(x, 1.1), colour, size=(544, 560)),
     "saturation": Op("adjust_saturation", lambda F, x: F.adjust_saturation(x, 0.7), three_channels),
     "hue": Op("adjust_hue", lambda F, x: F.adjust_hue(x, 0.23), three_channels, size=SMALL),
     "sharpness": Op("adjust_sharpness", lambda F, x: F.adjust_sharpness(x, 1.9), sharpened),
