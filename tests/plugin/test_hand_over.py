@@ -35,6 +35,7 @@ from torch.utils.data import default_collate
 from torchvision import tv_tensors
 
 import transforms_plugin
+from _transforms_plugin_startup import parcels
 from transforms_plugin._loader import hand_over, leases
 
 pytestmark = needs_leases
@@ -323,6 +324,16 @@ def test_torchs_way_stays_where_leases_cannot_work(monkeypatch, collate, breakag
     assert open_buffers() <= before
     assert counts_of("hand_over")["fast"] == 0
     assert list(counts_of("hand_over")["fallback"]) == [reason]
+
+
+def test_the_check_of_leases_waits_for_a_thread_that_holds_its_storage(monkeypatch):
+    def receive_and_hold(*arguments, receive=parcels.receive):
+        storage = receive(*arguments)
+        threading.Timer(0.02, id, [storage]).start()  # as a profiler's thread holds the frames that it looks at
+        return storage
+
+    monkeypatch.setattr(parcels, "receive", receive_and_hold)
+    assert leases.problem() is None
 
 
 def test_a_python_without_memfd_create_leases(monkeypatch):

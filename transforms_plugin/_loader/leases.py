@@ -196,6 +196,15 @@ class Pool:
                 self._lent.remove(buffer)
 
 
+def _comes_free(buffer: Buffer) -> bool:
+    """Wait briefly for a lease to end. A thread that samples stacks, as `compare`'s does, keeps it for a moment."""
+    for _ in range(200):
+        if not buffer.is_locked():
+            return True
+        time.sleep(0.001)
+    return False
+
+
 def problem() -> str | None:
     """Try a lease, and say what goes wrong. Sandboxes differ in this."""
     if _libc().prctl(_PR_GET_DUMPABLE, 0, 0, 0, 0) != 1:  # as after `setuid`
@@ -215,7 +224,7 @@ def problem() -> str | None:
     is_held_by_mapping, values = buffer.is_locked(), received.tolist()
     del received
 
-    if not is_held_by_mapping or buffer.is_locked():
+    if not is_held_by_mapping or not _comes_free(buffer):
         return "file locks do not follow mappings here"
     if not is_held_by_tensor or buffer.state() != parcels.RETIRED or values != [7] * 8:
         return "its internals are not the ones we know"
