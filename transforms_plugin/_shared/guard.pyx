@@ -106,8 +106,6 @@ cdef class Floor:
         value = arguments[0]
         if type(value) is Tensor and (check_modes() is not None or value.is_nested):  # its size may not be read
             return False
-        if self.spares_small_planes and type(value) is Tensor and has_many_small_planes(value):
-            return applies_floors()
         if self.measure is not None:
             value = self.measure(*arguments)
         if type(value) is int:
@@ -118,6 +116,8 @@ cdef class Floor:
             is_small = True
         else:
             is_small = self.has_few_elements(value)
+        if not is_small and self.spares_small_planes and type(arguments[0]) is Tensor:
+            is_small = has_many_small_planes(arguments[0])
         return is_small and applies_floors()
 
     cdef bint has_few_elements(self, tensor) except -1:
