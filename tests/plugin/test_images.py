@@ -232,19 +232,22 @@ def test_normalizing_many_small_planes_is_left_to_torchvision():
 
 
 @pytest.mark.parametrize(
-    ("function", "arguments", "is_planar", "side"),
+    ("function", "arguments", "layout", "side"),
     [
-        (F1.adjust_contrast, [0.7], True, 152),
-        (F2.adjust_contrast, [0.7], False, 152),
-        (F2.adjust_contrast, [0.7], True, 312),
-        (F2.adjust_brightness, [0.7], False, 152),
-        (F2.autocontrast, [], False, 56),
-        (F2.autocontrast, [], True, 152),
+        (F1.adjust_contrast, [0.7], "planar", 152),
+        (F2.adjust_contrast, [0.7], "interleaved", 152),
+        (F2.adjust_contrast, [0.7], "planar", 312),
+        (F2.adjust_brightness, [0.7], "interleaved", 152),
+        (F2.autocontrast, [], "interleaved", 56),
+        (F2.autocontrast, [], "planar", 152),
     ],
 )
-def test_light_colour_ops_take_floats_from_the_size_that_gains(function, arguments, is_planar, side):
+def test_light_colour_ops_take_floats_from_the_size_that_gains(function, arguments, layout, side):
+    """The floor lies between `side` and the next multiple of 8, since v2's contrast takes only whole vectors."""
     torch.set_num_threads(1)  # or else v2's contrast is declined
-    small, large = (torch.rand(3, n, n) if is_planar else torch.rand(n, n, 3).movedim(2, 0) for n in (side, side + 8))
+    small, large = (torch.rand(n, n, 3).movedim(2, 0) for n in (side, side + 8))
+    if layout == "planar":
+        small, large = small.contiguous(), large.contiguous()
     assert_same(function(small, *arguments), stock(lambda: function(small, *arguments)))
     assert function.__name__ not in transforms_plugin.stats()
     check(lambda: function(large, *arguments), function.__name__)
